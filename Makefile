@@ -1,0 +1,35 @@
+# Each target builds the environment it needs in .venv, at the versions in requirements.lock.
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint requirements.lock --editable
+
+.PHONY: demo test lint bench lock
+
+demo: .venv/has-gmaild
+	$(BIN)/gmaild demo $(ARGS)
+
+test: .venv/has-test
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 $(ARGS)
+
+lint: .venv/has-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy --strict gmaild
+	$(BIN)/lint-imports --no-cache
+
+bench: .venv/has-bench
+	$(BIN)/python -m tests.benchmarks $(ARGS)
+
+lock: # needs uv
+	uv pip compile --quiet --universal --all-extras --no-header --no-annotate --python-version 3.11.3 \
+		--output-file requirements.lock pyproject.toml
+
+.venv/has-gmaild: pyproject.toml requirements.lock
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11, 3) or sys.exit("gmaild needs Python 3.11.3 or later: try make PYTHON=python3.13")'
+	$(PYTHON) -m venv .venv
+	$(INSTALL) .
+	@touch $@
+
+.venv/has-%: .venv/has-gmaild
+	$(INSTALL) '.[$*]'
+	@touch $@

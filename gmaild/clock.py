@@ -1,0 +1,34 @@
+"""Time as the schedules see it. Tests pass their own clock, so that a month takes seconds."""
+
+import asyncio
+import random
+import time
+from collections.abc import Callable
+from datetime import UTC, datetime
+from typing import Protocol
+
+MINUTE, HOUR, DAY = 60.0, 3600.0, 86400.0
+NEVER = float("inf")
+_LAST_DATETIME = 253402300799  # the end of the year 9999
+_TIMER_RESOLUTION = 0.002  # uvloop rounds to milliseconds, and a timer that fires early finds nothing due
+
+
+class Timer(Protocol):
+    def cancel(self) -> None: ...
+
+
+class Clock:
+    def now(self) -> float:
+        return time.time()
+
+    def call_at(self, when: float, callback: Callable[[], object]) -> Timer:
+        return asyncio.get_running_loop().call_later(when - self.now() + _TIMER_RESOLUTION, callback)
+
+
+def backoff(failures: int, first: float, longest: float) -> float:
+    """Doubles with each failure. The jitter keeps those who failed together from retrying together."""
+    return min(first * 2.0 ** min(failures - 1, 32), longest) * random.uniform(0.8, 1.0)
+
+
+def to_datetime(seconds: float) -> datetime:
+    return datetime.fromtimestamp(min(max(int(seconds), 0), _LAST_DATETIME), UTC)

@@ -1,0 +1,164 @@
+"""Reads the config file and the secrets it names. Every error gives the file, the key and the fix."""
+
+import ast
+import difflib
+import os
+import re
+import tomllib
+from functools import cache, partial
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec import inspect
+
+from gmaild.config.schema import Config
+from gmaild.config.values import EXPECTED_BY_PATTERN
+from gmaild.errors import ConfigError
+
+MAX_FILE_BYTES = 16 << 20
+SECRET_KEYS = {"Api": ("token",), "ApiKey": ("token",), "Webhook": ("secret", "url", "headers")}
+_TOML_WORDS = {
+    "str": "a string in quotes",
+    "int": "a whole number",
+    "float": "a fraction",
+    "bool": "true or false",
+    "array": "a list in [brackets]",
+    "object": "a table",
+}
+
+
+def load(path: Path, shard_index: int | None = None) -> Config:
+    text = read_text(path)
+    try:
+        document = tomllib.loads(text)
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        curly = ' Use straight quotes ("), not curly ones.' if re.search("[“”‘’]", text) else ""
+        raise ConfigError(f"{path}: not valid TOML: {error}.{curly} Compare it with config.example.toml.") from None
+    folder = path.absolute().parent
+    try:
+        document.setdefault("store", {})
+        _prepare(document, _schema(), "", folder)
+        document["store"].setdefault("path", "gmaild.db")
+        _apply_shard(document, shard_index)
+        return msgspec.convert(document, Config, strict=False, dec_hook=partial(_convert, folder))
+    except msgspec.ValidationError as error:
+        raise ConfigError(f"{path}: {_explain(str(error))}") from None
+    except ConfigError as error:
+        raise ConfigError(f"{path}: {error}") from None
+
+
+def read_text(path: Path) -> str:
+    try:
+        with path.open(encoding="utf-8-sig") as file:
+            text = file.read(MAX_FILE_BYTES + 1)
+    except OSError as error:
+        raise ConfigError(f"cannot read {path}: {error.strerror}. Check the path, and who may read it.") from None
+    except UnicodeDecodeError:
+        raise ConfigError(f"{path} is not UTF-8. Save it again as UTF-8.") from None
+    if len(text) > MAX_FILE_BYTES:
+        raise ConfigError(f"{path} is over {MAX_FILE_BYTES >> 20} MB. Check that it is the right file.")
+    return text
+
+
+def secret_files(path: Path) -> list[Path]:
+    """The files that hold the secrets of a config that loads: those it names, and itself if it holds any."""
+    document = tomllib.loads(read_text(path))
+    api = document.get("api", {})
+    tables = [(api, "Api"), *((key, "ApiKey") for key in api.get("key", ()))]
+    tables += [(webhook, "Webhook") for webhook in document.get("webhook", ())]
+    keys = [(table, key) for table, kind in tables for key in SECRET_KEYS[kind]]
+    named = [_resolve(path.absolute().parent, table[f"{key}_file"]) for table, key in keys if f"{key}_file" in table]
+    return named + [path] * any(
+        key in table and (key != "url" or table.get("format") == "slack") for table, key in keys
+    )
+
+
+@cache
+def _schema() -> inspect.Type:
+    return inspect.type_info(Config)
+
+
+def _prepare(value: Any, kind: inspect.Type, where: str, folder: Path) -> None:
+    """Walks the document beside the schema: refuses unknown keys and choices, and reads each `*_file` secret."""
+    match kind:
+        case inspect.UnionType(types=[first, *_]):
+            _prepare(value, first, where, folder)
+        case inspect.ListType() if isinstance(value, list):
+            for number, item in enumerate(value):
+                _prepare(item, kind.item_type, f"{where}[{number}]", folder)
+        case inspect.ListType(item_type=inspect.StructType()):
+            raise ConfigError(f"{where}: write each as [[{where}]], with double brackets")
+        case inspect.LiteralType() if value not in kind.values:
+            raise ConfigError(f"{where}: expected one of " + ", ".join(f'"{choice}"' for choice in kind.values))
+        case inspect.StructType() if isinstance(value, dict):
+            _prepare_table(value, kind, f"{where}." if where else "", folder)
+        case inspect.StructType():
+            raise ConfigError(f"{where}: expected a table, written as [{where}]")
+
+
+def _prepare_table(table: dict[str, Any], kind: inspect.StructType, prefix: str, folder: Path) -> None:
+    fields = {field.name: field.type for field in kind.fields}
+    secret_files = {f"{key}_file": key for key in SECRET_KEYS.get(kind.cls.__name__, ())}
+    for key in list(table):
+        if key in fields:
+            _prepare(table[key], fields[key], prefix + key, folder)
+        elif secret := secret_files.get(key):
+            if secret in table:
+                raise ConfigError(f"{prefix}{key}: set {secret} or {key}, not both")
+            try:
+                table[secret] = _read_secret(secret, _resolve(folder, table.pop(key)))
+            except (ConfigError, ValueError) as error:
+                raise ConfigError(f"{prefix}{key}: {error}") from None
+        else:
+            [nearest] = difflib.get_close_matches(key.lower(), [*fields, *secret_files], n=1, cutoff=0)
+            raise ConfigError(f'unknown key "{prefix}{key}". The nearest known key is "{prefix}{nearest}".')
+
+
+def _read_secret(key: str, path: Path) -> object:
+    text = read_text(path).strip()
+    if key == "headers":
+        pairs = (line.partition(":") for line in text.splitlines() if line.strip())
+        return {name.strip(): value.strip() for name, _, value in pairs}
+    return text.split() if key == "secret" else text
+
+
+def _apply_shard(document: dict[str, Any], index: int | None) -> None:
+    if "shard" not in document:
+        if index is not None:
+            raise ConfigError("--shard needs a [shard] table with a count")
+        return
+    if index is not None:
+        document["shard"]["index"] = index
+    for table, key in (("store", "path"), ("api", "listen")):
+        if isinstance(value := document.get(table, {}).get(key), str):
+            document[table][key] = value.replace("{shard}", str(document["shard"].get("index", 0)))
+
+
+def _convert(folder: Path, kind: Any, value: object) -> object:
+    return _resolve(folder, value) if kind is Path else kind.parse(value)
+
+
+def _resolve(folder: Path, value: object) -> Path:
+    if not isinstance(value, str) or not value or "\0" in value:
+        raise ValueError("expected a path in quotes")
+    # LoadCredential hands the service a copy of secrets/NAME under the name secrets_NAME.
+    credentials = os.environ.get("CREDENTIALS_DIRECTORY")
+    if credentials and (copy := Path(credentials, value.replace("/", "_"))).is_file():
+        return copy
+    return folder / os.path.expanduser(value)  # noqa: PTH111 (Path.expanduser raises on an unknown user)
+
+
+def _explain(error: str) -> str:
+    """Puts one of msgspec's messages into the words of a TOML file."""
+    problem, _, location = error.partition(" - at `")
+    where = location.rpartition("$")[2].strip(".`")
+    if missing := re.fullmatch(r"Object missing required field `(\w+)`", problem):
+        return f"{where}.{missing[1]} is missing: add it. config.example.toml shows how."
+    if form := re.fullmatch(r"Expected `str` matching regex (.+)", problem):
+        problem = f"expected {EXPECTED_BY_PATTERN[ast.literal_eval(form[1])]}"
+    elif problem.endswith("of length >= 1"):
+        problem = "is empty: fill it in, or leave the key out"
+    elif problem.startswith("Expected"):
+        problem = re.sub(r"`(\w+)[^`]*`", lambda kind: _TOML_WORDS.get(kind[1], kind[1]), "e" + problem[1:])
+    return f"{where}: {problem}" if where else problem

@@ -1,0 +1,303 @@
+"""Every table and key of the config file, with its default and the rules that tie keys together."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct, field
+
+from gmaild.clock import DAY, HOUR, MINUTE, NEVER
+from gmaild.config.values import (
+    Duration,
+    Email,
+    HeaderName,
+    HeaderValue,
+    Lifetime,
+    Listen,
+    Name,
+    Subscription,
+    Token,
+    Topic,
+    Url,
+    Window,
+    signing_key,
+)
+from gmaild.model import EventType
+
+Units = Annotated[int, Meta(ge=200)]  # any less, and a watch or a backfilled message would never fit
+Cost = Annotated[int, Meta(ge=1, le=1000)]
+NOT_EMPTY = Meta(min_length=1)
+GOOGLE_TOKEN_URL = "https://oauth2.googleapis.com/token"
+
+
+class Endpoints(Struct, kw_only=True):
+    gmail: Url = "https://gmail.googleapis.com"
+    pubsub: Url = "https://pubsub.googleapis.com"
+    token: Url = GOOGLE_TOKEN_URL
+    jwks: Url = "https://www.googleapis.com/oauth2/v3/certs"
+    consent: Url = "https://accounts.google.com/o/oauth2/v2/auth"
+    directory: Url = "https://admin.googleapis.com"
+    iam: Url = "https://iamcredentials.googleapis.com"
+    metadata: Url = "http://metadata.google.internal"
+
+    def __post_init__(self) -> None:
+        for root in ("gmail", "pubsub", "directory", "iam", "metadata"):
+            setattr(self, root, getattr(self, root).rstrip("/"))
+
+
+class Google(Struct, kw_only=True):
+    topic: Topic | None = None
+    project_number: Annotated[int, Meta(ge=1)] | None = None
+    service_account_file: Path | None = None
+    keyless_service_account: Email | None = None
+    endpoints: Endpoints = field(default_factory=Endpoints)
+
+    def __post_init__(self) -> None:
+        if self.service_account_file and self.keyless_service_account:
+            raise ValueError("set service_account_file or keyless_service_account, not both")
+
+    @property
+    def has_service_account(self) -> bool:
+        return bool(self.service_account_file or self.keyless_service_account)
+
+
+class Push(Struct, kw_only=True):
+    listen: Listen = Listen("127.0.0.1:8080")
+    url: Url
+    service_account: Email
+    extra_audiences: list[str] = []
+    subscription: Subscription | None = None
+    certificate_file: Path | None = None
+    key_file: Path | None = None
+
+    def __post_init__(self) -> None:
+        if bool(self.certificate_file) != bool(self.key_file):
+            raise ValueError("set both certificate_file and key_file, or neither when a proxy handles TLS")
+
+
+class Pull(Struct, kw_only=True):
+    subscription: Subscription
+
+
+class ApiKey(Struct, kw_only=True):
+    name: Name
+    token: Token
+    mailboxes: Annotated[list[Email], NOT_EMPTY]
+
+    def __post_init__(self) -> None:
+        self.mailboxes = [address.lower() for address in self.mailboxes]
+
+
+class Api(Struct, kw_only=True):
+    listen: Listen = Listen("127.0.0.1:8081")
+    token: Token | None = None
+    key: list[ApiKey] = []
+
+    def __post_init__(self) -> None:
+        tokens = [self.token, *(key.token for key in self.key)]
+        if len(set(tokens)) < len(tokens):
+            raise ValueError("two keys have the same token: give each its own")
+
+
+class Store(Struct, kw_only=True):
+    path: Path
+    keep_mail: Lifetime = Lifetime(NEVER)
+    keep_events: Lifetime = Lifetime(7 * DAY)
+
+
+class Sync(Struct, kw_only=True):
+    labels: list[str] = field(default_factory=lambda: ["INBOX"])
+    content: Literal["full", "headers"] = "full"
+    backfill: Window = Window(30 * DAY)
+    poll_interval: Duration = Duration(5 * MINUTE)
+    renew_interval: Duration = Duration(DAY)
+    narrow_watch: bool = False
+    take_over_watch: bool = False
+
+
+class Costs(Struct, kw_only=True):
+    watch: Cost = 100
+    stop: Cost = 50
+    profile: Cost = 1
+    labels: Cost = 1
+    history: Cost = 2
+    list: Cost = 5
+    get_metadata: Cost = 20
+    get_raw: Cost = 60
+
+
+class Quota(Struct, kw_only=True):
+    mailbox_per_minute: Units = 6000
+    project_per_minute: Units = 1_200_000
+    project_per_day: Units = 80_000_000
+    costs: Costs = field(default_factory=Costs)
+
+
+class Log(Struct, kw_only=True):
+    format: Literal["text", "json"] = "text"
+    level: Literal["debug", "info", "warning", "error"] = "info"
+
+
+class Shard(Struct, kw_only=True):
+    index: Annotated[int, Meta(ge=0)] = 0
+    count: Annotated[int, Meta(ge=1, le=1000)]
+
+    def __post_init__(self) -> None:
+        if self.index >= self.count:
+            raise ValueError(f"index must be from 0 to {self.count - 1}")
+
+    def owns(self, address: str) -> bool:
+        """Rendezvous hashing: a change of count moves only the mailboxes that must move."""
+        scores = [hashlib.sha256(f"{index} {address}".encode()).digest() for index in range(self.count)]
+        return scores[self.index] == max(scores)
+
+
+class Overrides(Struct, kw_only=True):
+    labels: list[str] | None = None
+    content: Literal["full", "headers"] | None = None
+    backfill: Window | None = None
+
+
+class Mailbox(Overrides, kw_only=True):
+    address: Email
+    credentials_file: Path | None = None
+
+    def __post_init__(self) -> None:
+        self.address = self.address.lower()
+
+
+class Directory(Overrides, kw_only=True):
+    admin: Email
+    domain: Annotated[str, NOT_EMPTY] | None = None
+    org_unit: Annotated[str, NOT_EMPTY] | None = None
+    group: Email | None = None
+    exclude: list[str] = []
+    refresh_interval: Duration = Duration(HOUR)
+
+    def __post_init__(self) -> None:
+        if [self.domain, self.org_unit, self.group].count(None) != 2:
+            raise ValueError("set exactly one of domain, org_unit and group")
+
+    @property
+    def name(self) -> str:
+        return str(self.domain or self.org_unit or self.group).lower()
+
+
+class Destination(Struct, kw_only=True):
+    name: Name
+    events: Annotated[list[EventType], NOT_EMPTY] | None = None
+    mailboxes: Annotated[list[Email], NOT_EMPTY] | None = None
+    query: str = ""
+    include_text: bool = False
+
+    def __post_init__(self) -> None:
+        self.mailboxes = self.mailboxes and [address.lower() for address in self.mailboxes]
+
+
+class Webhook(Destination, kw_only=True):
+    url: Url
+    secret: str | list[str] = []
+    format: Literal["json", "slack"] = "json"
+    headers: dict[HeaderName, HeaderValue] = {}
+    timeout: Duration = Duration(15)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not self.signing_keys and self.format == "json":
+            raise ValueError("secret is missing: make one with `echo whsec_$(openssl rand -base64 32)`")
+
+    @property
+    def signing_keys(self) -> list[bytes]:
+        return [signing_key(secret) for secret in ([self.secret] if isinstance(self.secret, str) else self.secret)]
+
+
+class Publish(Destination, kw_only=True):
+    topic: Topic
+
+
+class MailboxSettings(Struct, frozen=True):
+    """One mailbox's settings, with those of [sync] filled in."""
+
+    address: str
+    credentials_file: Path | None
+    labels: tuple[str, ...]
+    content: Literal["full", "headers"]
+    backfill: float
+
+
+class Config(Struct, kw_only=True):
+    google: Google = field(default_factory=Google)
+    push: Push | None = None
+    pull: Pull | None = None
+    api: Api = field(default_factory=Api)
+    store: Store
+    sync: Sync = field(default_factory=Sync)
+    quota: Quota = field(default_factory=Quota)
+    log: Log = field(default_factory=Log)
+    shard: Shard | None = None
+    mailbox: list[Mailbox] = []
+    directory: list[Directory] = []
+    webhook: list[Webhook] = []
+    publish: list[Publish] = []
+
+    def __post_init__(self) -> None:
+        if (self.push or self.pull) and not self.google.topic:
+            raise ValueError('google.topic is missing: [push] and [pull] need one, as "projects/acme/topics/gmail"')
+        if self.push and self.shard:
+            raise ValueError("[shard] works with [pull] only: replace [push]")
+        if (user := self._service_account_user()) and not self.google.has_service_account:
+            raise ValueError(f"google.service_account_file is missing: {user}")
+        if any(publish.topic == self.google.topic for publish in self.publish):
+            raise ValueError("publish.topic is the topic that Gmail notifies: give events a topic of their own")
+        _refuse_repeats("mailbox.address", (mailbox.address for mailbox in self.mailbox))
+        _refuse_repeats("the directory", (directory.name for directory in self.directory))
+        _refuse_repeats("the destination name", (destination.name for destination in self.destinations))
+
+    def _service_account_user(self) -> str | None:
+        for table, used in {"[pull]": self.pull, "[[publish]]": self.publish, "[[directory]]": self.directory}.items():
+            if used:
+                return f"{table} needs it, or google.keyless_service_account on a Google VM"
+        delegated = next((mailbox.address for mailbox in self.mailbox if not mailbox.credentials_file), None)
+        return delegated and f"set it to reach {delegated} by delegation, or give that mailbox a credentials_file"
+
+    @property
+    def destinations(self) -> list[Webhook | Publish]:
+        return [*self.webhook, *self.publish]
+
+    @property
+    def topic(self) -> str | None:
+        """The topic that this daemon's watches name. None means polling only."""
+        return self._for_shard(self.google.topic) if self.google.topic and (self.push or self.pull) else None
+
+    @property
+    def pull_subscription(self) -> str | None:
+        return self._for_shard(self.pull.subscription) if self.pull else None
+
+    @property
+    def token_path(self) -> Path:
+        """Where the API token is kept when the config sets none."""
+        return self.store.path.with_name("api-token")
+
+    def _for_shard(self, name: str) -> str:
+        return f"{name}-{self.shard.index}" if self.shard else name
+
+    def owns(self, address: str) -> bool:
+        return self.shard is None or self.shard.owns(address)
+
+    def settings(self, address: str, source: Mailbox | Directory) -> MailboxSettings:
+        backfill = self.sync.backfill if source.backfill is None else source.backfill
+        return MailboxSettings(
+            address=address,
+            credentials_file=source.credentials_file if isinstance(source, Mailbox) else None,
+            labels=tuple(self.sync.labels if source.labels is None else source.labels),
+            content=source.content or self.sync.content,
+            backfill=float(min(backfill, self.store.keep_mail)),
+        )
+
+
+def _refuse_repeats(what: str, values: Iterable[str]) -> None:
+    for value, count in Counter(values).items():
+        if count > 1:
+            raise ValueError(f'{what} "{value}" appears {count} times: keep one')

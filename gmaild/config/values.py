@@ -1,0 +1,93 @@
+"""The kinds of value that a config key can take, each with the words that tell a user what was expected."""
+
+import base64
+import binascii
+import re
+from typing import Annotated, Self
+
+from msgspec import Meta
+
+from gmaild.clock import DAY, HOUR, MINUTE, NEVER
+
+_SECONDS_PER = {"s": 1.0, "m": MINUTE, "h": HOUR, "d": DAY, "w": 7 * DAY}
+_AMOUNT = r"(\d{1,9}(?:\.\d{1,9})?) ?([smhdw])"
+_MIN_SECRET_BYTES = 16
+
+EXPECTED_BY_PATTERN: dict[str, str] = {}
+
+
+def _form(pattern: str, expected: str) -> Meta:
+    anchored = rf"\A(?:{pattern})\Z"
+    EXPECTED_BY_PATTERN[anchored] = expected
+    return Meta(pattern=anchored)
+
+
+def _resource(kind: str, example: str) -> Meta:
+    pattern = rf"projects/[\w.:-]+/{kind}/[A-Za-z][\w.~+%-]{{2,240}}"
+    return _form(pattern, f'a full name such as "projects/acme/{kind}/{example}"')
+
+
+Email = Annotated[str, _form(r"[\w.!#$%&'*+=^`{|}~-]+@[\w.-]+", 'one address, such as "support@acme.com"')]
+Url = Annotated[str, _form(r"https?://[^\s/?#]+\S*", 'a URL such as "https://example.com/path"')]
+Name = Annotated[str, _form(r"\w[\w. -]{0,63}", "up to 64 letters, digits, spaces, dots and dashes")]
+Token = Annotated[str, _form(r"[!-~]{16,512}", "16 or more characters, no spaces: try `openssl rand -hex 32`")]
+HeaderName = Annotated[str, _form(r"[A-Za-z0-9_-]+", 'a header name such as "Authorization"')]
+HeaderValue = Annotated[str, _form(r"[ -~]*", "one line of ASCII")]
+Topic = Annotated[str, _resource("topics", "gmail")]
+Subscription = Annotated[str, _resource("subscriptions", "gmaild")]
+
+
+class Duration(float):
+    """Seconds, written as "90s", "5m" or "1h30m"."""
+
+    words: tuple[tuple[str, float], ...] = ()
+
+    @classmethod
+    def parse(cls, value: object) -> Self:
+        text = value.strip().lower() if isinstance(value, str) else ""
+        if text in (words := dict(cls.words)):
+            return cls(words[text])
+        if len(text) < 100 and re.fullmatch(f"(?:{_AMOUNT} ?)+", text, re.ASCII):
+            seconds = sum(float(amount) * _SECONDS_PER[unit] for amount, unit in re.findall(_AMOUNT, text))
+            if 1 <= seconds <= 36500 * DAY:
+                return cls(seconds)
+        others = "".join(f', or "{word}"' for word in words)
+        raise ValueError(f'expected a duration from 1 second to 100 years, such as "90s", "5m", "24h" or "30d"{others}')
+
+
+class Window(Duration):
+    words = (("none", 0.0), ("all", NEVER))
+
+
+class Lifetime(Duration):
+    words = (("forever", NEVER),)
+
+
+class Listen(str):
+    """HOST:PORT."""
+
+    @classmethod
+    def parse(cls, value: object) -> Self:
+        match = re.fullmatch(r"(?:[A-Za-z0-9.-]+|\[[0-9a-fA-F:]+\]):([0-9]{1,5})", str(value))
+        if not match or int(match[1]) > 65535:
+            raise ValueError('expected a host and a port, such as "127.0.0.1:8081"')
+        return cls(value)
+
+    @property
+    def host(self) -> str:
+        return self.rpartition(":")[0].strip("[]")
+
+    @property
+    def port(self) -> int:
+        return int(self.rpartition(":")[2])
+
+
+def signing_key(secret: str) -> bytes:
+    """The bytes behind a Standard Webhooks secret."""
+    try:
+        key = base64.b64decode(secret.removeprefix("whsec_").rstrip("=") + "==")
+    except (binascii.Error, ValueError):
+        key = b""
+    if len(key) < _MIN_SECRET_BYTES or not re.fullmatch(r"(whsec_)?[A-Za-z0-9+/]+=*", secret):
+        raise ValueError('secret must be "whsec_" and base64: make one with `echo whsec_$(openssl rand -base64 32)`')
+    return key

@@ -1,0 +1,1 @@
+"""Mail and the search syntax, free of I/O."""

@@ -1,0 +1,230 @@
+"""Gmail's search syntax, parsed into a tree. As in Gmail, OR binds tighter than the space that means AND."""
+
+import difflib
+import re
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Literal, NamedTuple
+
+from gmaild.clock import DAY, HOUR
+from gmaild.errors import GmaildError
+from gmaild.mail.words import fold
+
+MAX_LENGTH = 2000
+MAX_TERMS = 100
+MAX_DEPTH = 10
+TEXT_FIELDS = ("from", "to", "cc", "deliveredto", "subject", "filename")
+
+
+@dataclass(frozen=True)
+class Words:
+    """A phrase, in one of TEXT_FIELDS or anywhere."""
+
+    field: str | None
+    folded: str
+
+
+@dataclass(frozen=True)
+class Label:
+    name: str
+
+
+@dataclass(frozen=True)
+class Bound:
+    quantity: Literal["received", "age", "size", "attachments"]
+    comparison: Literal[">=", ">", "<"]
+    value: float
+
+
+@dataclass(frozen=True)
+class Not:
+    term: "Query"
+
+
+@dataclass(frozen=True)
+class All:
+    terms: tuple["Query", ...]
+
+
+@dataclass(frozen=True)
+class AnyOf:
+    terms: tuple["Query", ...]
+
+
+Query = Words | Label | Bound | Not | All | AnyOf
+EVERYTHING = All(())
+
+_FOLDERS: dict[str, Query] = {
+    **{name: Label(name) for name in ("inbox", "sent", "spam", "trash")},
+    "archive": Not(AnyOf((Label("inbox"), Label("spam"), Label("trash")))),
+    "anywhere": EVERYTHING,
+}
+_CHOICES: dict[str, dict[str, Query]] = {
+    "is": {**{name: Label(name) for name in ("unread", "starred", "important")}, "read": Not(Label("unread"))},
+    "has": {"attachment": Bound("attachments", ">", 0)},
+    "category": {
+        "primary": Label("category_personal"),
+        **{name: Label(f"category_{name}") for name in ("social", "promotions", "updates", "forums")},
+    },
+}
+_OPERATORS = (
+    *TEXT_FIELDS,
+    *_CHOICES,
+    "in",
+    "label",
+    "after",
+    "before",
+    "newer_than",
+    "older_than",
+    "larger",
+    "smaller",
+)
+_SECONDS_PER = {"h": HOUR, "d": DAY, "m": 30 * DAY, "y": 365 * DAY}
+_BYTES_PER = {"": 1, "k": 1 << 10, "m": 1 << 20, "g": 1 << 30}
+_CLOSERS = {"(": ")", "{": "}"}
+_TOKEN = re.compile(
+    r"""(?P<bracket>[(){}]) | (?P<minus>-(?=[^\s)}-])) | (?P<operator>[A-Za-z_]+:(?!//))
+    | (?P<phrase>["“”][^"“”]*["“”]?) | (?P<word>[^\s(){}"“”]+)""",
+    re.VERBOSE,
+)
+
+
+class QueryError(GmaildError):
+    exit_status = 2
+
+    def __init__(self, problem: str, position: int) -> None:
+        super().__init__(f"at character {position + 1} of the query: {problem}")
+        self.position = position
+
+
+class _Token(NamedTuple):
+    kind: str
+    text: str
+    position: int
+
+
+def parse(text: str) -> Query:
+    if len(text) > MAX_LENGTH:
+        raise QueryError(f"a query may have {MAX_LENGTH} characters. Shorten it.", MAX_LENGTH)
+    if odd := re.search("[\0\ud800-\udfff]", text):
+        raise QueryError("this is not a character. Remove it.", odd.start())
+    return _Parser(text).query() if text.strip() else EVERYTHING
+
+
+class _Parser:
+    def __init__(self, text: str) -> None:
+        tokens = (_Token(match.lastgroup or "", match[0], match.start()) for match in _TOKEN.finditer(text))
+        # Stray punctuation, as in "R & D", is not indexed, so it cannot narrow a search.
+        self._tokens = [
+            token for token in tokens if token.kind != "word" or token.text == "|" or _has_words(token.text)
+        ]
+        self._tokens = [_Token("end", "", len(text)), *reversed(self._tokens)]
+        self._terms = 0
+
+    @property
+    def _next(self) -> _Token:
+        return self._tokens[-1]
+
+    def query(self) -> Query:
+        terms = self._sequence(None, 0)
+        if self._next.kind != "end":
+            raise QueryError(f"this {self._next.text} closes nothing. Remove it.", self._next.position)
+        return terms[0] if len(terms) == 1 else All(terms)
+
+    def _sequence(self, operator: str | None, depth: int) -> tuple[Query, ...]:
+        terms = [self._alternatives(operator, depth)]
+        while self._next.text not in ("", ")", "}"):
+            if self._next.text == "AND":
+                self._tokens.pop()
+            terms.append(self._alternatives(operator, depth))
+        return tuple(terms)
+
+    def _alternatives(self, operator: str | None, depth: int) -> Query:
+        terms = [self._term(operator, depth)]
+        while self._next.text in ("OR", "|"):
+            self._tokens.pop()
+            terms.append(self._term(operator, depth))
+        return terms[0] if len(terms) == 1 else AnyOf(tuple(terms))
+
+    def _term(self, operator: str | None, depth: int) -> Query:
+        token = self._next
+        if token.text in ("", ")", "}", "OR", "|", "AND"):
+            raise QueryError("expected a word, a phrase or an operator here.", token.position)
+        if depth > MAX_DEPTH:
+            raise QueryError(f"a query may nest {MAX_DEPTH} deep. Flatten it.", token.position)
+        self._tokens.pop()
+        if token.kind == "minus":
+            return Not(self._term(operator, depth + 1))
+        if token.kind == "bracket":
+            return self._group(token, operator, depth)
+        if token.kind == "operator" and self._is_operator(token):
+            return self._term(token.text[:-1].lower(), depth + 1)
+        return self._leaf(token, operator)
+
+    def _is_operator(self, token: _Token) -> bool:
+        name = token.text[:-1].lower()
+        touches_value = self._next.kind != "end" and self._next.position == token.position + len(token.text)
+        if name not in _OPERATORS and touches_value:
+            [nearest] = difflib.get_close_matches(name, _OPERATORS, n=1, cutoff=0)
+            raise QueryError(f"unknown operator {token.text} Try {nearest}: or put it in quotes.", token.position)
+        return name in _OPERATORS  # otherwise it is a word, such as "Re:"
+
+    def _group(self, opener: _Token, operator: str | None, depth: int) -> Query:
+        terms = self._sequence(operator, depth + 1)
+        if self._next.text != _CLOSERS[opener.text]:
+            raise QueryError(f"this {opener.text} is never closed. Add {_CLOSERS[opener.text]}", opener.position)
+        self._tokens.pop()
+        return All(terms) if opener.text == "(" else AnyOf(terms)
+
+    def _leaf(self, token: _Token, operator: str | None) -> Query:
+        self._terms += 1
+        if self._terms > MAX_TERMS:
+            raise QueryError(f"a query may have {MAX_TERMS} terms. Shorten it.", token.position)
+        value = token.text
+        if token.kind == "phrase":
+            if len(value) < 2 or value[-1] not in '"“”':
+                raise QueryError('this quote is never closed. Add "', token.position)
+            value = value[1:-1]
+        try:
+            return _condition(operator, value)
+        except ValueError as error:
+            raise QueryError(str(error), token.position) from None
+
+
+def _has_words(text: str) -> bool:
+    return any(character.isalnum() for character in fold(text))
+
+
+def _condition(operator: str | None, value: str) -> Query:
+    lower = value.lower()
+    match operator:
+        case "label":
+            return Label(value)
+        case "in":
+            return _FOLDERS.get(lower, Label(value))
+        case "is" | "has" | "category":
+            if lower not in _CHOICES[operator]:
+                raise ValueError(f"{operator}: takes {', '.join(_CHOICES[operator])}.")
+            return _CHOICES[operator][lower]
+        case "after" | "before":
+            return Bound("received", ">=" if operator == "after" else "<", _date(value))
+        case "newer_than" | "older_than":
+            if not (age := re.fullmatch(r"([0-9]{1,6})([hdmy])", lower)):
+                raise ValueError("expected an age such as 12h, 7d, 3m (months) or 1y.")
+            return Bound("age", "<" if operator == "newer_than" else ">", int(age[1]) * _SECONDS_PER[age[2]])
+        case "larger" | "smaller":
+            if not (size := re.fullmatch(r"([0-9]{1,12}(?:\.[0-9]+)?)([kmg]?)b?", lower)):
+                raise ValueError("expected a size such as 5000, 200K or 10M.")
+            return Bound("size", ">" if operator == "larger" else "<", float(size[1]) * _BYTES_PER[size[2]])
+    if not _has_words(value):
+        raise ValueError("there is no letter or digit to search for here.")
+    return Words(operator, fold(value))
+
+
+def _date(value: str) -> float:
+    if re.fullmatch(r"[0-9]{9,11}", value):
+        return int(value)
+    try:
+        return datetime.strptime(value.replace("-", "/"), "%Y/%m/%d").replace(tzinfo=UTC).timestamp()
+    except ValueError:
+        raise ValueError("expected a date with the year first, such as 2026/12/25, or seconds since 1970.") from None

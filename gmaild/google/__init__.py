@@ -1,0 +1,1 @@
+"""Every call to Google. Errors are classified here, once, by what the caller must do."""

@@ -1,0 +1,156 @@
+"""Access tokens: one per mailbox, refreshed once however many wait for it."""
+
+import asyncio
+import json
+from collections.abc import Awaitable, Callable
+from functools import partial
+from pathlib import Path
+
+import jwt
+import msgspec
+
+from gmaild.clock import HOUR, Clock
+from gmaild.config import schema
+from gmaild.errors import ConfigError
+from gmaild.google.credentials import ServiceAccountKey, UserGrant, read_either, read_service_account, read_user_grant
+from gmaild.google.errors import READ_SCOPE, AccessDenied, Rejected, SetupBroken, classify_token
+from gmaild.google.http import Http
+
+PUBSUB_SCOPE = "https://www.googleapis.com/auth/pubsub"
+REFRESH_EARLY = 225.0
+
+
+class Grant(msgspec.Struct):
+    access_token: str
+    expires_in: float = HOUR
+    refresh_token: str | None = None
+    scope: str | None = None
+
+
+class AccessToken:
+    def __init__(self, clock: Clock, mint: Callable[[], Awaitable[Grant]]) -> None:
+        self._clock = clock
+        self._mint = mint
+        self._value = ""
+        self._stale_at = 0.0
+        self._refresh: asyncio.Task[str] | None = None
+
+    async def get(self) -> str:
+        if self._clock.now() < self._stale_at:
+            return self._value
+        if self._refresh is None:
+            self._refresh = asyncio.create_task(self._renew())
+        return await asyncio.shield(self._refresh)  # one waiter's cancellation must not fail the others
+
+    def forget(self, token: str) -> None:
+        if token == self._value:
+            self._stale_at = 0.0
+
+    async def _renew(self) -> str:
+        try:
+            grant = await self._mint()
+        finally:
+            self._refresh = None
+        self._value = grant.access_token
+        self._stale_at = self._clock.now() + max(grant.expires_in - REFRESH_EARLY, grant.expires_in / 2)
+        return self._value
+
+
+class _SignedJwt(msgspec.Struct, rename="camel"):
+    signed_jwt: str
+
+
+class Auth:
+    """Makes each kind of AccessToken from the [google] table."""
+
+    def __init__(self, http: Http, google: schema.Google) -> None:
+        self._http = http
+        self._endpoints = google.endpoints
+        self._keyless_account = google.keyless_service_account
+        self.key = read_service_account(google.service_account_file) if google.service_account_file else None
+        # The metadata server is asked only when the config says so: never as a fallback for a missing key.
+        self.project = self._token(partial(self._sign, self.key, PUBSUB_SCOPE) if self.key else self._ask_metadata)
+
+    def mailbox(self, settings: schema.MailboxSettings) -> AccessToken:
+        if settings.credentials_file:
+            return self._token(partial(self._refresh_from_file, settings.credentials_file, settings.address))
+        return self.delegated(settings.address, READ_SCOPE)
+
+    def delegated(self, subject: str, scope: str) -> AccessToken:
+        sign = partial(self._sign, self.key) if self.key else self._sign_remotely
+        return self._token(partial(sign, scope, subject))
+
+    def from_file(self, path: Path) -> AccessToken:
+        """Someone with more rights over Pub/Sub than the daemon has."""
+        credentials = read_either(path)
+        if isinstance(credentials, ServiceAccountKey):
+            return self._token(partial(self._sign, credentials, PUBSUB_SCOPE))
+        return self._token(partial(self._refresh, credentials, "Run `gcloud auth application-default login`."))
+
+    async def exchange(self, form: dict[str, str], remedy: str) -> Grant:
+        reply = await self._http.send("POST", self._endpoints.token, {}, form=form)
+        if reply.status != 200:
+            raise classify_token(reply.status, reply.read(), remedy)
+        return reply.decode(Grant)
+
+    def _token(self, mint: Callable[[], Awaitable[Grant]]) -> AccessToken:
+        return AccessToken(self._http.clock, mint)
+
+    async def _refresh_from_file(self, path: Path, address: str) -> Grant:
+        try:
+            grant = read_user_grant(path)  # read each time, so that a new login needs no restart
+        except ConfigError as error:
+            raise AccessDenied(str(error)) from None
+        hint = "If this happens weekly, the OAuth app is still in Testing: publish it."
+        return await self._refresh(grant, f"Run `gmaild login {address}`. {hint}")
+
+    async def _refresh(self, grant: UserGrant, remedy: str) -> Grant:
+        client = {"client_id": grant.client_id, "client_secret": grant.client_secret}
+        return await self.exchange(
+            {"grant_type": "refresh_token", "refresh_token": grant.refresh_token} | client, remedy
+        )
+
+    def _claims(self, issuer: str, audience: str, scope: str, subject: str | None) -> dict[str, str | int]:
+        now = int(self._http.clock.now())
+        claims: dict[str, str | int] = {"iss": issuer, "aud": audience, "scope": scope, "iat": now, "exp": now + 3600}
+        return claims | {"sub": subject} if subject else claims
+
+    async def _sign(self, key: ServiceAccountKey, scope: str, subject: str | None = None) -> Grant:
+        claims = self._claims(key.client_email, key.token_uri, scope, subject)
+        assertion = jwt.encode(claims, key.signer, "RS256", {"kid": key.private_key_id})
+        if subject is None:
+            return await self._present(assertion, f"Check that {key.client_email} exists and is enabled.")
+        return await self._present(assertion, _delegation_remedy(f"client id {key.client_id}", scope))
+
+    async def _sign_remotely(self, scope: str, subject: str) -> Grant:
+        account = str(self._keyless_account)
+        url = f"{self._endpoints.iam}/v1/projects/-/serviceAccounts/{account}:signJwt"
+        payload = json.dumps(self._claims(account, schema.GOOGLE_TOKEN_URL, scope, subject))
+        try:
+            signed = (await self._http.call(self.project, "POST", url, {"payload": payload})).decode(_SignedJwt)
+        except (Rejected, AccessDenied) as error:
+            needs = f"the cloud-platform access scope, and roles/iam.serviceAccountTokenCreator on {account}"
+            raise SetupBroken(f"signJwt failed. {error}. This VM's service account needs {needs}.") from None
+        return await self._present(signed.signed_jwt, _delegation_remedy(f"the numeric client id of {account}", scope))
+
+    async def _present(self, assertion: str, remedy: str) -> Grant:
+        form = {"grant_type": "urn:ietf:params:oauth:grant-type:jwt-bearer", "assertion": assertion}
+        return await self.exchange(form, remedy)
+
+    async def _ask_metadata(self) -> Grant:
+        if not self._keyless_account:
+            raise SetupBroken(
+                "no service account is configured. Set google.service_account_file, or give --credentials."
+            )
+        url = f"{self._endpoints.metadata}/computeMetadata/v1/instance/service-accounts/default/token"
+        reply = await self._http.send("GET", url, {"Metadata-Flavor": "Google"})
+        if 400 <= reply.status < 429:
+            raise SetupBroken(f"the metadata server answered {reply.status}. Attach a service account to this VM.")
+        return reply.decode(Grant)
+
+
+def _delegation_remedy(client: str, scope: str) -> str:
+    return (
+        "Check that the account is active, and that admin.google.com > Security > API controls > "
+        f"Domain-wide delegation grants {scope} to {client}."
+    )

@@ -1,0 +1,164 @@
+"""The Gmail methods that gmaild uses, for one mailbox. Every call is charged to the quota first."""
+
+from typing import Any, Literal
+from urllib.parse import quote, urlencode
+
+import pybase64
+from msgspec import Struct, field
+
+from gmaild import metrics
+from gmaild.google.errors import Rejected, Transient, classify_watch
+from gmaild.google.http import Http, Reply, TokenSource
+from gmaild.google.quota import Priority, Quota
+
+PAGE_SIZE = 500
+Format = Literal["minimal", "metadata", "raw"]
+
+
+class Resource(Struct, rename="camel", kw_only=True):
+    """Gmail leaves out empty lists. History ids come as strings, and stay text until they are compared."""
+
+
+class Stub(Resource):
+    id: str
+    thread_id: str = ""
+    label_ids: list[str] | None = None  # may be absent, or be today's and not those of the record's time
+
+
+class Change(Resource):
+    message: Stub
+    label_ids: list[str] = []
+
+
+class Record(Resource):
+    id: str
+    messages_added: list[Change] = []
+    messages_deleted: list[Change] = []
+    labels_added: list[Change] = []
+    labels_removed: list[Change] = []
+
+
+class Position(Resource):
+    history_id: str
+
+    def __post_init__(self) -> None:
+        int(self.history_id)  # a reply that fails here is refused as a whole
+
+
+class HistoryPage(Position):
+    history: list[Record] = []
+    next_page_token: str | None = None
+
+
+class WatchReply(Position):
+    expiration: int
+
+
+class Profile(Position):
+    email_address: str
+
+
+class MessagePage(Resource):
+    messages: list[Stub] = []
+    next_page_token: str | None = None
+
+
+class _Label(Resource):
+    id: str
+    name: str
+
+
+class _Labels(Resource):
+    labels: list[_Label] = []
+
+
+class _Header(Resource):
+    name: str
+    value: str = ""
+
+
+class _Payload(Resource):
+    headers: list[_Header] = []
+
+
+class Snapshot(Position):
+    """A message as Gmail has it now."""
+
+    id: str
+    thread_id: str = ""
+    label_ids: list[str] = []
+    internal_date: int = 0
+    size_estimate: int = 0
+    payload: _Payload = field(default_factory=_Payload)
+    raw: str | None = None
+
+    def take_raw(self) -> bytes:
+        """Decodes the message and lets go of the base64, which is a third larger."""
+        encoded, self.raw = self.raw or "", None
+        try:
+            return pybase64.urlsafe_b64decode(encoded + "=" * (-len(encoded) % 4))
+        except ValueError:
+            raise Transient("Gmail sent a message that is not base64") from None
+
+
+class Gmail:
+    def __init__(self, http: Http, root: str, address: str, token: TokenSource, quota: Quota) -> None:
+        self._http = http
+        self._address = address
+        self._base = f"{root}/gmail/v1/users/{quote(address)}/"  # never "me": Google then refuses a wrong token
+        self._token = token
+        self._quota = quota
+
+    async def watch(self, topic: str, label_ids: list[str]) -> WatchReply:
+        narrowed = {"labelIds": label_ids, "labelFilterBehavior": "include"} if label_ids else {}
+        try:
+            return (await self._call("watch", "POST", "watch", {"topicName": topic} | narrowed)).decode(WatchReply)
+        except Rejected as error:
+            raise classify_watch(error, topic) from None
+
+    async def stop(self) -> None:
+        await self._call("stop", "POST", "stop")
+
+    async def profile(self) -> Profile:
+        return (await self._call("profile", "GET", "profile")).decode(Profile)
+
+    async def labels(self) -> dict[str, str]:
+        reply = await self._call("labels", "GET", "labels")
+        return {label.id: label.name for label in reply.decode(_Labels).labels}
+
+    async def history(self, start: int, page_token: str | None) -> HistoryPage:
+        # No label filter: it would hide departures and deletions.
+        path = _path("history", startHistoryId=start, maxResults=PAGE_SIZE, pageToken=page_token)
+        return (await self._call("history", "GET", path)).decode(HistoryPage)
+
+    async def list_messages(
+        self, label: str | None, after: int, spam_and_trash: bool, page_token: str | None, priority: Priority
+    ) -> MessagePage:
+        path = _path(
+            "messages",
+            labelIds=label,
+            q=f"after:{after}" if after > 0 else None,
+            includeSpamTrash="true" if spam_and_trash else None,
+            maxResults=PAGE_SIZE,
+            pageToken=page_token,
+        )
+        return (await self._call("list", "GET", path, priority=priority)).decode(MessagePage)
+
+    async def get(self, message_id: str, form: Format, priority: Priority) -> Reply:
+        """A Snapshot, not yet decoded: the caller chooses when there is memory for it."""
+        path = f"messages/{quote(message_id, safe='')}?format={form}"
+        return await self._call("get_raw" if form == "raw" else "get_metadata", "GET", path, priority=priority)
+
+    async def _call(
+        self, name: str, method: str, path: str, json: Any = None, priority: Priority = Priority.LIVE
+    ) -> Reply:
+        await self._token.get()  # first, so that the units are counted when they are spent
+        units = getattr(self._quota.limits.costs, name)
+        self._quota.spend(self._address, units, priority)
+        metrics.gmail_calls.labels(name).inc()
+        metrics.gmail_units.inc(units)
+        return await self._http.call(self._token, method, self._base + path, json)
+
+
+def _path(resource: str, **query: str | int | None) -> str:
+    return f"{resource}?{urlencode({name: value for name, value in query.items() if value is not None})}"

@@ -1,0 +1,132 @@
+"""One connection pool for all of Google, through aiogoogle, with a timeout and a size limit on every reply."""
+
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import IO, Any, Protocol, TypeVar
+from urllib.parse import urlsplit
+
+import aiohttp
+import msgspec
+from aiogoogle.client import Aiogoogle
+from aiogoogle.models import MediaDownload, Request
+from aiogoogle.sessions.aiohttp_session import AiohttpSession
+
+from gmaild.clock import Clock
+from gmaild.google.errors import TooLarge, Transient, classify
+
+MAX_CONNECTIONS = 256
+MAX_REPLY_BYTES = 80 << 20  # the base64 of a 60 MB message; Gmail accepts 50
+IN_MEMORY_BYTES = 256 << 10
+TIMEOUT = aiohttp.ClientTimeout(total=300, sock_connect=10, sock_read=20)
+
+T = TypeVar("T")
+
+
+class TokenSource(Protocol):
+    async def get(self) -> str: ...
+
+    def forget(self, token: str) -> None: ...
+
+
+class Reply:
+    """A large body waits in an unnamed file, so that many can arrive at once and be read one at a time."""
+
+    def __init__(self, spool_folder: Path | None) -> None:
+        self.status = 0
+        self.headers: Mapping[str, str] = {}
+        self.size = 0
+        self._spool_folder = spool_folder
+        self._chunks: list[bytes] = []
+        self._file: IO[bytes] | None = None
+
+    async def write(self, chunk: bytes) -> None:
+        self.size += len(chunk)
+        if self.size > MAX_REPLY_BYTES:
+            raise TooLarge(f"Google's reply is over {MAX_REPLY_BYTES >> 20} MB")
+        self._chunks.append(chunk)
+        if self.size > IN_MEMORY_BYTES:
+            self._file = self._file or tempfile.TemporaryFile(dir=self._spool_folder)  # noqa: SIM115 (see `close`)
+            self._file.writelines(self._chunks)
+            self._chunks.clear()
+
+    def read(self) -> bytes:
+        """Hands the body over, once."""
+        try:
+            if self._file:
+                self._file.seek(0)
+                return self._file.read()
+            return b"".join(self._chunks)
+        finally:
+            self.close()
+
+    def decode(self, kind: type[T]) -> T:
+        try:
+            return msgspec.json.decode(self.read() or b"{}", type=kind, strict=False)
+        except ValueError:
+            raise Transient("the reply is not the JSON that Google sends. Is a proxy in the way?") from None
+
+    def close(self) -> None:
+        self._chunks.clear()
+        if self._file:
+            self._file.close()
+
+
+class _SharedSession(AiohttpSession):
+    """aiogoogle would otherwise open a pool in every task."""
+
+    def __init__(self, session: aiohttp.ClientSession) -> None:
+        self._session = session
+
+
+class Http:
+    """aiogoogle only sends. Its credential managers are unused: they can send one mailbox's token for another."""
+
+    def __init__(self, clock: Clock, spool_folder: Path | None = None) -> None:
+        self.clock = clock
+        connector = aiohttp.TCPConnector(limit=MAX_CONNECTIONS, keepalive_timeout=60)
+        self.session = aiohttp.ClientSession(connector=connector, cookie_jar=aiohttp.DummyCookieJar())
+        self._spool_folder = spool_folder
+        shared = _SharedSession(self.session)
+        self._google = Aiogoogle(session_factory=lambda: shared)  # type: ignore[arg-type]
+
+    async def close(self) -> None:
+        await self.session.close()
+
+    async def send(self, method: str, url: str, headers: dict[str, str], json: Any = None, form: Any = None) -> Reply:
+        reply = Reply(self._spool_folder)
+        request = Request(
+            method=method,
+            url=url,
+            headers=headers,
+            json=json,
+            data=form,
+            media_download=MediaDownload(pipe_to=reply),  # type: ignore[no-untyped-call]
+            timeout=TIMEOUT,  # type: ignore[arg-type]  # handed to aiohttp as it is; None would mean no timeout
+        )
+        try:
+            response = await self._google.as_anon(request, full_res=True, raise_for_status=False)  # type: ignore[no-untyped-call]
+        except BaseException as error:
+            reply.close()
+            if isinstance(error, aiohttp.ClientError | TimeoutError):
+                raise unreachable(url, error) from None
+            raise
+        reply.status, reply.headers = response.status_code, response.headers
+        return reply
+
+    async def call(self, token: TokenSource, method: str, url: str, json: Any = None) -> Reply:
+        """An authorised call that succeeds or raises a GoogleError. A 401 is tried once more with a new token."""
+        for _ in range(2):
+            bearer = await token.get()
+            reply = await self.send(method, url, {"Authorization": f"Bearer {bearer}"}, json)
+            if reply.status != 401:
+                break
+            token.forget(bearer)
+        if reply.status >= 300:
+            raise classify(reply.status, reply.read(), self.clock.now(), reply.headers.get("Retry-After", ""))
+        return reply
+
+
+def unreachable(url: str, error: Exception) -> Transient:
+    """Names the type only: aiohttp's errors can carry the request, token and all."""
+    return Transient(f"no answer from {urlsplit(url).hostname} ({type(error).__name__}). Check the network.")

@@ -1,0 +1,1 @@
+"""Keeps the store equal to Gmail. A notification wakes a mailbox in `fleet`, which then takes a `turn`."""

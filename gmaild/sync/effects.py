@@ -1,0 +1,51 @@
+"""Each change to a stored message, written together with its event."""
+
+from gmaild import model
+from gmaild.store import events, messages
+from gmaild.store.events import About
+from gmaild.store.messages import Fetched, Stored
+from gmaild.store.transaction import Owner, Transaction
+
+
+def admit(tx: Transaction, owner: Owner, message: Fetched, reason: model.Reason | None) -> None:
+    key = messages.insert(tx, owner.key, message, announced=reason is not None)
+    if reason:
+        _added(tx, owner, key, reason)
+
+
+def announce(tx: Transaction, owner: Owner, row: Stored, reason: model.Reason) -> Stored:
+    row = row._replace(announced=True)
+    messages.update(tx, row)
+    _added(tx, owner, row.key, reason)
+    return row
+
+
+def _added(tx: Transaction, owner: Owner, key: int, reason: model.Reason) -> None:
+    message = messages.by_key(tx.sql, key)
+    events.append(
+        tx, owner, model.MessageAdded, model.AddedData(owner.address, message, reason), About(key, message.id)
+    )
+
+
+def fill_in(tx: Transaction, owner: Owner, placeholder: Stored, message: Fetched) -> None:
+    messages.erase(tx, placeholder.key)
+    key = messages.insert(tx, owner.key, message._replace(version=max(message.version, placeholder.version)), True)
+    data = model.MessageData(owner.address, messages.by_key(tx.sql, key))
+    events.append(tx, owner, model.MessageFetched, data, About(key, message.id))
+
+
+def relabel(tx: Transaction, owner: Owner, before: Stored, after: Stored) -> None:
+    if after != before:
+        messages.update(tx, after)
+    if after.labels != before.labels:
+        added, removed = sorted(after.labels - before.labels), sorted(before.labels - after.labels)
+        message = messages.by_key(tx.sql, after.key)
+        about = About(after.key, message.id, f"{after.version} +{','.join(added)} -{','.join(removed)}")
+        events.append(tx, owner, model.MessageChanged, model.ChangedData(owner.address, message, added, removed), about)
+
+
+def delete(tx: Transaction, owner: Owner, row: Stored) -> None:
+    message = messages.by_key(tx.sql, row.key)
+    data = model.DeletedData(owner.address, model.MessageReference(owner.address, message.id, message.thread_id))
+    events.append(tx, owner, model.MessageDeleted, data, About(row.key, message.id))  # while filters can still see it
+    messages.erase(tx, row.key)

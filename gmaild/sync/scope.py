@@ -1,0 +1,48 @@
+"""Which mail gmaild takes in. Scope only admits: a stored message is followed wherever it goes."""
+
+from collections.abc import Mapping, Sequence, Set
+from dataclasses import dataclass
+
+from gmaild.mail.words import label_key
+from gmaild.store.mailboxes import ALL_MAIL
+from gmaild.store.messages import is_system_label
+
+NEVER_IN_SCOPE = frozenset({"DRAFT", "CHAT"})
+DISCARDED = frozenset({"SPAM", "TRASH"})
+
+
+@dataclass(frozen=True)
+class Scope:
+    labels: frozenset[str] | None  # None is all mail but spam and trash
+    missing: tuple[str, ...] = ()  # configured names that this mailbox has no label for
+
+    @classmethod
+    def resolve(cls, wanted: Sequence[str], names: Mapping[str, str]) -> "Scope":
+        found = {name: _ids_for(name, names) for name in wanted}
+        missing = tuple(name for name, ids in found.items() if not ids)
+        return cls(frozenset().union(*found.values()) if wanted else None, missing)
+
+    @property
+    def listed_labels(self) -> list[str]:
+        """What to ask `messages.list` for, one at a time."""
+        return [ALL_MAIL] if self.labels is None else sorted(self.labels)
+
+    def holds(self, labels: Set[str]) -> bool:
+        if labels & NEVER_IN_SCOPE:
+            return False
+        return not labels & DISCARDED if self.labels is None else bool(labels & self.labels)
+
+    def is_entered_by(self, added: Set[str], removed: Set[str]) -> bool:
+        if self.labels is None:
+            return bool(removed & DISCARDED) and not added & DISCARDED
+        return bool(added & self.labels)
+
+    def is_left_by(self, added: Set[str], removed: Set[str]) -> bool:
+        return self.is_entered_by(added=removed, removed=added)
+
+
+def _ids_for(wanted: str, names: Mapping[str, str]) -> set[str]:
+    if is_system_label(wanted.upper()):
+        return {wanted.upper()}
+    exact = {label for label, name in names.items() if wanted.casefold() in (label.casefold(), name.casefold())}
+    return exact or {label for label, name in names.items() if label_key(name) == label_key(wanted)}

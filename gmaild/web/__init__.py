@@ -1,0 +1,1 @@
+"""The API listener: JSON routes, the event feed, metrics and the dashboard."""

@@ -1,0 +1,44 @@
+"""Puts the routes together."""
+
+from functools import partial
+from typing import Any
+
+from aiohttp import web
+
+from gmaild.web import destinations, feed, health, mailboxes, messages, openapi, pages, prometheus
+from gmaild.web.routing import Call, Route, Routes, problems
+from gmaild.web.services import Services
+
+_SAFE_HEADERS = {
+    "Cache-Control": "no-store",
+    "Content-Security-Policy": "default-src 'none'; frame-ancestors 'none'; sandbox",
+    "Referrer-Policy": "no-referrer",
+    "X-Content-Type-Options": "nosniff",
+    "X-DNS-Prefetch-Control": "off",
+}
+routes = Routes()
+
+
+@routes.add("GET", "/openapi.json", "nothing")
+async def get_openapi(call: Call) -> dict[str, Any]:
+    """This document."""
+    return openapi.document(all_routes())
+
+
+def all_routes() -> list[Route]:
+    modules = (mailboxes, messages, feed, destinations, health, prometheus)
+    return [*(route for module in modules for route in module.routes), *routes]
+
+
+def build(services: Services) -> web.Application:
+    app = web.Application(middlewares=[problems], client_max_size=1 << 10)  # no route takes a body
+    for route in all_routes():
+        app.router.add_route(route.method, route.path, partial(route.serve, services))
+    pages.add_to(app)
+    app.on_response_prepare.append(_add_safe_headers)
+    return app
+
+
+async def _add_safe_headers(request: web.Request, response: web.StreamResponse) -> None:
+    for name, value in _SAFE_HEADERS.items():
+        response.headers.setdefault(name, value)

@@ -1,0 +1,146 @@
+"""Routes that list, search and read mail."""
+
+import asyncio
+import re
+from typing import Annotated
+from urllib.parse import quote
+
+from aiohttp import web
+from msgspec import Meta, Struct
+from pathvalidate import sanitize_filename
+
+from gmaild.google.gmail import Snapshot
+from gmaild.google.quota import Priority
+from gmaild.mail import parse, query
+from gmaild.model import Attachment, Message, MessageDetail
+from gmaild.store import bodies, messages, search
+from gmaild.web.routing import Call, Limit, Parameters, Problem, Routes
+
+MAX_THREAD = 500
+MESSAGE = "/v1/mailboxes/{address}/messages/{id}"
+SearchQuery = Annotated[str, Meta(description="In Gmail's search syntax.")]
+
+routes = Routes()
+
+
+class MessageList(Struct):
+    """Newest first. Pass `next_page` as `page` for more."""
+
+    messages: list[Message]
+    next_page: str | None
+
+
+class Thread(Struct):
+    """The stored messages of a thread, oldest first: at most the newest 500."""
+
+    id: str
+    messages: list[Message]
+
+
+class AttachmentList(Struct):
+    attachments: list[Attachment]
+
+
+class PageParameters(Parameters):
+    limit: Limit = 50
+    page: str = ""
+
+
+class SearchParameters(PageParameters):
+    q: SearchQuery = ""
+    mailbox: list[str] = []
+
+
+@routes.add("GET", "/v1/mailboxes/{address}/messages", "any key")
+async def list_messages(call: Call, asked: PageParameters) -> MessageList:
+    """List a mailbox's messages."""
+    where = (query.EVERYTHING, [call.mailbox().address], call.now)
+    return _listed(await call.services.readers.read(search.find, *where, asked.limit, _bookmark(asked.page)))
+
+
+@routes.add("GET", "/v1/search", "any key")
+async def search_messages(call: Call, asked: SearchParameters) -> MessageList:
+    """Search stored mail."""
+    where = (query.parse(asked.q), call.mailboxes(asked.mailbox), call.now)
+    return _listed(await call.services.searchers.read(search.find, *where, asked.limit, _bookmark(asked.page)))
+
+
+@routes.add("GET", "/v1/mailboxes/{address}/threads/{id}", "any key")
+async def get_thread(call: Call) -> Thread:
+    """Get a thread."""
+    thread_id = _id(call)
+    if found := await call.services.readers.read(messages.thread, call.mailbox().address, thread_id, MAX_THREAD):
+        return Thread(thread_id, found)
+    raise Problem(404, "no stored message is in that thread.")
+
+
+@routes.add("GET", MESSAGE, "any key")
+async def get_message(call: Call) -> MessageDetail:
+    """Get a message with its text, HTML and headers."""
+    message = await _message(call)
+    raw = await call.services.readers.read(bodies.raw, message.mailbox, message.id)
+    return await asyncio.to_thread(parse.detail, message, raw)
+
+
+@routes.add("GET", f"{MESSAGE}/raw", "any key", "message/rfc822")
+async def download_raw(call: Call) -> web.Response:
+    """Download a message exactly as Gmail has it."""
+    return _download(await _raw(call), f"{_id(call)}.eml", "message/rfc822")
+
+
+@routes.add("GET", f"{MESSAGE}/attachments", "any key")
+async def list_attachments(call: Call) -> AttachmentList:
+    """List a message's attachments. Where only headers are stored, this asks Gmail."""
+    return AttachmentList((await asyncio.to_thread(parse.parse, await _raw(call))).summary.attachments)
+
+
+@routes.add("GET", f"{MESSAGE}/attachments/{{index}}", "any key", "application/octet-stream")
+async def download_attachment(call: Call) -> web.Response:
+    """Download an attachment."""
+    mail, index = await asyncio.to_thread(parse.parse, await _raw(call)), call.request.match_info["index"]
+    for attachment, content in zip(mail.summary.attachments, mail.attached, strict=True):
+        if str(attachment.index) == index:
+            return _download(content, attachment.filename, "application/octet-stream")  # never the sender's type
+    raise Problem(404, f"the message has {len(mail.attached)} attachments, numbered from 0.")
+
+
+def _id(call: Call) -> str:
+    return call.request.match_info["id"].encode(errors="replace").decode()
+
+
+async def _message(call: Call) -> Message:
+    if message := await call.services.readers.read(messages.by_id, call.mailbox().address, _id(call)):
+        return message
+    raise Problem(404, "no such message is stored: it was deleted, aged out, or never in scope.")
+
+
+async def _raw(call: Call) -> bytes:
+    message, box = await _message(call), call.mailbox()
+    if (
+        message.content == "full"
+        and (raw := await call.services.readers.read(bodies.raw, box.address, message.id)) is not None
+    ):
+        return raw
+    if not box.is_active:
+        raise Problem(409, "its content is only in Gmail, and the mailbox is stopped. Start it first.")
+    reply = await box.gmail.get(message.id, "raw", Priority.REPAIR)  # so that readers cannot starve new mail
+    return await asyncio.to_thread(lambda: reply.decode(Snapshot).take_raw())
+
+
+def _download(content: bytes, filename: str, content_type: str) -> web.Response:
+    name = sanitize_filename(filename, replacement_text="_").lstrip(".") or "attachment"
+    ascii_name = re.sub(r"[^A-Za-z0-9 ._-]", "_", name)
+    disposition = f"attachment; filename=\"{ascii_name}\"; filename*=UTF-8''{quote(name, safe='')}"
+    return web.Response(body=content, content_type=content_type, headers={"Content-Disposition": disposition})
+
+
+def _listed(page: search.Page) -> MessageList:
+    return MessageList(page.messages, page.next and f"{page.next.received_at:.7f}_{page.next.key}")
+
+
+def _bookmark(page: str) -> search.Bookmark | None:
+    if not page:
+        return None
+    if not (parts := re.fullmatch(r"(-?[0-9]{1,20}\.[0-9]{7})_([0-9]{1,18})", page)):
+        raise Problem(400, "`page` must be the `next_page` of an earlier reply.")
+    return search.Bookmark(float(parts[1]), int(parts[2]))

@@ -1,0 +1,151 @@
+"""One Gmail mailbox: its messages, labels, history and watch, and the ways in which real ones misbehave."""
+
+import base64
+import bisect
+import itertools
+import random
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Literal
+
+from gmaild.simulator.replies import Json, without_empty
+
+SYSTEM_LABELS = (
+    "INBOX",
+    "UNREAD",
+    "STARRED",
+    "IMPORTANT",
+    "SENT",
+    "DRAFT",
+    "SPAM",
+    "TRASH",
+    "CHAT",
+    "CATEGORY_UPDATES",
+)
+_message_numbers = itertools.count(0x19A0000000000000, 7919)
+
+
+@dataclass(slots=True)
+class Message:
+    id: str
+    thread_id: str
+    encoded: str  # base64url, as it is served
+    size: int
+    labels: set[str]
+    received_at: float
+    history_id: int = 0
+
+    @property
+    def raw(self) -> bytes:
+        return base64.urlsafe_b64decode(self.encoded)
+
+    def stub(self) -> Json:
+        return {"id": self.id, "threadId": self.thread_id}
+
+
+@dataclass(slots=True)
+class Record:
+    id: int
+    kind: str | None  # None is a record that shows no change
+    message: Message
+    labels_then: frozenset[str]
+    delta: frozenset[str]
+    readable_at: float
+
+
+@dataclass
+class Watch:
+    topic: str
+    labels: set[str]
+    expires_at: float
+
+
+class Mailbox:
+    def __init__(self, address: str, now: Callable[[], float], publish: Callable[[str, Json], None]) -> None:
+        self.address = address
+        self.messages: dict[str, Message] = {}
+        self.labels = {label: label for label in SYSTEM_LABELS}
+        self.history: list[Record] = []
+        self.head = self.oldest_cursor = 1000
+        self.watch: Watch | None = None
+        self.org_unit = "/"
+        # Faults and quirks
+        self.is_revoked = False
+        self.is_suspended = False
+        self.has_gmail = True
+        self.banned_until = 0.0
+        self.history_lag = 0.0
+        self.labels_in_records: Literal["then", "today", "absent"] = "then"
+        self.drops_notifications = False
+        self.notification_gap = 1.0  # Gmail drops what comes sooner, and sends nothing to make up for it
+        self._now = now
+        self._publish = publish
+        self._notified_at = 0.0
+        self._gaps = random.Random(address)
+        self._label_numbers = itertools.count(1)
+
+    def deliver(
+        self, raw: bytes, labels: Iterable[str] = ("INBOX", "UNREAD"), age: float = 0, thread_id: str | None = None
+    ) -> str:
+        message_id, encoded = f"{next(_message_numbers):016x}", base64.urlsafe_b64encode(raw).decode()
+        message = Message(message_id, thread_id or message_id, encoded, len(raw), set(labels), self._now() - age)
+        self.messages[message_id] = message
+        self._record("messagesAdded", message)
+        return message_id
+
+    def relabel(self, message_id: str, add: Iterable[str] = (), remove: Iterable[str] = ()) -> None:
+        message = self.messages[message_id]
+        if added := set(add) - message.labels:
+            message.labels |= added
+            self._record("labelsAdded", message, added)
+        if removed := set(remove) & message.labels:
+            message.labels -= removed
+            self._record("labelsRemoved", message, removed)
+
+    def delete(self, message_id: str) -> None:
+        self._record("messagesDeleted", self.messages.pop(message_id))
+
+    def touch(self, message_id: str) -> None:
+        self._record(None, self.messages[message_id])
+
+    def create_label(self, name: str) -> str:
+        label = f"Label_{next(self._label_numbers)}"
+        self.labels[label] = name
+        return label
+
+    def delete_label(self, label: str) -> None:
+        for message_id in self.messages:
+            self.relabel(message_id, remove=[label])
+        del self.labels[label]
+
+    def expire_history(self) -> None:
+        """Every cursor given out so far now gets a 404."""
+        self.head = self.oldest_cursor = self.head + 1
+        self.history.clear()
+
+    def records_after(self, history_id: int, limit: int) -> list[Record]:
+        first, now = bisect.bisect_right(self.history, history_id, key=lambda record: record.id), self._now()
+        return list(itertools.takewhile(lambda record: record.readable_at <= now, self.history[first : first + limit]))
+
+    def render(self, record: Record) -> Json:
+        body: Json = {"id": str(record.id), "messages": [record.message.stub()]}
+        if record.kind:
+            labels = {"then": record.labels_then, "today": record.message.labels, "absent": ()}[self.labels_in_records]
+            message = without_empty(record.message.stub() | {"labelIds": sorted(labels)})
+            body[record.kind] = [without_empty({"message": message, "labelIds": sorted(record.delta)})]
+        return body
+
+    def notify(self) -> None:
+        if self.watch and self.watch.expires_at > self._now() and not self.drops_notifications:
+            self._publish(self.watch.topic, {"emailAddress": self.address, "historyId": self.head})
+
+    def _record(self, kind: str | None, message: Message, delta: Iterable[str] = ()) -> None:
+        now = self._now()
+        self.head += self._gaps.randint(1, 50)
+        message.history_id = self.head
+        record = Record(self.head, kind, message, frozenset(message.labels), frozenset(delta), now + self.history_lag)
+        self.history.append(record)
+        is_watched = self.watch and (not self.watch.labels or self.watch.labels & (record.labels_then | record.delta))
+        if is_watched and now - self._notified_at >= self.notification_gap:
+            self._notified_at = now
+            self.notify()

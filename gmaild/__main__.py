@@ -1,0 +1,3 @@
+from gmaild.cli import main
+
+main()

@@ -1,0 +1,256 @@
+"""Checks each link between a change in Gmail and this daemon, in the order that mail passes through them."""
+
+import asyncio
+import shlex
+import shutil
+from collections import defaultdict
+from collections.abc import AsyncIterator
+from email.utils import parsedate_to_datetime
+from pathlib import Path
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from gmaild.admin import api_client, check, setup
+from gmaild.admin.api_client import ApiClient, route
+from gmaild.admin.resources import Need
+from gmaild.clock import Clock
+from gmaild.config import Config
+from gmaild.config.reader import secret_files
+from gmaild.config.schema import MailboxSettings
+from gmaild.errors import GmaildError
+from gmaild.google.client import Google
+from gmaild.google.credentials import read_user_grant
+from gmaild.google.errors import GMAIL_PUBLISHER, GoogleError, Rejected
+from gmaild.google.pubsub_admin import PubSubAdmin
+from gmaild.sync import members
+from gmaild.sync.labels import missing_label_warning
+from gmaild.sync.scope import Scope
+
+DISK_FAILS_BELOW, DISK_WARNS_BELOW = 64 << 20, 1 << 30
+MAX_CLOCK_SKEW = 60
+MAILBOXES_AT_ONCE = 16
+_ROLES_THAT_PUBLISH = {setup.PUBLISHER, "roles/pubsub.editor", "roles/pubsub.admin", "roles/editor", "roles/owner"}
+
+
+class Finding(Struct):
+    """`unknown` is a check that could not be made. It is no failure, and no pass."""
+
+    check: str
+    status: Literal["ok", "warning", "failed", "unknown"]
+    detail: str
+    fix: str | None = None
+
+
+async def examine(path: Path, shard: int | None, credentials: Path | None, wait: float) -> AsyncIterator[Finding]:
+    try:
+        config = check.load_checked(path, shard)
+    except GmaildError as error:
+        yield Finding("config", "failed", str(error))
+        return
+    yield Finding("config", "ok", str(path))
+    for warning in check.warnings(config):
+        yield Finding("config", "warning", warning)
+    yield _file_modes(path, config)
+    yield _disk(config)
+    async with Google(config, Clock()) as google, api_client.connect(config) as daemon:
+        yield await _clock(google)
+        for group in (_access(google, config), _pubsub(google, config, credentials), _daemon(daemon, config, wait)):
+            async for finding in group:
+                yield finding
+
+
+def _file_modes(path: Path, config: Config) -> Finding:
+    private = [*secret_files(path), config.store.path, config.token_path, config.google.service_account_file]
+    private += [
+        config.push.key_file if config.push else None,
+        *(mailbox.credentials_file for mailbox in config.mailbox),
+    ]
+    exposed = [str(file) for file in private if file and file.exists() and file.stat().st_mode & 0o007]
+    if exposed:
+        return Finding(
+            "file modes",
+            "failed",
+            "every user can read files with secrets or mail",
+            shlex.join(["chmod", "o=", *exposed]),
+        )
+    return Finding("file modes", "ok", "secrets and mail are private")
+
+
+def _disk(config: Config) -> Finding:
+    folder = next(folder for folder in config.store.path.parents if folder.exists())
+    free = shutil.disk_usage(folder).free
+    detail = f"{free / 2**30:.2f} GB free in {folder}"
+    if free >= DISK_WARNS_BELOW:
+        return Finding("disk", "ok", detail)
+    fix = "Free some space, or set store.keep_mail."
+    return Finding("disk", "failed" if free < DISK_FAILS_BELOW else "warning", detail, fix)
+
+
+async def _clock(google: Google) -> Finding:
+    try:
+        reply = await google.http.send("POST", google.endpoints.token, {}, form={})  # refused, but dated and uncached
+        skew = google.http.clock.now() - parsedate_to_datetime(reply.headers.get("Date", "")).timestamp()
+    except (GoogleError, ValueError) as error:
+        return Finding("clock", "unknown", f"Google's time could not be read: {error}")
+    if abs(skew) > MAX_CLOCK_SKEW:
+        return Finding("clock", "failed", f"{skew:+.0f} s from Google's", "timedatectl set-ntp true")
+    return Finding("clock", "ok", f"within {abs(skew) + 1:.0f} s of Google's")
+
+
+async def _access(google: Google, config: Config) -> AsyncIterator[Finding]:
+    if config.google.has_service_account:
+        try:
+            await google.auth.project.get()
+            yield Finding("token", "ok", "the service account can get one")
+        except GoogleError as error:
+            yield Finding("token", "failed", str(error))
+    listed = {}
+    for source in config.directory:
+        try:
+            listed[source.name] = await google.directory(source)
+            yield Finding(
+                "directory",
+                "ok" if listed[source.name] else "warning",
+                f"{source.name} lists {len(listed[source.name])}",
+            )
+        except GoogleError as error:
+            yield Finding("directory", "failed", f"{source.name}: {error}")
+    wanted, slots = members.wanted(config, listed), asyncio.Semaphore(MAILBOXES_AT_ONCE)
+    alike = defaultdict[tuple[Any, str], list[str]](list)
+    outcomes = await asyncio.gather(*(_mailbox(google, settings, slots) for settings in wanted.values()))
+    for address, outcome in zip(wanted, outcomes, strict=True):
+        alike[outcome].append(address)
+    for (status, text), addresses in alike.items():
+        yield Finding("mailboxes", status, f"{_some(addresses)}: {text}")
+
+
+async def _mailbox(google: Google, settings: MailboxSettings, slots: asyncio.Semaphore) -> tuple[str, str]:
+    try:
+        async with slots:
+            scope = Scope.resolve(settings.labels, await google.gmail(settings).labels())
+    except Rejected as error:
+        return "failed", f"{error}. Check that this account has Gmail and is active."
+    except GoogleError as error:
+        return "failed", str(error)
+    return ("warning", missing_label_warning(scope)) if scope.missing else ("ok", "the grant, scope and Gmail API work")
+
+
+async def _pubsub(google: Google, config: Config, credentials: Path | None) -> AsyncIterator[Finding]:
+    if config.topic:
+        yield _project(google, config, config.topic)
+    # The daemon's own rights may come from the project instead; the round trip shows whether they work.
+    needs = [need for need in setup.needs(config) if need.link != "access"]
+    if needs and not (credentials or config.google.has_service_account):
+        yield Finding("subscription", "unknown", "there are no credentials for Pub/Sub", "Give --credentials.")
+        return
+    pubsub = google.pubsub_admin(credentials)
+    for need in needs:
+        yield await _need(need, pubsub)
+    if config.topic:
+        if not config.google.project_number:
+            yield Finding("dead letters", "unknown", setup.NO_PROJECT_NUMBER)
+        if finding := await _other_publishers(pubsub, config.topic):
+            yield finding
+
+
+def _project(google: Google, config: Config, topic: str) -> Finding:
+    project, number = topic.split("/")[1], config.google.project_number
+    fix = "Gmail only notifies a topic in the caller's own project. Put google.topic there, and run `gmaild setup`."
+    files = [
+        mailbox.credentials_file
+        for mailbox in config.mailbox
+        if mailbox.credentials_file and config.owns(mailbox.address)
+    ]
+    key = google.auth.key if config.directory or len(files) < len(config.mailbox) else None
+    if key and key.project_id and key.project_id != project:
+        return Finding("project", "failed", f"the topic is in {project}, and the key is from {key.project_id}", fix)
+    for file in files if number else ():
+        if (owner := read_user_grant(file).client_id.partition("-")[0]).isdecimal() and int(owner) != number:
+            return Finding(
+                "project", "failed", f"the OAuth client of {file} is from project {owner}, not {number}", fix
+            )
+    if key or (files and number):
+        return Finding("project", "ok", f"the topic and the credentials are both in {project}")
+    return Finding("project", "unknown", "the credentials do not name their project; the watch check covers this")
+
+
+async def _need(need: Need, pubsub: PubSubAdmin) -> Finding:
+    try:
+        problem = await need.problem(pubsub)
+    except GoogleError as error:
+        if isinstance(error, Rejected) and error.status == 403:
+            return Finding(
+                need.link, "unknown", f"no permission to check {need}", "Give --credentials of a Pub/Sub admin."
+            )
+        return Finding(need.link, "failed", f"{need}: {error}")
+    return (
+        Finding(need.link, "failed", f"{need} {problem}", "gmaild setup")
+        if problem
+        else Finding(need.link, "ok", str(need))
+    )
+
+
+async def _other_publishers(pubsub: PubSubAdmin, topic: str) -> Finding | None:
+    try:
+        bindings = (await pubsub.policy(topic)).get("bindings", [])
+    except GoogleError:
+        return None  # the check of Gmail's own grant has said why
+    others = [
+        (member, binding["role"])
+        for binding in bindings
+        for member in binding.get("members", ())
+        if binding["role"] in _ROLES_THAT_PUBLISH and member != f"serviceAccount:{GMAIL_PUBLISHER}"
+    ]
+    if not others:
+        return Finding("publisher", "ok", "the topic's own policy lets nobody else publish")
+    remove = ["gcloud", "pubsub", "topics", "remove-iam-policy-binding", topic]
+    fix = "; ".join(shlex.join([*remove, f"--member={member}", f"--role={role}"]) for member, role in others)
+    return Finding(
+        "publisher", "warning", f"{_some([member for member, _ in others])} can also publish to {topic}", fix
+    )
+
+
+async def _daemon(daemon: ApiClient, config: Config, wait: float) -> AsyncIterator[Finding]:
+    try:
+        live = [box["address"] for box in (await daemon.get(route("mailboxes")))["mailboxes"] if box["state"] == "live"]
+        probe = await daemon.post(route("mailboxes", live[0], "probe"), wait=wait) if config.topic and live else None
+        boxes = [box for box in (await daemon.get(route("mailboxes")))["mailboxes"] if box["state"] != "stopped"]
+        concerns = (await daemon.get(route("health")))["concerns"]
+    except GmaildError as error:
+        yield Finding("daemon", "failed", str(error))
+        return
+    for concern in concerns:
+        yield Finding(
+            "daemon", "failed" if concern["source"] in ("storage", "subscription") else "warning", concern["error"]
+        )
+    if not config.topic:
+        yield Finding("daemon", "ok", "it is running, and polls")
+        return
+    unwatched = defaultdict[str, list[str]](list)
+    for box in boxes:
+        if box["watch_error"] or not box["watch_expires_at"]:
+            unwatched[box["watch_error"] or box["error"] or box["last_error"] or "not armed yet"].append(box["address"])
+    for problem, addresses in unwatched.items():
+        yield Finding("watch", "failed", f"{_some(addresses)}: {problem}")
+    if boxes and not unwatched:
+        yield Finding(
+            "watch", "ok", f"{len(boxes)} armed; the first lapses at {min(box['watch_expires_at'] for box in boxes)}"
+        )
+    yield _round_trip(config, probe, wait)
+
+
+def _round_trip(config: Config, probe: dict[str, Any] | None, wait: float) -> Finding:
+    if probe is None or probe["error"]:
+        return Finding("round trip", "unknown", "it needs a live mailbox with a working watch")
+    if probe["seconds"] is not None:
+        return Finding("round trip", "ok", f"Gmail's notification reached the daemon in {probe['seconds']:.2f} s")
+    fix = "Mend any failure above. Then check that no other program pulls from this subscription."
+    if config.push:
+        path = f"{config.push.url} reaches {config.push.listen}, with its path and its Authorization header"
+        fix = f"Mend any failure above. Then check that {path}."
+    return Finding("round trip", "failed", f"Gmail sent a notification, and it did not arrive within {wait:g} s", fix)
+
+
+def _some(names: list[str]) -> str:
+    return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")

@@ -1,0 +1,97 @@
+"""Writes mail out as mbox, Maildir, JSON Lines or a folder of attachments. Nothing is ever overwritten."""
+
+import hashlib
+import mailbox
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, closing, contextmanager
+from pathlib import Path
+
+import msgspec
+from pathvalidate import sanitize_filename
+
+from gmaild import files
+from gmaild.errors import GmaildError
+from gmaild.mail import parse
+from gmaild.model import Message
+
+Add = Callable[[Message, bytes], None]
+MAX_NAME_BYTES = 150
+
+
+@contextmanager
+def _new_file(path: Path) -> Iterator[Path]:
+    if path.exists():
+        raise GmaildError(f"{path} is there already. Move it away, or give another name.")
+    with files.replacing(path) as draft:
+        yield draft
+
+
+@contextmanager
+def _mbox(path: Path) -> Iterator[Add]:
+    with _new_file(path) as draft, closing(mailbox.mbox(draft)) as box:
+
+        def add(message: Message, raw: bytes) -> None:
+            box.add(f"From MAILER-DAEMON {message.received_at.ctime()}\n".encode() + raw.replace(b"\r\n", b"\n"))
+
+        yield add
+
+
+@contextmanager
+def _json_lines(path: Path) -> Iterator[Add]:
+    with _new_file(path) as draft, draft.open("wb") as file:
+
+        def add(message: Message, raw: bytes) -> None:
+            file.write(msgspec.json.encode(parse.detail(message, raw)) + b"\n")
+
+        yield add
+
+
+@contextmanager
+def _maildir(path: Path) -> Iterator[Add]:
+    """Names depend only on the message, so a second export adds just what is new."""
+    for folder in (path, path / "tmp", path / "new", path / "cur"):
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    present = set(mailbox.Maildir(path).keys())
+
+    def add(message: Message, raw: bytes) -> None:
+        name = f"{message.received_at.timestamp():.0f}.{_fingerprint(message)}.gmaild"
+        flags = "F" * ("STARRED" in message.labels) + "S" * ("UNREAD" not in message.labels)
+        if name not in present:
+            _write(path / "cur" / f"{name}:2,{flags}", raw)
+
+    yield add
+
+
+@contextmanager
+def _attachments(path: Path) -> Iterator[Add]:
+    """A name is the date, the sender's name made safe, and a mark of the message. A second export adds what is new."""
+
+    def add(message: Message, raw: bytes) -> None:
+        mail = parse.parse(raw)
+        for attachment, content in zip(mail.summary.attachments, mail.attached, strict=True):
+            given = Path(sanitize_filename(attachment.filename, "_", max_len=10**4).lstrip(".") or "attachment")
+            stem = given.stem.encode()[:MAX_NAME_BYTES].decode(errors="ignore")
+            mark = f"{_fingerprint(message)[:12]}-{attachment.index}"
+            target = path / f"{message.received_at:%Y-%m-%d} {stem} {mark}{given.suffix[:12]}"
+            if not target.exists():
+                _write(target, content)
+
+    path.mkdir(mode=0o700, parents=True, exist_ok=True)
+    yield add
+
+
+def _fingerprint(message: Message) -> str:
+    return hashlib.sha256(f"{message.mailbox} {message.id}".encode()).hexdigest()[:24]
+
+
+def _write(path: Path, content: bytes) -> None:
+    with files.replacing(path) as draft:
+        draft.write_bytes(content)
+
+
+FORMATS: dict[str, Callable[[Path], AbstractContextManager[Add]]] = {
+    "mbox": _mbox,
+    "maildir": _maildir,
+    "jsonl": _json_lines,
+    "attachments": _attachments,
+}

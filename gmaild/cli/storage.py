@@ -1,0 +1,40 @@
+"""backup and adopt."""
+
+from pathlib import Path
+
+import click
+
+from gmaild.cli.common import FILE, ConfigFile, with_config
+from gmaild.errors import GmaildError
+
+
+@click.command(epilog="Example: gmaild backup /srv/backups/gmaild.db")
+@click.argument("target", type=FILE)
+@with_config
+async def backup(file: ConfigFile, target: Path) -> None:
+    """Copy the database, consistently, while the daemon runs."""
+    from gmaild import files
+    from gmaild.store import transfer
+    from gmaild.store.readers import open_readers
+
+    path = file.load().store.path
+    if target.resolve() in [Path(f"{path.resolve()}{suffix}") for suffix in ("", "-wal", "-shm", ".lock")]:
+        raise GmaildError(f"{target} is the database itself. Give another name.")
+    async with open_readers(path) as readers:
+        with files.replacing(target) as draft:
+            await readers.read(transfer.back_up, draft)
+    click.echo(f"Wrote {target} ({target.stat().st_size / 2**20:.1f} MB).")
+
+
+@click.command(epilog="Example: gmaild adopt --shard 2 shard-0.db shard-1.db")
+@click.argument("backups", nargs=-1, required=True, type=click.Path(exists=True, dir_okay=False, path_type=Path))
+@with_config
+async def adopt(file: ConfigFile, backups: tuple[Path, ...]) -> None:
+    """After a change of shard.count, take this shard's mailboxes."""
+    from gmaild.admin import shards
+
+    moves = await shards.adopt(file.load(), list(backups))
+    click.echo(f"Took {len(moves.taken)} mailboxes, gave up {len(moves.given_up)} and kept {len(moves.kept)}.")
+
+
+COMMANDS = [backup, adopt]

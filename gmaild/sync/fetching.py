@@ -60,10 +60,11 @@ class Fetcher:
         errors = [outcome for outcome in outcomes if isinstance(outcome, BaseException)]
         for error in errors:
             if isinstance(error, Throttled):
-                box.fetch_width = max(1, len(wave) // 2)
+                box.fetch_width, box.widens_at = max(1, len(wave) // 2), box.clock.now() + MINUTE
             if not isinstance(error, OverBudget):
                 raise error
-        box.fetch_width = min(box.fetch_width + 1, MAX_FETCHES_AT_ONCE)
+        if box.clock.now() >= box.widens_at:
+            box.fetch_width = min(box.fetch_width + 1, MAX_FETCHES_AT_ONCE)
         if errors:
             box.fetches_due = min(next_due, *(error.until for error in errors if isinstance(error, OverBudget)))
         elif len(due) == len(wave) and all(outcomes):

@@ -77,6 +77,7 @@ class Mailbox:
         self.notified_at: dict[str, float] = {}  # by message id, until it is fetched
         self.fetches_due = 0.0
         self.fetch_width = MAX_FETCHES_AT_ONCE
+        self.widens_at = 0.0  # after Gmail has said that it was too wide
         self.scan_due = 0.0
 
     @property

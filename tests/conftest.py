@@ -1,0 +1,29 @@
+import random
+
+import pytest
+import uvloop
+from hypothesis import HealthCheck, settings
+
+from tests.support.world import World
+
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+def pytest_asyncio_loop_factories(config, item):
+    return {"uvloop": uvloop.new_event_loop}
+
+
+@pytest.fixture(autouse=True)
+def _seeded_jitter(monkeypatch):
+    random.seed(1)
+    for name in ("GMAILD_CONFIG", "GMAILD_SHARD"):
+        monkeypatch.delenv(name, raising=False)
+
+
+@pytest.fixture
+async def world(tmp_path):
+    async with World(tmp_path) as made:
+        yield made

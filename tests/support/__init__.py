@@ -1,0 +1,47 @@
+"""What the tests share."""
+
+import asyncio
+import inspect
+import os
+from email.message import EmailMessage
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[2]
+PATIENCE = 120  # only so that a broken test ends; no test passes or fails on speed
+
+
+def mail(subject="Hello", text="Some text.", sender="buyer@example.org", html=None, files=None, **headers):
+    message = EmailMessage()
+    for name, value in ({"From": sender, "To": "support@acme.com", "Subject": subject} | headers).items():
+        message[name.replace("_", "-")] = value
+    message.set_content(text)
+    if html:
+        message.add_alternative(html, subtype="html")
+    for name, content in (files or {}).items():
+        message.add_attachment(content, maintype="application", subtype="pdf", filename=name)
+    return message.as_bytes()
+
+
+async def until(check, pause=0.005):
+    async with asyncio.timeout(PATIENCE):
+        while True:
+            result = check()
+            if result := await result if inspect.isawaitable(result) else result:
+                return result
+            await asyncio.sleep(pause)
+
+
+def shared(name):
+    path = ROOT.parent / "shared" / name
+    if not path.exists():
+        pytest.skip(f"the public test files are not in ../shared/{name}")
+    return path
+
+
+def require(found, what):
+    """CI installs every tool, so there a missing one is a failure."""
+    if not found:
+        (pytest.fail if os.environ.get("GMAILD_REQUIRE_TOOLS") else pytest.skip)(f"{what} is not installed")
+    return found

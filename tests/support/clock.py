@@ -1,0 +1,41 @@
+"""A clock that moves only when a test moves it."""
+
+import heapq
+import itertools
+import time
+
+from gmaild.clock import NEVER, Clock
+
+
+class Alarm:
+    def __init__(self, callback):
+        self.callback = callback
+
+    def cancel(self):
+        self.callback = None
+
+
+class ManualClock(Clock):
+    def __init__(self):
+        self.time = float(int(time.time()))  # near the real time, for commands that sign with their own clock
+        self._alarms = []
+        self._order = itertools.count()
+
+    def now(self):
+        return self.time
+
+    def call_at(self, when, callback):
+        alarm = Alarm(callback)
+        heapq.heappush(self._alarms, (when, next(self._order), alarm))
+        return alarm
+
+    @property
+    def next_alarm(self):
+        while self._alarms and self._alarms[0][2].callback is None:
+            heapq.heappop(self._alarms)
+        return self._alarms[0][0] if self._alarms else NEVER
+
+    def move_to(self, when):
+        self.time = when
+        while self.next_alarm <= when:
+            heapq.heappop(self._alarms)[2].callback()

@@ -1,0 +1,121 @@
+"""A message that will not come blocks nothing and is not forgotten."""
+
+import asyncio
+
+import pytest
+
+from gmaild.clock import DAY, HOUR
+from gmaild.google import http
+from gmaild.simulator import replies
+from tests.support import mail, until
+from tests.support.world import labels_in_gmail
+
+
+def failing(message_id, refusal=replies.backend_error):
+    return lambda call: refusal() if call.message_id == message_id else None
+
+
+async def test_a_failing_fetch_is_listed_survives_a_restart_and_needs_no_new_mail_to_be_retried(world):
+    box = world.add()
+    await world.start()
+    sent = [box.deliver(mail()) for _ in range(10)]
+    world.gmail.fault = failing(sent[3])
+    await world.advance(3.5)
+    [listed] = (await world.status(box))["failing"]
+    assert (listed["id"], listed["attempts"], len(await world.announced())) == (sent[3], 3, 9)
+    await world.stop()
+    world.gmail.fault = failing(None)
+    await world.start()
+    assert sorted(await world.announced()) == sent
+    assert (await world.status(box))["fetches_pending"] == 0
+
+
+async def test_mail_that_keeps_failing_is_announced_as_unavailable_past_every_filter(world):
+    box, receiver = world.add(), world.add_receiver(query="from:nobody.example")
+    await world.start()
+    broken = box.deliver(mail("At last"))
+    world.gmail.fault = failing(broken)
+    await world.advance(3 * DAY, step=600)
+    assert [(e["type"], e["data"]["message"]["content"]) for e in receiver.events] == [("message.added", "unavailable")]
+    assert world.gmail.counts["get"] < 15
+    world.gmail.fault = failing(None)
+    await world.advance(DAY, step=HOUR)
+    assert await world.types() == ["message.added", "message.fetched"]
+    assert (await world.message(box, broken))["subject"] == "At last"
+    assert await world.stored(box) == labels_in_gmail(box)
+
+
+async def test_mail_deleted_before_its_fetch_is_passed_over_without_a_resync(world):
+    box = world.add()
+    await world.start()
+    first, gone, last = (box.deliver(mail()) for _ in range(3))
+
+    async def delete_after_history(call):
+        if gone in box.messages:
+            box.delete(gone)
+
+    world.gmail.before_reply = delete_after_history
+    await world.advance(120)
+    assert [(e["type"], e["data"]["message"]["id"]) for e in await world.events()] == [
+        ("message.added", first),
+        ("message.added", last),
+    ]
+    assert (world.gmail.counts["get"], (await world.status(box))["fetches_pending"]) == (3, 0)
+
+
+@pytest.mark.parametrize(("missing_for", "is_announced"), [(20, True), (300, False)])
+async def test_a_404_for_new_mail_is_retried_for_a_minute(world, missing_for, is_announced):
+    box = world.add()
+    await world.start()
+    new = box.deliver(mail())
+    world.gmail.fault = failing(new, replies.not_found)
+    await world.advance(missing_for)
+    world.gmail.fault = failing(None)
+    await world.advance(60)
+    assert (await world.announced(), (await world.status(box))["fetches_pending"]) == ([new] * is_announced, 0)
+
+
+async def test_an_outage_costs_few_calls_and_marks_no_mail_unavailable(world):
+    box = world.add()
+    await world.start()
+    sent, before = [box.deliver(mail()) for _ in range(30)], world.gmail.counts["get"]
+    world.gmail.fault = lambda call: replies.backend_error() if world.gmail.counts["get"] > before else None
+    await world.advance(HOUR)
+    assert world.gmail.counts["get"] <= 4
+    assert "Backend Error" in (await world.status(box))["error"]
+    world.gmail.fault = failing(None)
+    await world.advance(70)
+    assert sorted(await world.announced()) == sent
+    assert await world.types("mailbox.") == ["mailbox.degraded", "mailbox.recovered"]
+    assert await world.types("message.fetched") == []
+
+
+async def test_a_fetch_that_hangs_does_not_keep_back_the_mail_beside_it(world):
+    box = world.add()
+    await world.start()
+    slow, quick, release = box.deliver(mail()), box.deliver(mail()), asyncio.Event()
+    world.gmail.before_reply = lambda call: release.wait() if call.message_id == slow else asyncio.sleep(0)
+    assert await until(world.announced) == [quick]
+    release.set()
+    await world.settle()
+    assert await world.announced() == [quick, slow]
+
+
+@pytest.mark.parametrize("is_padded", [True, False])
+async def test_raw_mail_of_every_length_comes_back_exactly(world, is_padded):
+    world.gmail.pads_base64, box = is_padded, world.add()
+    await world.start()
+    raws = [b"Subject: x\r\n\r\n\xff\xfe\x00" + b"?" * extra for extra in (0, 1, 2, 300_000, 5_000_000)] + [b""]
+    ids = [box.deliver(raw) for raw in raws]
+    await world.settle()
+    assert [await world.message(box, message_id, "/raw") for message_id in ids] == raws
+
+
+async def test_mail_past_the_size_limit_is_announced_with_its_headers(world, monkeypatch):
+    monkeypatch.setattr(http, "MAX_REPLY_BYTES", 400_000)
+    box = world.add()
+    await world.start()
+    box.deliver(mail("Huge", files={"a.pdf": bytes(400_000)}))
+    await world.settle()
+    message = (await world.events())[0]["data"]["message"]
+    assert (message["subject"], message["content"], message["damage"]) == ("Huge", "headers", "too_large")

@@ -1,0 +1,32 @@
+// Numbers, times and senders, as people read them.
+
+import { el } from "./dom.js";
+
+const UNITS = [[86400, "d"], [3600, "h"], [60, "min"]];
+
+export const number = (value) => value.toLocaleString("en");
+export const plural = (count, one, many = `${one}s`) => `${number(count)} ${count === 1 ? one : many}`;
+export const clock = (time, seconds = false) =>
+  new Date(time).toLocaleTimeString("en-GB", { hour: "2-digit", minute: "2-digit", second: seconds ? "2-digit" : undefined });
+export const date = (time) => new Date(time).toLocaleString("en-GB", { dateStyle: "medium", timeStyle: "short" });
+
+export function span(seconds) {
+  const [size, unit] = UNITS.find(([size]) => seconds >= 2 * size) ?? [1, "s"];
+  return `${Math.round(seconds / size)} ${unit}`;
+}
+
+export function relative(time) {
+  if (!time) return "–";
+  const seconds = (new Date(time) - Date.now()) / 1000;
+  const text = Math.abs(seconds) < 2 ? "now" : seconds > 0 ? `in ${span(seconds)}` : `${span(-seconds)} ago`;
+  return el("time", { datetime: time, title: date(time) }, text);
+}
+
+export const size = (bytes) =>
+  bytes < 1024 ? `${bytes} B` : bytes < 2 ** 20 ? `${Math.round(bytes / 1024)} KB` : `${(bytes / 2 ** 20).toFixed(1)} MB`;
+
+export const subject = (message) =>
+  message.subject || (message.content === "unavailable" ? "(not fetched yet)" : "(no subject)");
+export const sender = (message) => message.from?.name || message.from?.address || "(no sender)";
+export const labelName = (message, id) => message.label_names[id] ?? id.replace("CATEGORY_", "").toLowerCase();
+export const messageLink = (message) => `#/mail/${encodeURIComponent(message.mailbox)}/${encodeURIComponent(message.id)}`;

@@ -92,7 +92,7 @@ class Daemon:
             raise ConfigError(f"It needs the changes to {', '.join(changed)}: restart instead.") from None
 
     async def _configure(self, config: Config) -> None:
-        self.services.admin_token = access.admin_token(config, create=True)
+        self.services.main_token = access.main_token(config, create=True)
         await self.services.dispatcher.configure(config.destinations)  # first, so that no event misses a destination
         await self.services.fleet.configure(config)
 

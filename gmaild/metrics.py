@@ -12,7 +12,7 @@ def _counter(name: str, description: str, *labels: str) -> Counter:
 
 
 notifications = _counter("notifications", "Notifications received.", "outcome")
-gmail_calls = _counter("gmail_calls", "Calls made to Gmail.", "method")
+gmail_calls = _counter("gmail_calls", "Calls made to Gmail, named as in [quota.costs].", "call")
 gmail_units = _counter("gmail_units", "Gmail quota units spent.")
 errors = _counter("errors", "Errors, by what gmaild does about them.", "kind")
 events = _counter("events", "Events committed.", "type")

@@ -11,7 +11,7 @@ import msgspec
 
 from gmaild.config import Config
 from gmaild.errors import GmaildError
-from gmaild.web.access import admin_token
+from gmaild.web.access import main_token
 
 _LOOPBACK_FOR = {"0.0.0.0": "127.0.0.1", "[::]": "[::1]"}
 
@@ -60,7 +60,7 @@ class ApiClient:
         )
         if not self._config.api.token and not self._config.token_path.exists():
             raise down
-        headers = {"Authorization": f"Bearer {admin_token(self._config)}"}
+        headers = {"Authorization": f"Bearer {main_token(self._config)}"}
         given = {name: value for name, value in query.items() if value is not None}
         timeout = aiohttp.ClientTimeout(sock_connect=5, sock_read=90 if method == "GET" else None)  # a purge takes long
         try:

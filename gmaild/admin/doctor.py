@@ -69,12 +69,12 @@ def _file_modes(path: Path, config: Config) -> Finding:
     exposed = [str(file) for file in private if file and file.exists() and file.stat().st_mode & 0o007]
     if exposed:
         return Finding(
-            "file modes",
+            "file_modes",
             "failed",
             "every user can read files with secrets or mail",
             shlex.join(["chmod", "o=", *exposed]),
         )
-    return Finding("file modes", "ok", "secrets and mail are private")
+    return Finding("file_modes", "ok", "secrets and mail are private")
 
 
 def _disk(config: Config) -> Finding:
@@ -108,12 +108,8 @@ async def _access(google: Google, config: Config) -> AsyncIterator[Finding]:
     listed = {}
     for source in config.directory:
         try:
-            listed[source.name] = await google.directory(source)
-            yield Finding(
-                "directory",
-                "ok" if listed[source.name] else "warning",
-                f"{source.name} lists {len(listed[source.name])}",
-            )
+            found = listed[source.name] = members.identify(await google.directory(source), {})
+            yield Finding("directory", "ok" if found else "warning", f"{source.name} lists {len(found)}")
         except GoogleError as error:
             yield Finding("directory", "failed", f"{source.name}: {error}")
     wanted, slots = members.wanted(config, listed), asyncio.Semaphore(MAILBOXES_AT_ONCE)
@@ -128,7 +124,7 @@ async def _access(google: Google, config: Config) -> AsyncIterator[Finding]:
 async def _mailbox(google: Google, settings: MailboxSettings, slots: asyncio.Semaphore) -> tuple[str, str]:
     try:
         async with slots:
-            scope = Scope.resolve(settings.labels, await google.gmail(settings).labels())
+            scope = Scope.resolve(settings.labels, await google.gmail(settings).labels(), {})
     except Rejected as error:
         return "failed", f"{error}. Check that this account has Gmail and is active."
     except GoogleError as error:
@@ -149,7 +145,7 @@ async def _pubsub(google: Google, config: Config, credentials: Path | None) -> A
         yield await _need(need, pubsub)
     if config.topic:
         if not config.google.project_number:
-            yield Finding("dead letters", "unknown", setup.NO_PROJECT_NUMBER)
+            yield Finding("dead_letter_topic", "unknown", setup.NO_PROJECT_NUMBER)
         if finding := await _other_publishers(pubsub, config.topic):
             yield finding
 
@@ -242,14 +238,14 @@ async def _daemon(daemon: ApiClient, config: Config, wait: float) -> AsyncIterat
 
 def _round_trip(config: Config, probe: dict[str, Any] | None, wait: float) -> Finding:
     if probe is None or probe["error"]:
-        return Finding("round trip", "unknown", "it needs a live mailbox with a working watch")
+        return Finding("round_trip", "unknown", "it needs a live mailbox with a working watch")
     if probe["seconds"] is not None:
-        return Finding("round trip", "ok", f"Gmail's notification reached the daemon in {probe['seconds']:.2f} s")
+        return Finding("round_trip", "ok", f"Gmail's notification reached the daemon in {probe['seconds']:.2f} s")
     fix = "Mend any failure above. Then check that no other program pulls from this subscription."
     if config.push:
         path = f"{config.push.url} reaches {config.push.listen}, with its path and its Authorization header"
         fix = f"Mend any failure above. Then check that {path}."
-    return Finding("round trip", "failed", f"Gmail sent a notification, and it did not arrive within {wait:g} s", fix)
+    return Finding("round_trip", "failed", f"Gmail sent a notification, and it did not arrive within {wait:g} s", fix)
 
 
 def _some(names: list[str]) -> str:

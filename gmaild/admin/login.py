@@ -14,7 +14,7 @@ from yarl import URL
 
 from gmaild import files
 from gmaild.errors import GmaildError
-from gmaild.google.auth import AccessToken, Grant
+from gmaild.google.auth import AccessToken, TokenReply
 from gmaild.google.client import Google
 from gmaild.google.credentials import OAuthClient, UserGrant
 from gmaild.google.errors import READ_SCOPE
@@ -62,8 +62,8 @@ async def log_in(
     files.write_private(path, msgspec.json.format(msgspec.json.encode(saved)).decode() + "\n")
 
 
-async def _owner(google: Google, grant: Grant) -> str:
-    async def mint() -> Grant:
+async def _owner(google: Google, grant: TokenReply) -> str:
+    async def mint() -> TokenReply:
         return grant
 
     url = f"{google.endpoints.gmail}/gmail/v1/users/me/profile"

@@ -7,7 +7,7 @@ from gmaild.errors import GmaildError
 from gmaild.google.errors import NotFound, Rejected
 from gmaild.google.pubsub_admin import Json, PubSubAdmin
 
-Link = Literal["topic", "publisher", "subscription", "dead letters", "access"]
+Link = Literal["topic", "publisher", "subscription", "dead_letter_topic", "access"]
 MIN_BACKOFF, MAX_BACKOFF = "10s", "600s"
 MAX_DELIVERY_ATTEMPTS = 100  # with that backoff, most of a day of downtime
 ACK_DEADLINE = 30

@@ -18,7 +18,8 @@ NO_PROJECT_NUMBER = (
     "`gcloud projects describe PROJECT --format='value(projectNumber)'` prints it."
 )
 NEEDS_RIGHTS = (
-    "Give --credentials for someone with roles/pubsub.admin, or run the commands of `gmaild setup --print-gcloud`."
+    "Give --credentials for someone with roles/pubsub.admin (and, for push, roles/iam.serviceAccountUser on "
+    "push.service_account), or run the commands of `gmaild setup --print-gcloud`."
 )
 
 
@@ -63,14 +64,14 @@ def _for_notifications(config: Config, topic: str) -> list[Need]:
     found: list[Need] = [
         Topic("topic", topic),
         Grant("publisher", topic, PUBLISHER, GMAIL_PUBLISHER),
-        Topic("dead letters", dead),
-        Subscription("dead letters", f"{beside_topic}-dead-letters", dead),  # or that topic would discard them
+        Topic("dead_letter_topic", dead),
+        Subscription("dead_letter_topic", f"{beside_topic}-dead-letters", dead),  # or that topic would discard them
         *subscriptions,
     ]
     if number := config.google.project_number:
         agent = f"service-{number}@gcp-sa-pubsub.iam.gserviceaccount.com"
-        found.append(Grant("dead letters", dead, PUBLISHER, agent))
-        found += [Grant("dead letters", subscription.name, SUBSCRIBER, agent) for subscription in subscriptions]
+        found.append(Grant("dead_letter_topic", dead, PUBLISHER, agent))
+        found += [Grant("dead_letter_topic", subscription.name, SUBSCRIBER, agent) for subscription in subscriptions]
     return found
 
 

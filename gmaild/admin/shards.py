@@ -8,7 +8,7 @@ from typing import NamedTuple
 from gmaild.clock import Clock
 from gmaild.config import Config
 from gmaild.errors import GmaildError
-from gmaild.store import mailboxes, meta, schema, transfer
+from gmaild.store import directories, mailboxes, meta, schema, transfer
 from gmaild.store.database import Database, open_database
 from gmaild.store.mailboxes import MailboxRow
 from gmaild.store.transaction import Sql, Transaction
@@ -75,8 +75,8 @@ def _adopt(tx: Transaction, config: Config, sources: list[Sql]) -> Moves:
             key = (local.get(address) or mailboxes.create(tx, [address])[0]).key
             transfer.take(tx, source, row, key)
             moves.taken.append(address)
-    for name, addresses in mailboxes.members(sources[0]).items():  # every shard lists the whole directory
-        mailboxes.save_members(tx, name, addresses)
+    for name, members in directories.load(sources[0]).items():  # every shard lists the whole directory
+        directories.save(tx, name, members)
     _stamp(tx, config)
     return moves
 

@@ -22,10 +22,10 @@ class Answers:
     mode: Literal["pull", "push", "poll"]
     project: str | None = None
     project_number: int | None = None
-    key_file: Path | None = None
-    keyless_account: str | None = None
+    service_account_file: Path | None = None
+    keyless_service_account: str | None = None
     push_url: str | None = None
-    push_account: str | None = None
+    push_service_account: str | None = None
     webhook_url: str | None = None
 
 
@@ -34,11 +34,14 @@ def write(path: Path, answers: Answers) -> None:
     fresh = {"api-token": secrets.token_urlsafe(32) + "\n"}
     if answers.webhook_url:
         fresh["webhook"] = f"whsec_{base64.b64encode(secrets.token_bytes(32)).decode()}\n"
-    if answers.key_file:
-        read_service_account(answers.key_file)
-        fresh["service-account.json"] = answers.key_file.read_text(encoding="utf-8-sig")
+    if answers.service_account_file:
+        read_service_account(answers.service_account_file)
+        fresh["service-account.json"] = answers.service_account_file.read_text(encoding="utf-8-sig")
     folder = path.parent / "secrets"
-    if answers.key_file and answers.key_file.resolve() == (folder / "service-account.json").resolve():
+    if (
+        answers.service_account_file
+        and answers.service_account_file.resolve() == (folder / "service-account.json").resolve()
+    ):
         del fresh["service-account.json"]
     for existing in filter(Path.exists, [path, *(folder / name for name in fresh)]):
         raise ConfigError(f"{existing} is there already. Move it away, or give another --config.")
@@ -64,15 +67,15 @@ def _render(answers: Answers, state_folder: str) -> str:
     text = "# gmaild's config. docs/configuration.md has every key, and `gmaild check` tests this file.\n\n[google]\n"
     text += line("topic", f"projects/{answers.project}/topics/gmail" if notified else None, "`gmaild setup` creates it")
     text += line("project_number", answers.project_number)
-    text += line("service_account_file", "secrets/service-account.json" if answers.key_file else None)
-    text += line("keyless_service_account", answers.keyless_account)
+    text += line("service_account_file", "secrets/service-account.json" if answers.service_account_file else None)
+    text += line("keyless_service_account", answers.keyless_service_account)
     if answers.mode == "pull":
         text += "\n[pull]  # needs no public endpoint\n"
         text += line("subscription", f"projects/{answers.project}/subscriptions/gmaild")
     elif answers.mode == "push":
         text += "\n[push]\n" + line("listen", "127.0.0.1:8080", "for a TLS proxy to forward to")
         text += line("url", answers.push_url, "the public URL, which is also the token's audience")
-        text += line("service_account", answers.push_account, "who Pub/Sub signs its pushes as")
+        text += line("service_account", answers.push_service_account, "who Pub/Sub signs its pushes as")
     text += (
         "\n[api]\n" + line("listen", "127.0.0.1:8081", "the dashboard too") + line("token_file", "secrets/api-token")
     )

@@ -13,7 +13,7 @@ from gmaild.google.client import Google
 from gmaild.google.errors import GoogleError
 from gmaild.google.gmail import Gmail
 from gmaild.google.quota import OverBudget
-from gmaild.store import fetches, listings, mailboxes, messages
+from gmaild.store import directories, fetches, listings, mailboxes, messages
 from gmaild.store.mailboxes import ALL_MAIL, Listing, MailboxRow
 from gmaild.store.readers import Readers, open_readers
 from gmaild.sync import members, scan
@@ -35,7 +35,7 @@ class Differences(Struct):
 async def compare_all(config: Config, addresses: list[str]) -> AsyncIterator[Differences]:
     """With no addresses, every mailbox that is syncing."""
     async with open_readers(config.store.path) as readers, Google(config, Clock()) as google:
-        wanted = members.wanted(config, await readers.read(mailboxes.members))
+        wanted = members.wanted(config, await readers.read(directories.load))
         rows = {
             row.address: row
             for row in await readers.read(mailboxes.load)

@@ -72,7 +72,7 @@ class Seconds(click.ParamType[float]):
             self.fail(str(error))
 
 
-class Position(click.ParamType[int]):
+class LogPosition(click.ParamType[int]):
     """A point in the event log. Since a seq is a time in microseconds, a time will do."""
 
     name = "position"

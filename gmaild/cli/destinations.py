@@ -1,8 +1,8 @@
-"""dead-letters and replay."""
+"""dead-letters, skip and replay."""
 
 import click
 
-from gmaild.cli.common import ConfigFile, Position, echo_json, json_option, with_config
+from gmaild.cli.common import ConfigFile, LogPosition, echo_json, json_option, with_config
 from gmaild.terminal import event_line
 
 
@@ -19,11 +19,13 @@ async def dead_letters(
     """List, resend or discard the events that a destination refused."""
     from gmaild.admin.api_client import connect, route
 
+    if action == "discard" and not destination:
+        raise click.UsageError("--discard needs the name of a destination.")
     config = file.load()
     async with connect(config) as daemon:
         for name in [destination] if destination else [item.name for item in config.destinations]:
             if action:
-                count = (await daemon.post(route("destinations", name, "dead-letters", action), seq=seq))["events"]
+                count = (await daemon.post(route("destinations", name, "dead-letters", action), seq=seq))["count"]
                 click.echo(f"{name}: {count} {'put back in line' if action == 'resend' else 'discarded'}")
                 continue
             after = 0
@@ -41,7 +43,7 @@ async def dead_letters(
 @click.command(epilog="Example: gmaild replay helpdesk --after 2026-12-24T08:00Z")
 @click.argument("destination")
 @click.option(
-    "--after", type=Position(), required=True, help="A seq, a time, an age such as 2h, or 0 for all that is kept."
+    "--after", type=LogPosition(), required=True, help="A seq, a time, an age such as 2h, or 0 for all that is kept."
 )
 @with_config
 async def replay(file: ConfigFile, destination: str, after: int) -> None:
@@ -49,8 +51,20 @@ async def replay(file: ConfigFile, destination: str, after: int) -> None:
     from gmaild.admin.api_client import connect, route
 
     async with connect(file.load()) as daemon:
-        count = (await daemon.post(route("destinations", destination, "replay"), after=after))["events"]
+        count = (await daemon.post(route("destinations", destination, "replay"), after=after))["count"]
     click.echo(f"{destination}: {count} events are in line to be sent again")
 
 
-COMMANDS = [dead_letters, replay]
+@click.command(epilog="Example: gmaild skip helpdesk")
+@click.argument("destination")
+@with_config
+async def skip(file: ConfigFile, destination: str) -> None:
+    """Make dead letters of the events that hold a destination up."""
+    from gmaild.admin.api_client import connect, route
+
+    async with connect(file.load()) as daemon:
+        count = (await daemon.post(route("destinations", destination, "skip")))["count"]
+    click.echo(f"{destination}: {count} set aside as dead letters")
+
+
+COMMANDS = [dead_letters, skip, replay]

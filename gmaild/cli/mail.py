@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from gmaild.cli.common import ConfigFile, Position, Seconds, echo_json, echo_table, json_option, with_config
+from gmaild.cli.common import ConfigFile, LogPosition, Seconds, echo_json, echo_table, json_option, with_config
 from gmaild.errors import GmaildError
 from gmaild.terminal import event_line, printable, sender
 
@@ -30,7 +30,7 @@ mailbox_option = click.option(
 )
 @mailbox_option
 @click.option(
-    "--after", type=Position(), help="A seq, a time, an age such as 5m, or 0 for all that is kept. Default: now."
+    "--after", type=LogPosition(), help="A seq, a time, an age such as 5m, or 0 for all that is kept. Default: now."
 )
 @click.option("--count", type=click.IntRange(1), help="Stop after this many.")
 @click.option("--timeout", type=Seconds(), help="Stop after this long, with status 1 if --count was not reached.")

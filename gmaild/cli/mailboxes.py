@@ -48,9 +48,7 @@ def _echo_status(boxes: list[dict[str, Any]], concerns: list[str]) -> None:
     problems: dict[str, list[str]] = {}
     for box in boxes:
         box["state"] = "degraded" if box["state"] == "live" and box["error"] else box["state"]
-        failing = (
-            box["failing"] and f"{box['fetches_failing']} messages are being retried: {box['failing'][0]['error']}"
-        )
+        failing = box["fetch_errors"] and f"some mail cannot be fetched yet: {box['fetch_errors'][0]['error']}"
         for text in filter(None, (box["error"] or box["last_error"] or box["watch_error"], box["warning"], failing)):
             problems.setdefault(text, []).append(box["address"])
     for text, addresses in problems.items():

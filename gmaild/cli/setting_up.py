@@ -24,7 +24,7 @@ def _mark(word: str) -> str:
 
 
 @click.command(
-    epilog="Example: gmaild init --mailbox support@acme.com --key-file key.json --project-number 123456789012"
+    epilog="Example: gmaild init --mailbox help@acme.com --service-account-file key.json --project-number 1234"
 )
 @click.option("--config", "path", type=FILE, default=LOCAL_CONFIG, envvar="GMAILD_CONFIG", help="Where to write it.")
 @click.option("--mailbox", "mailboxes", multiple=True, help="An address to sync. Repeat it for more.")
@@ -32,12 +32,14 @@ def _mark(word: str) -> str:
     "--account", type=click.Choice(["workspace", "personal"]), help="Delegation, or a login for each mailbox."
 )
 @click.option("--mode", type=click.Choice(["pull", "push", "poll"]), help="How changes are noticed. Default: pull.")
-@click.option("--key-file", type=FILE, help="The service account's JSON key. It is copied beside the config.")
-@click.option("--keyless-account", help="In place of a key, on a Google VM: the service account's address.")
+@click.option(
+    "--service-account-file", type=FILE, help="The service account's JSON key. It is copied beside the config."
+)
+@click.option("--keyless-service-account", help="In place of a key, on a Google VM: the service account's address.")
 @click.option("--project", help="The Google Cloud project's id. Default: the key's.")
 @click.option("--project-number", type=click.IntRange(1), help="That project's number.")
 @click.option("--push-url", help="For push: the public HTTPS URL.")
-@click.option("--push-account", help="For push: the service account that signs. Default: the daemon's.")
+@click.option("--push-service-account", help="For push: the service account that signs. Default: the daemon's.")
 @click.option("--webhook-url", help="Where to send new mail.")
 def init(path: Path, mailboxes: tuple[str, ...], **given: Any) -> None:
     """Write a config with fresh secrets. Asks for what no flag gives."""
@@ -67,15 +69,19 @@ def init(path: Path, mailboxes: tuple[str, ...], **given: Any) -> None:
     mode = ask(
         "mode", "How to notice changes (pull needs no public endpoint)", "pull", click.Choice(["pull", "push", "poll"])
     )
-    if (given["account"] == "workspace" or mode == "pull") and not given["keyless_account"]:
-        answer = str(ask("key_file", "The service account's key file (or its address, for keyless on a Google VM)"))
+    if (given["account"] == "workspace" or mode == "pull") and not given["keyless_service_account"]:
+        answer = str(
+            ask("service_account_file", "The service account's key file (or its address, for keyless on a Google VM)")
+        )
         is_address = answer.endswith(".gserviceaccount.com")
         given |= (
-            {"key_file": None, "keyless_account": answer} if is_address else {"key_file": Path(answer).expanduser()}
+            {"service_account_file": None, "keyless_service_account": answer}
+            if is_address
+            else {"service_account_file": Path(answer).expanduser()}
         )
-    key = given["key_file"] and read_service_account(given["key_file"])
+    key = given["service_account_file"] and read_service_account(given["service_account_file"])
     if mode != "poll":
-        account = key.client_email if key else given["keyless_account"]
+        account = key.client_email if key else given["keyless_service_account"]
         ask(
             "project",
             "Project id",
@@ -84,7 +90,7 @@ def init(path: Path, mailboxes: tuple[str, ...], **given: Any) -> None:
         given["project_number"] = ask("project_number", "Project number (on the console's welcome page)", None, int)
         if mode == "push":
             ask("push_url", "The public HTTPS URL for pushes")
-            ask("push_account", "The service account that signs pushes", account)
+            ask("push_service_account", "The service account that signs pushes", account)
     given["webhook_url"] = ask("webhook_url", "A webhook URL for new mail (Enter for none)", "") or None
     starter.write(path, starter.Answers(addresses, **given))
     steps = [f"login {address} --client CLIENT.json" for address in addresses if given["account"] == "personal"]
@@ -177,9 +183,9 @@ async def doctor(file: ConfigFile, credentials: Path | None, wait: float, as_jso
     async for finding in examine(file.path, file.shard, credentials, min(wait, 120)):
         findings.append(finding)
         if not as_json:
-            click.echo(f"{_mark(finding.status)}{finding.check:<14}{finding.detail}")
+            click.echo(f"{_mark(finding.status)}{finding.check:<19}{finding.detail}")
             if finding.fix:
-                click.echo(f"{'':<8}{'fix:':<14}{finding.fix}")
+                click.echo(f"{'':<8}{'fix:':<19}{finding.fix}")
     has_failed = any(finding.status == "failed" for finding in findings)
     if as_json:
         echo_json({"ok": not has_failed, "checks": msgspec.to_builtins(findings)})

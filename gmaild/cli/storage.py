@@ -14,7 +14,7 @@ from gmaild.errors import GmaildError
 async def backup(file: ConfigFile, target: Path) -> None:
     """Copy the database, consistently, while the daemon runs."""
     from gmaild import files
-    from gmaild.store import transfer
+    from gmaild.store.backup import write
     from gmaild.store.readers import open_readers
 
     path = file.load().store.path
@@ -22,7 +22,7 @@ async def backup(file: ConfigFile, target: Path) -> None:
         raise GmaildError(f"{target} is the database itself. Give another name.")
     async with open_readers(path) as readers:
         with files.replacing(target) as draft:
-            await readers.read(transfer.back_up, draft)
+            await readers.read(write, draft)
     click.echo(f"Wrote {target} ({target.stat().st_size / 2**20:.1f} MB).")
 
 

@@ -16,12 +16,12 @@ from gmaild.config.values import (
     HeaderValue,
     Lifetime,
     Listen,
+    Lookback,
     Name,
     Subscription,
     Token,
     Topic,
     Url,
-    Window,
     signing_key,
 )
 from gmaild.model import EventType
@@ -33,14 +33,14 @@ GOOGLE_TOKEN_URL = "https://oauth2.googleapis.com/token"
 
 
 class Endpoints(Struct, kw_only=True):
-    gmail: Url = "https://gmail.googleapis.com"
-    pubsub: Url = "https://pubsub.googleapis.com"
-    token: Url = GOOGLE_TOKEN_URL
-    jwks: Url = "https://www.googleapis.com/oauth2/v3/certs"
-    consent: Url = "https://accounts.google.com/o/oauth2/v2/auth"
-    directory: Url = "https://admin.googleapis.com"
-    iam: Url = "https://iamcredentials.googleapis.com"
-    metadata: Url = "http://metadata.google.internal"
+    gmail: Url = Url("https://gmail.googleapis.com")
+    pubsub: Url = Url("https://pubsub.googleapis.com")
+    token: Url = Url(GOOGLE_TOKEN_URL)
+    jwks: Url = Url("https://www.googleapis.com/oauth2/v3/certs")
+    consent: Url = Url("https://accounts.google.com/o/oauth2/v2/auth")
+    directory: Url = Url("https://admin.googleapis.com")
+    iam: Url = Url("https://iamcredentials.googleapis.com")
+    metadata: Url = Url("http://metadata.google.internal")
 
     def __post_init__(self) -> None:
         for root in ("gmail", "pubsub", "directory", "iam", "metadata"):
@@ -110,7 +110,7 @@ class Store(Struct, kw_only=True):
 class Sync(Struct, kw_only=True):
     labels: list[str] = field(default_factory=lambda: ["INBOX"])
     content: Literal["full", "headers"] = "full"
-    backfill: Window = Window(30 * DAY)
+    backfill: Lookback = Lookback(30 * DAY)
     poll_interval: Duration = Duration(5 * MINUTE)
     renew_interval: Duration = Duration(DAY)
     narrow_watch: bool = False
@@ -157,7 +157,7 @@ class Shard(Struct, kw_only=True):
 class Overrides(Struct, kw_only=True):
     labels: list[str] | None = None
     content: Literal["full", "headers"] | None = None
-    backfill: Window | None = None
+    backfill: Lookback | None = None
 
 
 class Mailbox(Overrides, kw_only=True):
@@ -225,6 +225,7 @@ class MailboxSettings(Struct, frozen=True):
     labels: tuple[str, ...]
     content: Literal["full", "headers"]
     backfill: float
+    renamed_to: str | None = None
 
 
 class Config(Struct, kw_only=True):

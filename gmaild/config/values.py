@@ -3,9 +3,11 @@
 import base64
 import binascii
 import re
+from contextlib import suppress
 from typing import Annotated, Self
 
 from msgspec import Meta
+from yarl import URL
 
 from gmaild.clock import DAY, HOUR, MINUTE, NEVER
 
@@ -28,7 +30,6 @@ def _resource(kind: str, example: str) -> Meta:
 
 
 Email = Annotated[str, _form(r"[\w.!#$%&'*+=^`{|}~-]+@[\w.-]+", 'one address, such as "support@acme.com"')]
-Url = Annotated[str, _form(r"https?://[^\s/?#]+\S*", 'a URL such as "https://example.com/path"')]
 Name = Annotated[str, _form(r"\w[\w. -]{0,63}", "up to 64 letters, digits, spaces, dots and dashes")]
 Token = Annotated[str, _form(r"[!-~]{16,512}", "16 or more characters, no spaces: try `openssl rand -hex 32`")]
 HeaderName = Annotated[str, _form(r"[A-Za-z0-9_-]+", 'a header name such as "Authorization"')]
@@ -55,12 +56,21 @@ class Duration(float):
         raise ValueError(f'expected a duration from 1 second to 100 years, such as "90s", "5m", "24h" or "30d"{others}')
 
 
-class Window(Duration):
+class Lookback(Duration):
     words = (("none", 0.0), ("all", NEVER))
 
 
 class Lifetime(Duration):
     words = (("forever", NEVER),)
+
+
+class Url(str):
+    @classmethod
+    def parse(cls, value: object) -> Self:
+        with suppress(ValueError):
+            if re.fullmatch(r"https?://\S+", str(value)) and URL(str(value)).host:
+                return cls(value)
+        raise ValueError('expected a URL such as "https://example.com/path"')
 
 
 class Listen(str):

@@ -65,6 +65,14 @@ class Destination:
         for lane in await self._db.read(deliveries.lanes, self.config.name):
             self.queue.wake(lane)
 
+    async def skip(self) -> int:
+        """Makes a dead letter of each event that is stuck. Only a person can tell that from an outage of one lane."""
+        stuck, self._stuck = self._stuck, {}
+        for lane, event in stuck.items():
+            await self._db.write(deliveries.bury, lane, event.seq, event.error)
+            self.queue.wake(lane)
+        return len(stuck)
+
     async def _deliver(self, lane: Lane) -> float:
         if self._db.problem:  # what was sent could not be recorded, and would be sent again and again
             return self._clock.now() + STORAGE_RETRY
@@ -131,7 +139,7 @@ class Destination:
         fails_alone = others_got_through and now - stuck.alone_since >= DEAD_AFTER_FAILING_ALONE_FOR
         if stuck.refusals >= REFUSALS_BEFORE_DEAD or fails_alone:
             await self._db.write(deliveries.bury, lane, seq, stuck.error)
-            del self._stuck[lane]
+            self._stuck.pop(lane, None)
             metrics.deliveries.labels(self.config.name, "dead").inc()
             log.error("%s: event %d is a dead letter (%s). See `gmaild dead-letters`.", self.config.name, seq, failure)
             return 0

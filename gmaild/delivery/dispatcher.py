@@ -1,6 +1,7 @@
 """The destinations in the config, each with its own queue so that one that is down delays no other."""
 
 import asyncio
+import logging
 from collections.abc import Callable, Coroutine
 from typing import Any
 
@@ -20,6 +21,8 @@ from gmaild.store.transaction import Filter, Transaction
 
 Spawn = Callable[[Coroutine[Any, Any, None]], asyncio.Task[None]]
 REPLAYED_PER_COMMIT = 500
+
+log = logging.getLogger(__name__)
 
 
 def filter_of(destination: schema.Destination) -> Filter:
@@ -53,12 +56,13 @@ class Dispatcher:
             if destination := self.destinations.get(config.name):
                 destination.config, destination.sender = config, self._sender(config)
             else:
-                destination = self.destinations[config.name] = Destination(
-                    self._db, self._clock, config, self._sender(config)
-                )
+                destination = Destination(self._db, self._clock, config, self._sender(config))
+                self.destinations[config.name] = destination
                 self._tasks[config.name] = self._spawn(destination.queue.run())
         for destination in self.destinations.values():
             await destination.wake_all()
+        for name in await self._db.read(deliveries.destinations) - self.destinations.keys():
+            log.warning("%s is not in the config, and is still owed events. Put it back before they age out.", name)
 
     async def resend(self, destination: Destination, seq: int | None) -> int:
         """One dead letter, or all of them."""

@@ -20,7 +20,7 @@ PUBSUB_SCOPE = "https://www.googleapis.com/auth/pubsub"
 REFRESH_EARLY = 225.0
 
 
-class Grant(msgspec.Struct):
+class TokenReply(msgspec.Struct):
     access_token: str
     expires_in: float = HOUR
     refresh_token: str | None = None
@@ -28,7 +28,7 @@ class Grant(msgspec.Struct):
 
 
 class AccessToken:
-    def __init__(self, clock: Clock, mint: Callable[[], Awaitable[Grant]]) -> None:
+    def __init__(self, clock: Clock, mint: Callable[[], Awaitable[TokenReply]]) -> None:
         self._clock = clock
         self._mint = mint
         self._value = ""
@@ -71,10 +71,10 @@ class Auth:
         # The metadata server is asked only when the config says so: never as a fallback for a missing key.
         self.project = self._token(partial(self._sign, self.key, PUBSUB_SCOPE) if self.key else self._ask_metadata)
 
-    def mailbox(self, settings: schema.MailboxSettings) -> AccessToken:
-        if settings.credentials_file:
-            return self._token(partial(self._refresh_from_file, settings.credentials_file, settings.address))
-        return self.delegated(settings.address, READ_SCOPE)
+    def mailbox(self, address: str, credentials_file: Path | None) -> AccessToken:
+        if credentials_file:
+            return self._token(partial(self._refresh_from_file, credentials_file, address))
+        return self.delegated(address, READ_SCOPE)
 
     def delegated(self, subject: str, scope: str) -> AccessToken:
         sign = partial(self._sign, self.key) if self.key else self._sign_remotely
@@ -87,16 +87,16 @@ class Auth:
             return self._token(partial(self._sign, credentials, PUBSUB_SCOPE))
         return self._token(partial(self._refresh, credentials, "Run `gcloud auth application-default login`."))
 
-    async def exchange(self, form: dict[str, str], remedy: str) -> Grant:
+    async def exchange(self, form: dict[str, str], remedy: str) -> TokenReply:
         reply = await self._http.send("POST", self._endpoints.token, {}, form=form)
         if reply.status != 200:
             raise classify_token(reply.status, reply.read(), remedy)
-        return reply.decode(Grant)
+        return reply.decode(TokenReply)
 
-    def _token(self, mint: Callable[[], Awaitable[Grant]]) -> AccessToken:
+    def _token(self, mint: Callable[[], Awaitable[TokenReply]]) -> AccessToken:
         return AccessToken(self._http.clock, mint)
 
-    async def _refresh_from_file(self, path: Path, address: str) -> Grant:
+    async def _refresh_from_file(self, path: Path, address: str) -> TokenReply:
         try:
             grant = read_user_grant(path)  # read each time, so that a new login needs no restart
         except ConfigError as error:
@@ -104,7 +104,7 @@ class Auth:
         hint = "If this happens weekly, the OAuth app is still in Testing: publish it."
         return await self._refresh(grant, f"Run `gmaild login {address}`. {hint}")
 
-    async def _refresh(self, grant: UserGrant, remedy: str) -> Grant:
+    async def _refresh(self, grant: UserGrant, remedy: str) -> TokenReply:
         client = {"client_id": grant.client_id, "client_secret": grant.client_secret}
         return await self.exchange(
             {"grant_type": "refresh_token", "refresh_token": grant.refresh_token} | client, remedy
@@ -115,14 +115,14 @@ class Auth:
         claims: dict[str, str | int] = {"iss": issuer, "aud": audience, "scope": scope, "iat": now, "exp": now + 3600}
         return claims | {"sub": subject} if subject else claims
 
-    async def _sign(self, key: ServiceAccountKey, scope: str, subject: str | None = None) -> Grant:
+    async def _sign(self, key: ServiceAccountKey, scope: str, subject: str | None = None) -> TokenReply:
         claims = self._claims(key.client_email, key.token_uri, scope, subject)
         assertion = jwt.encode(claims, key.signer, "RS256", {"kid": key.private_key_id})
         if subject is None:
             return await self._present(assertion, f"Check that {key.client_email} exists and is enabled.")
         return await self._present(assertion, _delegation_remedy(f"client id {key.client_id}", scope))
 
-    async def _sign_remotely(self, scope: str, subject: str) -> Grant:
+    async def _sign_remotely(self, scope: str, subject: str) -> TokenReply:
         account = str(self._keyless_account)
         url = f"{self._endpoints.iam}/v1/projects/-/serviceAccounts/{account}:signJwt"
         payload = json.dumps(self._claims(account, schema.GOOGLE_TOKEN_URL, scope, subject))
@@ -133,11 +133,11 @@ class Auth:
             raise SetupBroken(f"signJwt failed. {error}. This VM's service account needs {needs}.") from None
         return await self._present(signed.signed_jwt, _delegation_remedy(f"the numeric client id of {account}", scope))
 
-    async def _present(self, assertion: str, remedy: str) -> Grant:
+    async def _present(self, assertion: str, remedy: str) -> TokenReply:
         form = {"grant_type": "urn:ietf:params:oauth:grant-type:jwt-bearer", "assertion": assertion}
         return await self.exchange(form, remedy)
 
-    async def _ask_metadata(self) -> Grant:
+    async def _ask_metadata(self) -> TokenReply:
         if not self._keyless_account:
             raise SetupBroken(
                 "no service account is configured. Set google.service_account_file, or give --credentials."
@@ -146,7 +146,7 @@ class Auth:
         reply = await self._http.send("GET", url, {"Metadata-Flavor": "Google"})
         if 400 <= reply.status < 429:
             raise SetupBroken(f"the metadata server answered {reply.status}. Attach a service account to this VM.")
-        return reply.decode(Grant)
+        return reply.decode(TokenReply)
 
 
 def _delegation_remedy(client: str, scope: str) -> str:

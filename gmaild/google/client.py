@@ -36,9 +36,12 @@ class Google:
         await self.http.close()
 
     def gmail(self, settings: schema.MailboxSettings) -> Gmail:
-        return Gmail(self.http, self.endpoints.gmail, settings.address, self.auth.mailbox(settings), self.quota)
+        address = settings.renamed_to or settings.address
+        return Gmail(
+            self.http, self.endpoints.gmail, address, self.auth.mailbox(address, settings.credentials_file), self.quota
+        )
 
-    async def directory(self, source: schema.Directory) -> set[str]:
+    async def directory(self, source: schema.Directory) -> dict[str, str]:
         return await directory.list_addresses(self.http, self.auth, self.endpoints.directory, source)
 
     def pubsub_admin(self, credentials: Path | None) -> PubSubAdmin:

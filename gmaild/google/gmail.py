@@ -25,17 +25,17 @@ class Stub(Resource):
     label_ids: list[str] | None = None  # may be absent, or be today's and not those of the record's time
 
 
-class Change(Resource):
+class RecordItem(Resource):
     message: Stub
     label_ids: list[str] = []
 
 
 class Record(Resource):
     id: str
-    messages_added: list[Change] = []
-    messages_deleted: list[Change] = []
-    labels_added: list[Change] = []
-    labels_removed: list[Change] = []
+    messages_added: list[RecordItem] = []
+    messages_deleted: list[RecordItem] = []
+    labels_added: list[RecordItem] = []
+    labels_removed: list[RecordItem] = []
 
 
 class Position(Resource):
@@ -147,7 +147,9 @@ class Gmail:
     async def get(self, message_id: str, form: Format, priority: Priority) -> Reply:
         """A Snapshot, not yet decoded: the caller chooses when there is memory for it."""
         path = f"messages/{quote(message_id, safe='')}?format={form}"
-        return await self._call("get_raw" if form == "raw" else "get_metadata", "GET", path, priority=priority)
+        reply = await self._call("get_raw" if form == "raw" else "get_metadata", "GET", path, priority=priority)
+        self._quota.count_download(self._address, reply.size)
+        return reply
 
     async def _call(
         self, name: str, method: str, path: str, json: Any = None, priority: Priority = Priority.LIVE

@@ -5,11 +5,12 @@ from collections import defaultdict, deque
 from collections.abc import Iterable
 from enum import IntEnum
 
-from gmaild.clock import DAY, Clock
+from gmaild.clock import DAY, HOUR, Clock
 from gmaild.config import schema
 
 MINUTE_SPAN = 62  # Google counts a call when it arrives, a little after it is counted here
 DAY_SLOT = 600
+BACKFILL_BYTES_PER_DAY = 1_500_000_000  # Gmail bans a mailbox for hours, new mail too, at about 2,500 MB
 
 
 class Priority(IntEnum):
@@ -24,8 +25,9 @@ SHARE = {Priority.LIVE: 1.0, Priority.REPAIR: 0.85, Priority.BACKFILL: 0.7}  # t
 class OverBudget(Exception):
     """The call was not made. There is room for it at `until`."""
 
-    def __init__(self, until: float) -> None:
+    def __init__(self, until: float, priority: Priority) -> None:
         self.until = until
+        self.priority = priority
 
 
 class Window:
@@ -70,6 +72,7 @@ class Quota:
         self.minute = Window(limits.project_per_minute // shards, MINUTE_SPAN, 1)
         self.day = Window(limits.project_per_day // shards, DAY, DAY_SLOT)
         self.mailboxes = defaultdict[str, Window](lambda: Window(limits.mailbox_per_minute, MINUTE_SPAN, 1))
+        self.downloaded = defaultdict[str, Window](lambda: Window(BACKFILL_BYTES_PER_DAY, DAY, int(HOUR)))
         self.unsaved: deque[tuple[float, str, int]] = deque(maxlen=100_000)  # the store drains this
 
     def spend(self, address: str, units: int, priority: Priority) -> None:
@@ -77,11 +80,18 @@ class Quota:
         now, share = self._clock.now(), SHARE[priority]
         windows = (self.mailboxes[address], self.minute, self.day)
         room_at = max(window.room_at(units, share, now) for window in windows)
+        if priority == Priority.BACKFILL:
+            room_at = max(room_at, self.downloaded[address].room_at(1, 1.0, now))
         if room_at > now:
-            raise OverBudget(room_at + random.random())  # so that no mailbox is always last in line
+            raise OverBudget(room_at + random.random(), priority)  # so that no mailbox is always last in line
         for window in windows:
             window.add(units, now)
         self.unsaved.append((now, address, units))
+
+    def count_download(self, address: str, size: int) -> None:
+        window, now = self.downloaded[address], self._clock.now()
+        window.used(now)  # forgets old slots, which nothing else does once the backfill has ended
+        window.add(size, now)
 
     def restore(self, by_mailbox: Iterable[tuple[float, str, int]], by_day_slot: Iterable[tuple[float, int]]) -> None:
         for at, address, units in by_mailbox:

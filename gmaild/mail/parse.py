@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
-from email.errors import HeaderParseError
+from email.errors import MessageError
 from email.header import decode_header, make_header
 
 import webencodings
@@ -46,7 +46,7 @@ def parse(raw: bytes) -> Mail:
     mail.summary.damage = damage or mail.summary.damage
     try:
         _read_parts(mail, parse_email_tree(raw, mode="lazy"))
-    except ParseError:
+    except Exception:  # whatever one odd part does to a library, the mail is still stored and announced
         mail.summary.damage = damage or "bad_structure"
     return mail
 
@@ -122,7 +122,10 @@ def _read_parts(mail: Mail, root: PyLazyMimePart) -> None:
         elif part.content_type in bodies and not part.filename and part.disposition != "attachment":
             if len(content) > MAX_BODY_BYTES:
                 summary.damage = summary.damage or "too_large"
-            bodies[part.content_type].append(_decode(part, content[:MAX_BODY_BYTES]))
+            text, encoding = webencodings.decode(content[:MAX_BODY_BYTES], _charset(part))
+            if encoding.name == "replacement":  # ISO-2022-KR, ISO-2022-CN and HZ, which browsers refuse too
+                summary.damage = summary.damage or "bad_encoding"
+            bodies[part.content_type].append(text)
         elif (index := len(mail.attached)) < MAX_LISTED:
             content_id = part.content_id and part.content_id[:MAX_FIELD]
             kind = part.content_type[:MAX_FIELD]
@@ -146,15 +149,15 @@ def _leaves(part: PyLazyMimePart) -> Iterator[PyLazyMimePart]:
         yield part
 
 
-def _decode(part: PyLazyMimePart, content: bytes) -> str:
+def _charset(part: PyLazyMimePart) -> webencodings.Encoding:
     content_type = next((values[0] for name, values in part.headers.items() if name.lower() == "content-type"), "")
     label = _CHARSET.search(content_type)
-    return webencodings.decode(content, (webencodings.lookup(label[1]) if label else None) or webencodings.UTF8)[0]
+    return (webencodings.lookup(label[1]) if label else None) or webencodings.UTF8
 
 
 def _filename(part: PyLazyMimePart) -> str:
     name = part.filename[:MAX_FIELD]
     if "=?" in name:  # RFC 2047 forbids an encoded word here, and mailers send them anyway
-        with suppress(LookupError, ValueError, HeaderParseError):
+        with suppress(LookupError, ValueError, MessageError):
             return str(make_header(decode_header(name))).encode().decode()
     return name

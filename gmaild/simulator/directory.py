@@ -25,6 +25,7 @@ class Directory:
         domain = request.query.get("domain")
         users = [
             {
+                "id": box.user_id,
                 "primaryEmail": address,
                 "suspended": box.is_suspended,
                 "isMailboxSetup": box.has_gmail,

@@ -4,6 +4,7 @@ import base64
 import bisect
 import itertools
 import random
+import zlib
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Literal
@@ -63,6 +64,7 @@ class Watch:
 class Mailbox:
     def __init__(self, address: str, now: Callable[[], float], publish: Callable[[str, Json], None]) -> None:
         self.address = address
+        self.user_id = str(zlib.crc32(address.encode()))  # a rename keeps it
         self.messages: dict[str, Message] = {}
         self.labels = {label: label for label in SYSTEM_LABELS}
         self.history: list[Record] = []

@@ -33,15 +33,21 @@ class Body(NamedTuple):
 
 
 def prepare(raw: bytes, mail: Mail) -> Body:
-    fields = {name.lower().replace("-", ""): " ".join(values) for name, values in mail.headers.items()}
-    fields["filename"] = " ".join(attachment.filename for attachment in mail.summary.attachments)
-    texts = [*(fields.get(name, "") for name in TEXT_FIELDS), mail.text or ""]
+    fields: dict[str, list[str]] = {name: [] for name in TEXT_FIELDS}
+    for name, values in mail.headers.items():
+        fields.get(name.lower().replace("-", ""), []).extend(values)
+    fields["filename"] = [attachment.filename for attachment in mail.summary.attachments]
+    texts = [*map(" ".join, fields.values()), mail.text or ""]
     words = [fold(text[:MAX_INDEXED_CHARACTERS]) for text in texts]
     return Body(words, _compressors.zstd.compress(msgspec.json.encode(words)), _compressors.zstd.compress(raw))
 
 
 def restore(packed_words: bytes, packed_raw: bytes) -> Body:
-    return Body(msgspec.json.decode(zstandard.decompress(packed_words)), packed_words, packed_raw)
+    return Body(_unpack(packed_words), packed_words, packed_raw)
+
+
+def _unpack(packed_words: bytes) -> list[str]:
+    return msgspec.json.decode(zstandard.decompress(packed_words), type=list[str])
 
 
 def insert(tx: Transaction, key: int, body: Body) -> None:
@@ -51,7 +57,7 @@ def insert(tx: Transaction, key: int, body: Body) -> None:
 
 def erase(tx: Transaction, key: int) -> None:
     if row := tx.sql.execute("SELECT indexed FROM bodies WHERE key = ?", (key,)).fetchone():
-        words = restore(row[0], b"").words
+        words = _unpack(row[0])
         tx.sql.execute(f"INSERT INTO search (search, rowid, {_COLUMNS}) VALUES ('delete', ?, {_VALUES})", (key, *words))
         tx.sql.execute("DELETE FROM bodies WHERE key = ?", (key,))
 

@@ -16,7 +16,7 @@ import aiosqlite
 from gmaild import files, metrics
 from gmaild.clock import Clock
 from gmaild.errors import GmaildError
-from gmaild.store import events, schema
+from gmaild.store import backup, events, schema
 from gmaild.store.readers import Readers, open_readers, run_on
 from gmaild.store.transaction import Filter, Sql, Transaction
 
@@ -158,6 +158,7 @@ def _sole_writer(path: Path) -> Iterator[None]:
 @asynccontextmanager
 async def open_database(path: Path, clock: Clock) -> AsyncIterator[Database]:
     with _sole_writer(path):
+        backup.discard_foreign_log(path)
         version = schema.version_of(path)
         async with aiosqlite.connect(path, isolation_level=None) as writer:
             try:

@@ -20,6 +20,10 @@ class DeadLetter(NamedTuple):
     body: bytes
 
 
+def destinations(sql: Sql) -> set[str]:
+    return {name for (name,) in sql.execute("SELECT DISTINCT destination FROM deliveries")}
+
+
 def lanes(sql: Sql, destination: str) -> list[Lane]:
     rows = sql.execute("SELECT DISTINCT mailbox FROM deliveries WHERE destination = ?", (destination,))
     return [Lane(destination, mailbox) for (mailbox,) in rows]

@@ -79,7 +79,8 @@ def selection(wanted: Filter, now: float) -> Condition:
         where = search.condition(wanted.query, now)
         same = "m.mailbox = e.mailbox AND m.id = e.message_id"
         found = f"SELECT 1 FROM messages m WHERE {same} AND (m.content = 'unavailable' OR {where.sql})"
-        parts.append(Condition(f"(e.message_id IS NULL OR EXISTS ({found}))", where.values))
+        nothing_to_match = "e.message_id IS NULL OR e.type = 'message.deleted'"
+        parts.append(Condition(f"({nothing_to_match} OR EXISTS ({found}))", where.values))
     return search.joined("AND", parts)
 
 

@@ -1,4 +1,4 @@
-"""Each mailbox's cursor and progress, its label names, and who is in each directory."""
+"""Each mailbox's cursor and progress, and its label names."""
 
 from collections.abc import Iterable
 from typing import Any, Literal
@@ -10,7 +10,7 @@ from gmaild.mail.words import label_key
 from gmaild.store.transaction import Owner, Sql, Transaction
 
 ALL_MAIL = "*"  # stands for a label where the scope is `labels = []`
-Trouble = Literal["access", "watch", "subscription", "unreachable", "silence"]
+Trouble = Literal["access", "watch", "subscription", "unreachable", "quota", "silence"]
 _JSON_COLUMNS = {"watch", "troubles", "coverage", "backfill", "resync"}
 
 
@@ -25,6 +25,7 @@ class Watch(Struct, frozen=True):
 class Coverage(Struct, frozen=True):
     """How much of one scope label gmaild answers for."""
 
+    configured_as: str  # so that a label is still followed after it is renamed
     since: float  # mail received from here on is announced
     backfilled_from: float | None = None
 
@@ -75,6 +76,11 @@ class MailboxRow(Struct):
     @property
     def owner(self) -> Owner:
         return Owner(self.key, self.address)
+
+    @property
+    def scope_since(self) -> float:
+        """Mail received from here on arrived under the scope as it is now."""
+        return max((covered.since for covered in self.coverage.values()), default=self.enrolled_at)
 
 
 def load(sql: Sql) -> list[MailboxRow]:
@@ -129,15 +135,3 @@ def save_labels(tx: Transaction, key: int, names: dict[str, str]) -> None:
     tx.sql.execute("DELETE FROM labels WHERE mailbox = ?", (key,))
     rows = [(key, label, name, label_key(name)) for label, name in names.items()]
     tx.sql.executemany("INSERT INTO labels VALUES (?, ?, ?, ?)", rows)
-
-
-def members(sql: Sql) -> dict[str, set[str]]:
-    found: dict[str, set[str]] = {}
-    for source, address in sql.execute("SELECT source, address FROM members").fetchall():
-        found.setdefault(source, set()).add(address)
-    return found
-
-
-def save_members(tx: Transaction, source: str, addresses: set[str]) -> None:
-    tx.sql.execute("DELETE FROM members WHERE source = ?", (source,))
-    tx.sql.executemany("INSERT INTO members VALUES (?, ?)", [(source, address) for address in addresses])

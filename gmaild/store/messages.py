@@ -16,11 +16,12 @@ SELECT = """
     FROM messages m CROSS JOIN mailboxes b ON b.key = m.mailbox
 """
 _SYSTEM_LABELS = {"INBOX", "UNREAD", "STARRED", "IMPORTANT", "SENT", "DRAFT", "SPAM", "TRASH", "CHAT"}
+_SYSTEM_LABELS |= {f"CATEGORY_{name}" for name in ("PERSONAL", "SOCIAL", "PROMOTIONS", "UPDATES", "FORUMS")}
 _summaries = msgspec.json.Decoder(Summary)
 
 
 def is_system_label(label: str) -> bool:
-    return label in _SYSTEM_LABELS or label.startswith("CATEGORY_")
+    return label in _SYSTEM_LABELS
 
 
 class Stored(NamedTuple):

@@ -116,4 +116,10 @@ CREATE TABLE spent (
 ) STRICT, WITHOUT ROWID;
 
 -- The last good listing of each [[directory]].
-CREATE TABLE members (source TEXT NOT NULL, address TEXT NOT NULL, PRIMARY KEY (source, address)) STRICT, WITHOUT ROWID;
+CREATE TABLE members (
+    source    TEXT NOT NULL,
+    user_id   TEXT NOT NULL,
+    address   TEXT NOT NULL,  -- what gmaild calls the mailbox
+    listed_as TEXT NOT NULL,  -- differs once the user is renamed
+    PRIMARY KEY (source, user_id)
+) STRICT, WITHOUT ROWID;

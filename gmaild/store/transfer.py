@@ -1,28 +1,13 @@
-"""Copies: of the whole database, and of one mailbox from another shard's."""
-
-import sqlite3
-from contextlib import closing
-from pathlib import Path
+"""Moves a mailbox from one shard's database to another's."""
 
 import msgspec
 
-from gmaild.errors import GmaildError
 from gmaild.store import bodies, mailboxes, retention
 from gmaild.store.mailboxes import MailboxRow
 from gmaild.store.transaction import Sql, Transaction
 
 _UNDELIVERED = """seq IN (SELECT seq FROM deliveries WHERE mailbox = :mailbox
                           UNION SELECT seq FROM dead_letters WHERE mailbox = :mailbox)"""
-
-
-def back_up(sql: Sql, target: Path) -> None:
-    """One consistent file, with no log beside it."""
-    try:
-        with closing(sqlite3.connect(target)) as copy:
-            sql.backup(copy)
-            copy.execute("PRAGMA journal_mode = DELETE")
-    except sqlite3.Error as error:
-        raise GmaildError(f"the backup failed: {error}. Check the free space in {target.parent}.") from None
 
 
 def take(tx: Transaction, source: Sql, row: MailboxRow, key: int) -> None:

@@ -7,7 +7,7 @@ from gmaild.google.gmail import Record, Stub
 from gmaild.model import Reason
 from gmaild.store.fetches import Cause
 from gmaild.store.messages import Stored
-from gmaild.sync.scope import NEVER_IN_SCOPE, Scope
+from gmaild.sync.scope import DISCARDED, NEVER_IN_SCOPE, Scope
 
 NO_CAUSE = Cause(0)
 
@@ -52,7 +52,7 @@ def cause_to_fetch(change: Change, scope: Scope) -> Cause:
         if labels is None:
             return Cause.MAYBE_ARRIVED
         return Cause.ARRIVED if scope.holds(set(labels)) else NO_CAUSE
-    if NEVER_IN_SCOPE.intersection(labels or ()):
+    if NEVER_IN_SCOPE.intersection(labels or ()) or (scope.labels is None and DISCARDED.issubset(labels or ())):
         return NO_CAUSE
     if scope.is_entered_by(change.added, change.removed):
         return Cause.ENTERED
@@ -80,10 +80,12 @@ def after_snapshot(row: Stored, labels: frozenset[str], version: int) -> Stored:
 
 
 def admission(causes: Cause, labels: frozenset[str], is_new: bool, scope: Scope) -> Reason | Literal["silent"] | None:
-    """Whether a fetched message is stored, and how it is announced. New means received since enrolment."""
+    """Whether a fetched message is stored, and how it is announced. New means received while gmaild watched."""
     if labels & NEVER_IN_SCOPE:
         return None
     in_scope = scope.holds(labels)
+    if scope.labels is None and not in_scope and Cause.ENTERED in causes and Cause.ARRIVED not in causes:
+        return None  # it left spam for trash, or trash for spam
     if Cause.ARRIVED in causes or (Cause.MAYBE_ARRIVED in causes and (in_scope or Cause.LEFT in causes)):
         return "arrived"
     if Cause.ENTERED in causes:

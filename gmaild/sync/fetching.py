@@ -9,7 +9,7 @@ from gmaild.clock import DAY, MINUTE, backoff
 from gmaild.google.errors import GoogleError, NotFound, Rejected, Throttled, TooLarge, Transient
 from gmaild.google.gmail import Format
 from gmaild.google.http import IN_MEMORY_BYTES, Reply
-from gmaild.google.quota import OverBudget
+from gmaild.google.quota import OverBudget, Priority
 from gmaild.model import Summary
 from gmaild.store import fetches, messages
 from gmaild.store.database import StorageFull
@@ -57,18 +57,7 @@ class Fetcher:
             for download in downloads:
                 download.cancel()
         box.scan_due = 0
-        errors = [outcome for outcome in outcomes if isinstance(outcome, BaseException)]
-        for error in errors:
-            if isinstance(error, Throttled):
-                box.fetch_width, box.widens_at = max(1, len(wave) // 2), box.clock.now() + MINUTE
-            if not isinstance(error, OverBudget):
-                raise error
-        if box.clock.now() >= box.widens_at:
-            box.fetch_width = min(box.fetch_width + 1, MAX_FETCHES_AT_ONCE)
-        if errors:
-            box.fetches_due = min(next_due, *(error.until for error in errors if isinstance(error, OverBudget)))
-        elif len(due) == len(wave) and all(outcomes):
-            box.fetches_due = next_due
+        _plan_next_wave(box, outcomes, len(due) > len(wave), next_due)
 
     async def _settle(self, box: Mailbox, fetch: Fetch, downloading: "asyncio.Task[_Download]") -> bool:
         """True if the fetch is owed no longer. Raises only what concerns the whole mailbox."""
@@ -98,13 +87,29 @@ class Fetcher:
         scope = await labels.current_scope(box, message.labels)
         if download.was_too_large:
             message.summary.damage = "too_large"
-        if fetch.causes == Cause.LEFT and message.received_at >= box.row.enrolled_at:
+        if fetch.causes == Cause.LEFT and message.received_at >= box.row.scope_since:
             await box.db.write(fetches.owe, box.row.key, [Owed(fetch.id, fetch.thread_id, Cause.ARRIVED)])
             return False
         await box.commit(lambda tx: _apply(tx, box, scope, fetch, message))
         if notified_at := box.notified_at.pop(fetch.id, None):
             self._activity.delayed(box.clock.now() - notified_at)
         return True
+
+
+def _plan_next_wave(box: Mailbox, outcomes: list[bool | BaseException], more_are_due: bool, next_due: float) -> None:
+    now, waits = box.clock.now(), [outcome for outcome in outcomes if isinstance(outcome, OverBudget)]
+    for outcome in outcomes:
+        if isinstance(outcome, Throttled):
+            box.fetch_width, box.widens_at = max(1, len(outcomes) // 2), now + MINUTE
+        if isinstance(outcome, BaseException) and outcome not in waits:
+            raise outcome
+    if now >= box.widens_at:
+        box.fetch_width = min(box.fetch_width + 1, MAX_FETCHES_AT_ONCE)
+    if False in outcomes:
+        return  # one was put off since `next_due` was read, so the next turn reads it again
+    if waits or not more_are_due:
+        box.fetches_due = min([next_due, *(wait.until for wait in waits)])
+    box.quota_spent_until = max((wait.until for wait in waits if wait.priority == Priority.LIVE), default=0)
 
 
 async def _download(box: Mailbox, fetch: Fetch) -> _Download:
@@ -122,13 +127,12 @@ def _apply(tx: Transaction, box: Mailbox, scope: Scope, fetch: Fetch, message: F
     if not fetches.settle(tx, owner.key, fetch.id):  # retention erased the message meanwhile
         return {}
     row = messages.stored(tx.sql, owner.key, [fetch.id]).get(fetch.id)
+    new_from = box.row.enrolled_at if Cause.MISSED in fetch.causes else box.row.scope_since
     if row and row.content == "unavailable" and message.body:
         effects.fill_in(tx, owner, row, message)
     elif row:
         effects.relabel(tx, owner, row, changes.after_snapshot(row, message.labels, message.version))
-    elif admission := changes.admission(
-        fetch.causes, message.labels, message.received_at >= box.row.enrolled_at, scope
-    ):
+    elif admission := changes.admission(fetch.causes, message.labels, message.received_at >= new_from, scope):
         effects.admit(tx, owner, message, None if admission == "silent" else admission)
         if admission != "silent" and box.row.last_mail_at != int(tx.now):
             return {"last_mail_at": int(tx.now)}
@@ -140,7 +144,9 @@ def _note_missing(tx: Transaction, box: Mailbox, fetch: Fetch) -> None:
     row = messages.stored(tx.sql, owner.key, [fetch.id]).get(fetch.id)
     if row:
         effects.delete(tx, owner, row)
-    if row or tx.now - since >= MISSING_FOR_GOOD_AFTER:
+        fetches.settle(tx, owner.key, fetch.id)
+    elif tx.now - since >= MISSING_FOR_GOOD_AFTER:
+        log.info("%s: Gmail no longer has message %s, which was never fetched", box.address, fetch.id)
         fetches.settle(tx, owner.key, fetch.id)
     else:
         due_at = tx.now + max(2.0, tx.now - since)

@@ -10,7 +10,7 @@ from gmaild.clock import Clock
 from gmaild.config import Config
 from gmaild.config.schema import MailboxSettings
 from gmaild.google.client import Google
-from gmaild.store import mailboxes
+from gmaild.store import directories, mailboxes
 from gmaild.store.database import Database, StorageFull
 from gmaild.store.mailboxes import MailboxRow
 from gmaild.sync import members, renewal, turn
@@ -70,7 +70,8 @@ class Fleet:
 
     def wake(self, box: Mailbox) -> None:
         """A person has acted, so whatever failed may work now."""
-        box.turn_retries.next_at = box.watch_retries.next_at = box.labels_due = 0
+        box.turn_retries.next_at = box.watch_retries.next_at = box.scan_retries.next_at = 0
+        box.labels_due = box.scan_due = 0
         box.looks.hurry()
         self.turns.wake(box)
         self.renewals.wake(box)
@@ -88,17 +89,17 @@ class Fleet:
             self.turns.wake(box)
 
     async def _turn(self, box: Mailbox) -> float:
-        before = (box.row.cursor is None, box.scope, box.watch_retries.next_at, box.wants_new_watch)
+        before = renewal.inputs(box)
         due = await turn.take(box, self._fetcher)
-        if before != (box.row.cursor is None, box.scope, box.watch_retries.next_at, box.wants_new_watch):
+        if renewal.inputs(box) != before:
             self.renewals.wake(box)
-        if box.row.renamed_to:
-            self._renamed[box.row.renamed_to] = box
+        if renamed_to := box.settings.renamed_to or box.row.renamed_to:
+            self._renamed[renamed_to] = box
         return due
 
     async def _reconcile(self) -> None:
         async with self._reconciling:
-            wanted = members.wanted(self.config, await self.db.read(mailboxes.members))
+            wanted = members.wanted(self.config, await self.db.read(directories.load))
             rows = [] if self.mailboxes else await self.db.read(mailboxes.load)
             if joining := wanted.keys() - self.mailboxes.keys() - {row.address for row in rows}:
                 rows += await self.db.write(mailboxes.create, sorted(joining))
@@ -116,7 +117,10 @@ class Fleet:
         if settings is None:
             log.info("%s is no longer in the config: its watch ends, and its mail stays", box.address)
         else:
-            if settings.credentials_file != box.settings.credentials_file:
+            if (settings.credentials_file, settings.renamed_to) != (
+                box.settings.credentials_file,
+                box.settings.renamed_to,
+            ):
                 box.gmail = self.google.gmail(settings)
             box.settings = settings
         box.is_configured = settings is not None

@@ -16,7 +16,7 @@ from gmaild.sync.looks import Look
 from gmaild.sync.mailbox import Head, Mailbox, Paging
 from gmaild.sync.scope import Scope
 
-HEAD_SETTLES_AFTER = 30.0
+HEAD_SETTLES_AFTER = 15 * MINUTE  # far above any reported lag, and far below the hours that a cursor lasts
 DEGRADED_POLL_INTERVAL = MINUTE
 MAX_TIMED_MESSAGES = 1000
 
@@ -53,21 +53,29 @@ async def look(box: Mailbox, cursor: int) -> None:
 async def _next_page(box: Mailbox, cursor: int) -> HistoryPage | None:
     start, token = box.paging or (cursor, None)
     try:
-        return await box.gmail.history(start, token)
+        page = await box.gmail.history(start, token)
+        if int(page.history_id) < cursor:  # what Gmail answers to an id from the future is not documented
+            await _head(box, cursor)
+        return page
     except Rejected as error:
         box.paging = None  # the token may have expired; the cursor is a safe place to begin again
         if token or not isinstance(error, NotFound):
             raise
-    head = int((await box.gmail.profile()).history_id)
+    head = await _head(box, cursor)
     if head == cursor:
         return HistoryPage(history_id=str(head))  # too old to ask about, but nothing has happened since
+    await _jump_gap(box, head)
+    return None
+
+
+async def _head(box: Mailbox, cursor: int) -> int:
+    head = int((await box.gmail.profile()).history_id)
     if head < cursor:
         raise AccessDenied(
             "Gmail's history is behind the stored cursor, so this is not the account that was enrolled. "
             f"Run `gmaild purge {box.address}`, then `gmaild start {box.address}`."
         )
-    await _jump_gap(box, head)
-    return None
+    return head
 
 
 async def _jump_gap(box: Mailbox, head: int) -> None:
@@ -86,6 +94,8 @@ async def _jump_gap(box: Mailbox, head: int) -> None:
 
 async def _commit(box: Mailbox, found: list[Change], reached: int, this_look: Look) -> None:
     seen = {label for change in found for label in (*(change.message.label_ids or ()), *change.added, *change.removed)}
+    if found and box.scope and box.scope.missing:
+        box.labels_due = 0  # a label that gmaild knows may have been given the missing name
     scope = await labels.current_scope(box, seen)
     owed: list[Owed] = []
 

@@ -15,14 +15,14 @@ log = logging.getLogger(__name__)
 
 
 async def current_scope(box: Mailbox, seen: Iterable[str] = ()) -> Scope:
-    """Asks Gmail daily, and whenever a label is `seen` that is new: a recreated label has a new id."""
+    """Asks Gmail daily, and whenever a label is `seen` that is new. If the scope has grown, this plans its backfill."""
     unknown = {label for label in seen if label not in box.label_names and not is_system_label(label)}
     if box.scope and unknown <= box.unlisted_labels and box.clock.now() < box.labels_due:
         return box.scope
     settings, names = box.settings, await box.gmail.labels()
     if names != (box.label_names or await box.db.read(mailboxes.labels, box.row.key)):
         await box.db.write(mailboxes.save_labels, box.row.key, names)
-    scope = Scope.resolve(settings.labels, names)
+    scope = Scope.resolve(settings.labels, names, box.row.coverage)
     if scope.missing and scope != box.scope:
         log.warning("%s: %s", box.address, missing_label_warning(scope))
     await scan.plan_backfill(box, scope, settings.backfill)

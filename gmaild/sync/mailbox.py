@@ -79,6 +79,8 @@ class Mailbox:
         self.fetch_width = MAX_FETCHES_AT_ONCE
         self.widens_at = 0.0  # after Gmail has said that it was too wide
         self.scan_due = 0.0
+        self.scan_retries = Retries()
+        self.quota_spent_until = 0.0  # for new mail, not only for backfill
 
     @property
     def address(self) -> str:
@@ -117,7 +119,7 @@ class Mailbox:
 
 
 def worst_trouble(troubles: dict[Trouble, str]) -> str | None:
-    order: tuple[Trouble, ...] = ("access", "unreachable", "watch", "subscription", "silence")
+    order: tuple[Trouble, ...] = ("access", "unreachable", "quota", "watch", "subscription", "silence")
     return next((troubles[source] for source in order if source in troubles), None)
 
 

@@ -4,14 +4,17 @@ import logging
 from collections.abc import Awaitable, Callable, Mapping
 from fnmatch import fnmatchcase
 
+from msgspec.structs import replace
+
 from gmaild import metrics
 from gmaild.clock import MINUTE, NEVER, Clock
 from gmaild.config import Config
 from gmaild.config.schema import Directory, MailboxSettings
 from gmaild.google.client import Google
 from gmaild.google.errors import GoogleError
-from gmaild.store import mailboxes
+from gmaild.store import directories
 from gmaild.store.database import Database, StorageFull
+from gmaild.store.directories import Member, Members
 from gmaild.workqueue import WorkQueue
 
 RETRY = MINUTE
@@ -19,16 +22,23 @@ RETRY = MINUTE
 log = logging.getLogger(__name__)
 
 
-def wanted(config: Config, members: Mapping[str, set[str]]) -> dict[str, MailboxSettings]:
+def wanted(config: Config, listed: Mapping[str, Members]) -> dict[str, MailboxSettings]:
     """A [[mailbox]] overrides a directory, and an earlier directory overrides a later one."""
-    settings = {
-        address: config.settings(address, source)
+    named = {mailbox.address: config.settings(mailbox.address, mailbox) for mailbox in config.mailbox}
+    found = {
+        address: replace(config.settings(address, source), renamed_to=None if listed_as == address else listed_as)
         for source in reversed(config.directory)
-        for address in members.get(source.name, ())
-        if not any(fnmatchcase(address, pattern.lower()) for pattern in source.exclude)
+        for address, listed_as in listed.get(source.name, {}).values()
+        if listed_as not in named and not any(fnmatchcase(listed_as, pattern.lower()) for pattern in source.exclude)
     }
-    settings |= {mailbox.address: config.settings(mailbox.address, mailbox) for mailbox in config.mailbox}
-    return {address: chosen for address, chosen in settings.items() if config.owns(address)}
+    return {address: settings for address, settings in (found | named).items() if config.owns(address)}
+
+
+def identify(addresses: Mapping[str, str], before: Mapping[str, Members]) -> Members:
+    """A renamed user keeps their mailbox and its cursor, unless someone else has been given the old address."""
+    taken = set(addresses.values())
+    earlier = {user: old for members in before.values() for user, (old, _) in members.items() if old not in taken}
+    return {user: Member(earlier.get(user, address), address) for user, address in addresses.items()}
 
 
 class Directories:
@@ -56,8 +66,9 @@ class Directories:
             addresses = await self._google.directory(source)
             if not addresses:
                 return self._failed(source, "it came back empty. If it really is, take it out of the config.")
-            if addresses != (await self._db.read(mailboxes.members)).get(name) or name in self.problems:
-                await self._db.write(mailboxes.save_members, name, addresses)
+            before = await self._db.read(directories.load)
+            if (members := identify(addresses, before)) != before.get(name) or name in self.problems:
+                await self._db.write(directories.save, name, members)
                 await self._changed()
         except (GoogleError, StorageFull) as error:
             return self._failed(source, str(error))

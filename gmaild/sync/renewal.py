@@ -75,6 +75,11 @@ async def tend(box: Mailbox) -> float:
         return box.renews_at
 
 
+def inputs(box: Mailbox) -> tuple[object, ...]:
+    """All that a turn can change of what `due_time` reads. It is much cheaper to compare."""
+    return box.row.cursor is None, box.scope, box.watch_retries.next_at, box.wants_new_watch
+
+
 def due_time(box: Mailbox) -> float:
     watch, topic = box.row.watch, _wanted_topic(box)
     if topic is None:

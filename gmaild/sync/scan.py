@@ -6,9 +6,9 @@ from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
-from gmaild import model
-from gmaild.clock import DAY, NEVER
-from gmaild.google.errors import Rejected
+from gmaild import metrics, model
+from gmaild.clock import DAY, MINUTE, NEVER, backoff
+from gmaild.google.errors import Rejected, Transient
 from gmaild.google.gmail import Gmail, MessagePage
 from gmaild.google.quota import OverBudget, Priority
 from gmaild.store import events, fetches, listings, messages
@@ -16,7 +16,7 @@ from gmaild.store.fetches import Cause, Owed
 from gmaild.store.mailboxes import ALL_MAIL, Backfill, Coverage, Listing, Resync
 from gmaild.store.transaction import Owner, Transaction
 from gmaild.sync import effects
-from gmaild.sync.mailbox import Mailbox
+from gmaild.sync.mailbox import Mailbox, Retries
 from gmaild.sync.scope import Scope
 
 AnyScan = TypeVar("AnyScan", Backfill, Resync)
@@ -26,8 +26,11 @@ log = logging.getLogger(__name__)
 async def plan_backfill(box: Mailbox, scope: Scope, window: float) -> None:
     """Brings the stored coverage in line with the scope, and starts a backfill of whatever it lacks."""
     row, start = box.row, max(box.clock.now() - window, 0.0)
-    newly_covered = Coverage(since=row.synced_at or row.enrolled_at)
-    coverage = {label: row.coverage.get(label, newly_covered) for label in scope.listed_labels}
+    newly_covered = Coverage("", since=row.synced_at or row.enrolled_at)
+    coverage = {
+        label: replace(row.coverage.get(label, newly_covered), configured_as=name)
+        for label, name in scope.listed_labels.items()
+    }
     lacking = [
         label
         for label, covered in coverage.items()
@@ -78,25 +81,40 @@ async def list_page(gmail: Gmail, listing: Listing, page_token: str | None) -> M
 
 
 async def advance(box: Mailbox) -> None:
-    row = box.row
+    """A listing that fails backs off alone, so that new mail does not wait for it."""
+    retries = box.scan_retries
+    if retries.next_at > box.clock.now():
+        box.scan_due = retries.next_at
+        return
     try:
-        if row.resync and row.resync.listings:
-            await _walk(box, "resync", row.resync)
-        elif row.resync and not await box.db.read(fetches.any_pending, row.key, Cause.MISSED | Cause.CHECK):
-            await box.commit(lambda tx: _end_resync(tx, row.owner))
-            log.info("%s: the resync has ended", box.address)
-        elif row.backfill and row.backfill.listings:
-            await _walk(box, "backfill", row.backfill)
-        elif row.backfill and not await box.db.read(fetches.any_pending, row.key, Cause.BACKFILL):
-            done = {
-                label: replace(row.coverage[label], backfilled_from=row.backfill.start) for label in row.backfill.labels
-            }
-            await box.save(backfill=None, coverage=row.coverage | done)
-            log.debug("%s: the backfill has ended", box.address)
-        else:
-            box.scan_due = NEVER
+        await _step(box)
+        if retries.count:
+            box.scan_retries = Retries()
     except OverBudget as wait:
         box.scan_due = wait.until
+    except (Transient, Rejected) as error:
+        metrics.errors.labels(error.kind).inc()
+        retries.failed(f"a listing for backfill or resync failed, and will be tried again: {error}", box.clock.now())
+        box.scan_due = retries.next_at = box.clock.now() + backoff(retries.count, 1, 5 * MINUTE)
+
+
+async def _step(box: Mailbox) -> None:
+    row = box.row
+    if row.resync and row.resync.listings:
+        await _walk(box, "resync", row.resync)
+    elif row.resync and not await box.db.read(fetches.any_pending, row.key, Cause.MISSED | Cause.CHECK):
+        await box.commit(lambda tx: _end_resync(tx, row.owner))
+        log.info("%s: the resync has ended", box.address)
+    elif row.backfill and row.backfill.listings:
+        await _walk(box, "backfill", row.backfill)
+    elif row.backfill and not await box.db.read(fetches.any_pending, row.key, Cause.BACKFILL):
+        done = {
+            label: replace(row.coverage[label], backfilled_from=row.backfill.start) for label in row.backfill.labels
+        }
+        await box.save(backfill=None, coverage=row.coverage | done)
+        log.debug("%s: the backfill has ended", box.address)
+    else:
+        box.scan_due = NEVER
 
 
 async def _walk(box: Mailbox, column: str, scan: AnyScan) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass
 
 from gmaild.mail.words import label_key
-from gmaild.store.mailboxes import ALL_MAIL
+from gmaild.store.mailboxes import ALL_MAIL, Coverage
 from gmaild.store.messages import is_system_label
 
 NEVER_IN_SCOPE = frozenset({"DRAFT", "CHAT"})
@@ -13,29 +13,32 @@ DISCARDED = frozenset({"SPAM", "TRASH"})
 
 @dataclass(frozen=True)
 class Scope:
-    labels: frozenset[str] | None  # None is all mail but spam and trash
+    labels: Mapping[str, str] | None  # ids, each with the name that the config gives; None is all but spam and trash
     missing: tuple[str, ...] = ()  # configured names that this mailbox has no label for
 
     @classmethod
-    def resolve(cls, wanted: Sequence[str], names: Mapping[str, str]) -> "Scope":
-        found = {name: _ids_for(name, names) for name in wanted}
+    def resolve(cls, wanted: Sequence[str], names: Mapping[str, str], before: Mapping[str, Coverage]) -> "Scope":
+        def renamed(name: str) -> set[str]:
+            return {label for label, covered in before.items() if covered.configured_as == name and label in names}
+
+        found = {name: _ids_for(name, names) or renamed(name) for name in wanted}
         missing = tuple(name for name, ids in found.items() if not ids)
-        return cls(frozenset().union(*found.values()) if wanted else None, missing)
+        return cls({label: name for name, ids in found.items() for label in ids} if wanted else None, missing)
 
     @property
-    def listed_labels(self) -> list[str]:
+    def listed_labels(self) -> Mapping[str, str]:
         """What to ask `messages.list` for, one at a time."""
-        return [ALL_MAIL] if self.labels is None else sorted(self.labels)
+        return {ALL_MAIL: ALL_MAIL} if self.labels is None else dict(sorted(self.labels.items()))
 
     def holds(self, labels: Set[str]) -> bool:
         if labels & NEVER_IN_SCOPE:
             return False
-        return not labels & DISCARDED if self.labels is None else bool(labels & self.labels)
+        return not labels & DISCARDED if self.labels is None else not labels.isdisjoint(self.labels)
 
     def is_entered_by(self, added: Set[str], removed: Set[str]) -> bool:
         if self.labels is None:
             return bool(removed & DISCARDED) and not added & DISCARDED
-        return bool(added & self.labels)
+        return not added.isdisjoint(self.labels)
 
     def is_left_by(self, added: Set[str], removed: Set[str]) -> bool:
         return self.is_entered_by(added=removed, removed=added)

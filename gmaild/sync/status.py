@@ -9,7 +9,7 @@ from gmaild.clock import DAY, MINUTE, NEVER, to_datetime
 from gmaild.config import Config
 from gmaild.config.schema import MailboxSettings
 from gmaild.google.quota import SHARE, Priority
-from gmaild.store import fetches, mailboxes
+from gmaild.store import directories, fetches, mailboxes
 from gmaild.store.fetches import Backlog
 from gmaild.store.mailboxes import MailboxRow
 from gmaild.store.transaction import Sql
@@ -56,7 +56,7 @@ class MailboxStatus(Struct, kw_only=True):
     backfill: BackfillProgress | None
     fetches_pending: int
     fetches_failing: int
-    failing: list[FailingFetch]
+    fetch_errors: list[FailingFetch]
 
 
 class MailboxList(Struct):
@@ -85,7 +85,7 @@ def of_running(boxes: list[Mailbox], backlogs: dict[int, Backlog]) -> list[Mailb
         status.watch_error = box.watch_retries.error
         if box.is_active:
             now = box.clock.now()
-            status.last_error = box.turn_retries.error
+            status.last_error = box.turn_retries.error or box.scan_retries.error
             status.paused_until = _time(box.paused_until) if box.paused_until > now else None
             status.watch_renews_at = _time(box.renews_at and max(box.renews_at, now))
             if box.scope and box.scope.missing:
@@ -95,7 +95,7 @@ def of_running(boxes: list[Mailbox], backlogs: dict[int, Backlog]) -> list[Mailb
 
 
 def of_database(sql: Sql, config: Config) -> MailboxList:
-    wanted, backlogs = members.wanted(config, mailboxes.members(sql)), fetches.backlogs(sql)
+    wanted, backlogs = members.wanted(config, directories.load(sql)), fetches.backlogs(sql)
     backfills = sum(backlog.backfill > 0 for backlog in backlogs.values())
     rows = [row for row in mailboxes.load(sql) if is_shown(row, row.address in wanted)]
     return MailboxList(
@@ -107,6 +107,7 @@ def _describe(
     row: MailboxRow, settings: MailboxSettings | None, config: Config, backlog: Backlog, backfills: int
 ) -> MailboxStatus:
     state, progress = state_of(row, settings is not None, config), None
+    renamed_to = settings.renamed_to if settings and settings.renamed_to else row.renamed_to
     if row.backfill and settings:
         total = max(row.backfill.total, backlog.backfill)
         seconds = _seconds_to_fetch(backlog.backfill, settings, config, backfills)
@@ -120,13 +121,12 @@ def _describe(
         error=None if state == "stopped" else worst_trouble(row.troubles),
         configured=settings is not None,
         last_mail_at=_time(row.last_mail_at),
-        warning=row.renamed_to
-        and f"Gmail now calls this mailbox {row.renamed_to}. Sync goes on under the old address.",
+        warning=renamed_to and f"Gmail now calls this mailbox {renamed_to}. Sync goes on under the old address.",
         resyncing=row.resync is not None,
         backfill=progress,
         fetches_pending=backlog.pending,
         fetches_failing=backlog.failing,
-        failing=[FailingFetch(f.id, f.attempts, to_datetime(f.due_at), f.error) for f in backlog.first_failing],
+        fetch_errors=[FailingFetch(f.id, f.attempts, to_datetime(f.due_at), f.error) for f in backlog.first_failing],
     )
 
 

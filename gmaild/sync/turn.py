@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from gmaild import metrics
 from gmaild.clock import MINUTE, NEVER, backoff
-from gmaild.google.errors import AccessDenied, GoogleError, Rejected, Throttled, WatchRefused
+from gmaild.google.errors import AccessDenied, GoogleError, Rejected, Throttled, Transient, WatchRefused
 from gmaild.google.quota import OverBudget
 from gmaild.store.database import StorageFull
 from gmaild.sync import history, labels, renewal, scan
@@ -33,11 +33,12 @@ async def take(box: Mailbox, fetcher: Fetcher) -> float:
                 try:
                     await _work(box, fetcher)
                 except OverBudget as wait:
-                    box.turn_retries.next_at = wait.until
+                    box.turn_retries.next_at = box.quota_spent_until = wait.until
                 except StorageFull:
                     raise
                 except Exception as error:
                     await _back_off(box, error)
+                await _report_quota(box)
         return max(box.paused_until, min(box.looks.due, box.fetches_due, box.scan_due, box.labels_due))
 
 
@@ -61,7 +62,7 @@ async def _enrol(box: Mailbox) -> int:
         if topic := box.config.topic:
             try:
                 head = await renewal.arm(box, topic)
-            except WatchRefused as error:
+            except (WatchRefused, Transient, Rejected) as error:  # mail must not wait for the watch
                 await renewal.note_failure(box, error)
         if head is None:
             head = int((await box.gmail.profile()).history_id)
@@ -83,6 +84,15 @@ async def _note_success(box: Mailbox) -> None:
         await _raise_silence(box)
     elif box.unnotified_finds == 0 and box.looks.notifications:
         await box.set_trouble("silence", None)
+
+
+async def _report_quota(box: Mailbox) -> None:
+    wait = box.quota_spent_until - box.clock.now()
+    if wait >= UNREACHABLE_AFTER:
+        remedy = "It resumes by itself. Raise quota.project_per_day if Google allows more, or store headers only."
+        await box.set_trouble("quota", f"the day's Gmail quota is spent, so new mail waits. {remedy}")
+    elif wait <= 0:
+        await box.set_trouble("quota", None)
 
 
 async def _raise_silence(box: Mailbox) -> None:

@@ -31,15 +31,15 @@ def identify(services: Services, authorization: str) -> Access | None:
     offered = token.strip().encode(errors="replace")
     if scheme.lower() != "bearer" or not offered:
         return None
-    if hmac.compare_digest(offered, services.admin_token.encode()):
-        return Access("admin", None)
+    if hmac.compare_digest(offered, services.main_token.encode()):
+        return Access("main", None)
     for key in services.fleet.config.api.key:
         if hmac.compare_digest(offered, key.token.encode()):
             return Access(key.name, frozenset(key.mailboxes))
     return None
 
 
-def admin_token(config: Config, *, create: bool = False) -> str:
+def main_token(config: Config, *, create: bool = False) -> str:
     if config.api.token:
         return config.api.token
     if create and not (config.token_path.exists() and read_text(config.token_path).strip()):

@@ -5,7 +5,7 @@ from typing import Any
 
 from aiohttp import web
 
-from gmaild.web import destinations, feed, health, mailboxes, messages, openapi, pages, prometheus
+from gmaild.web import destinations, feed, health, mailboxes, management, messages, openapi, pages, prometheus
 from gmaild.web.routing import Call, Route, Routes, problems
 from gmaild.web.services import Services
 
@@ -26,7 +26,7 @@ async def get_openapi(call: Call) -> dict[str, Any]:
 
 
 def all_routes() -> list[Route]:
-    modules = (mailboxes, messages, feed, destinations, health, prometheus)
+    modules = (mailboxes, messages, feed, destinations, health, management, prometheus)
     return [*(route for module in modules for route in module.routes), *routes]
 
 

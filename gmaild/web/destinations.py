@@ -47,7 +47,9 @@ class DeadLetterList(Struct):
 
 
 class Count(Struct):
-    events: int
+    """How many events that touched."""
+
+    count: int
 
 
 class DeadLetterParameters(Parameters):
@@ -105,6 +107,12 @@ async def resend_dead_letters(call: Call, asked: ChoiceParameters) -> Count:
 async def discard_dead_letters(call: Call, asked: ChoiceParameters) -> Count:
     """Give up on dead letters."""
     return Count(await call.services.fleet.db.write(deliveries.discard, _destination(call).config.name, asked.seq))
+
+
+@routes.add("POST", "/v1/destinations/{name}/skip", "main token")
+async def skip_stuck_events(call: Call) -> Count:
+    """Make dead letters of the events that are being retried, so that those behind them go."""
+    return Count(await _destination(call).skip())
 
 
 @routes.add("POST", "/v1/destinations/{name}/replay", "main token")

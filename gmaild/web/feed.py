@@ -93,7 +93,8 @@ async def stream_events(call: Call, asked: StreamParameters) -> web.StreamRespon
     authorization = call.request.headers["Authorization"]
     while not call.services.bell.is_closing and identify(call.services, authorization) == call.access:
         frames = b"".join(b"id: %d\ndata: %b\n\n" % event for event in page.events)
-        await response.write(frames or b": after %d\n\n" % page.next_after)  # waits while the reader is slow
+        # A heartbeat has an id too, so that a reader that has had no event yet resumes from the right place.
+        await response.write(frames or b": heartbeat\nid: %d\n\n" % page.next_after)  # waits for a slow reader
         try:
             page = await reader.next_page(page.next_after, STREAM_PAGE, HEARTBEAT)
         except Pruned:

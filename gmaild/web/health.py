@@ -6,7 +6,6 @@ from typing import Literal
 from aiohttp import web
 from msgspec import Struct
 
-from gmaild import __version__
 from gmaild.sync.activity import Minute, Poison
 from gmaild.sync.mailbox import Mailbox
 from gmaild.sync.status import state_of
@@ -18,12 +17,6 @@ routes = Routes()
 
 class Alive(Struct):
     status: Literal["ok"]
-
-
-class Identity(Struct):
-    name: str
-    read_only: bool
-    version: str
 
 
 class Concern(Struct):
@@ -92,12 +85,6 @@ async def readiness(call: Call) -> web.Response:
     return json_response(Alive("ok"))
 
 
-@routes.add("GET", "/v1/whoami", "any key")
-async def whoami(call: Call) -> Identity:
-    """Say which key this is."""
-    return Identity(call.access.name, call.access.mailboxes is not None, __version__)
-
-
 @routes.add("GET", "/v1/health", "any key")
 async def get_health(call: Call) -> Health:
     """One verdict, with what is wrong. A limited key is told of its own mailboxes and of storage only."""
@@ -135,10 +122,3 @@ async def get_stats(call: Call) -> Stats:
         Usage(quota.day.used(now), quota.day.limit),
     )
     return Stats(call.services.fleet.activity.last_hour(), usage)
-
-
-@routes.add("POST", "/v1/reload", "main token")
-async def reload_config(call: Call) -> Alive:
-    """Read the config file again, as SIGHUP does. Answers 422, and changes nothing, if the file is bad."""
-    await call.services.reload()
-    return Alive("ok")

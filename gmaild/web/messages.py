@@ -1,7 +1,9 @@
 """Routes that list, search and read mail."""
 
 import asyncio
+import functools
 import re
+from collections.abc import Awaitable, Callable
 from typing import Annotated
 from urllib.parse import quote
 
@@ -14,9 +16,10 @@ from gmaild.google.quota import Priority
 from gmaild.mail import parse, query
 from gmaild.model import Attachment, Message, MessageDetail
 from gmaild.store import bodies, messages, search
-from gmaild.web.routing import Call, Limit, Parameters, Problem, Routes
+from gmaild.web.routing import Call, Limit, Parameters, Problem, Routes, json_response
 
 MAX_THREAD = 500
+DOWNLOAD_TIME_LIMIT = 120
 MESSAGE = "/v1/mailboxes/{address}/messages/{id}"
 SearchQuery = Annotated[str, Meta(description="In Gmail's search syntax.")]
 
@@ -51,6 +54,26 @@ class SearchParameters(PageParameters):
     mailbox: list[str] = []
 
 
+def _few_at_once(handler: Callable[[Call], Awaitable[web.Response]]) -> Callable[[Call], Awaitable[web.Response]]:
+    """A place is held until the reply has been sent, so slow readers cannot pile mail up in memory."""
+
+    @functools.wraps(handler)
+    async def limited(call: Call) -> web.Response:
+        async with call.services.opened_mail:
+            response = await handler(call)
+            try:
+                async with asyncio.timeout(DOWNLOAD_TIME_LIMIT):
+                    await response.prepare(call.request)
+                    await response.write_eof()
+            except TimeoutError:
+                if call.request.transport:
+                    call.request.transport.abort()
+            response.body = None  # aiohttp keeps the last response for as long as its connection
+            return response
+
+    return limited
+
+
 @routes.add("GET", "/v1/mailboxes/{address}/messages", "any key")
 async def list_messages(call: Call, asked: PageParameters) -> MessageList:
     """List a mailbox's messages."""
@@ -74,27 +97,32 @@ async def get_thread(call: Call) -> Thread:
     raise Problem(404, "no stored message is in that thread.")
 
 
-@routes.add("GET", MESSAGE, "any key")
-async def get_message(call: Call) -> MessageDetail:
+@routes.add("GET", MESSAGE, "any key", reply=MessageDetail)
+@_few_at_once
+async def get_message(call: Call) -> web.Response:
     """Get a message with its text, HTML and headers."""
     message = await _message(call)
     raw = await call.services.readers.read(bodies.raw, message.mailbox, message.id)
-    return await asyncio.to_thread(parse.detail, message, raw)
+    return json_response(await asyncio.to_thread(parse.detail, message, raw))
 
 
 @routes.add("GET", f"{MESSAGE}/raw", "any key", "message/rfc822")
+@_few_at_once
 async def download_raw(call: Call) -> web.Response:
     """Download a message exactly as Gmail has it."""
     return _download(await _raw(call), f"{_id(call)}.eml", "message/rfc822")
 
 
-@routes.add("GET", f"{MESSAGE}/attachments", "any key")
-async def list_attachments(call: Call) -> AttachmentList:
+@routes.add("GET", f"{MESSAGE}/attachments", "any key", reply=AttachmentList)
+@_few_at_once
+async def list_attachments(call: Call) -> web.Response:
     """List a message's attachments. Where only headers are stored, this asks Gmail."""
-    return AttachmentList((await asyncio.to_thread(parse.parse, await _raw(call))).summary.attachments)
+    mail = await asyncio.to_thread(parse.parse, await _raw(call))
+    return json_response(AttachmentList(mail.summary.attachments))
 
 
 @routes.add("GET", f"{MESSAGE}/attachments/{{index}}", "any key", "application/octet-stream")
+@_few_at_once
 async def download_attachment(call: Call) -> web.Response:
     """Download an attachment."""
     mail, index = await asyncio.to_thread(parse.parse, await _raw(call)), call.request.match_info["index"]

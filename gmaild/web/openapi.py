@@ -26,7 +26,8 @@ def document(routes: Iterable[Route]) -> Json:
     paths: dict[str, Json] = {}
     for route, schema in zip(routes, schemas, strict=True):
         paths.setdefault(route.path, {})[route.method.lower()] = _operation(route, schema, problem)
-    received = {"requestBody": {"content": {"application/json": {"schema": event}}}}
+    with_text = "With `include_text`, the message of `message.added` and `message.fetched` also has `text`."
+    received = {"requestBody": {"description": with_text, "content": {"application/json": {"schema": event}}}}
     return {
         "openapi": "3.1.0",
         "info": {"title": "gmaild", "version": __version__},
@@ -37,10 +38,10 @@ def document(routes: Iterable[Route]) -> Json:
 
 
 def _operation(route: Route, schema: Json, problem: Json) -> Json:
-    only_admin = " Needs the main token." if route.needs == "main token" else ""
+    only_main = " Needs the main token." if route.needs == "main token" else ""
     return {
         "operationId": route.handler.__name__,
-        "description": f"{route.handler.__doc__}{only_admin}",
+        "description": f"{route.handler.__doc__}{only_main}",
         "security": [] if route.needs == "nothing" else [{"token": []}],
         "parameters": [*_path_parameters(route), *_query_parameters(route)],
         "responses": {

@@ -10,6 +10,8 @@ from gmaild.store.readers import Readers
 from gmaild.store.transaction import Transaction
 from gmaild.sync.fleet import Fleet
 
+MAX_OPENED_MAIL = 4  # each takes a few times its size in memory
+
 
 class Bell:
     """Rings when events are committed. Readers fetch them from the log, so a slow one holds nothing here."""
@@ -41,6 +43,7 @@ class Services:
     readers: Readers
     searchers: Readers  # apart from `readers`, so that slow searches hold up only each other
     reload: Callable[[], Awaitable[None]]
-    admin_token: str = ""
+    main_token: str = ""
     reload_problem: str | None = None
     bell: Bell = field(default_factory=Bell)
+    opened_mail: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(MAX_OPENED_MAIL))

@@ -134,3 +134,57 @@ async def test_gmails_limit_on_concurrent_requests_loses_nothing(world, allowed)
     assert sorted(await world.announced()) == sent
     assert world.gmail.counts["get"] - world.gmail.counts["too concurrent"] == 100
     assert world.gmail.counts["too concurrent"] <= (0 if allowed == 5 else 25)
+
+
+async def test_the_retry_of_new_mail_does_not_wait_for_the_backfills_quota(world):
+    world.config["quota"]["project_per_day"] = 2000
+    box = world.add(backfill="30d")
+    for number in range(60):
+        box.deliver(RAW, age=DAY + number)
+    await world.start()
+    new, faults = box.deliver(RAW), [replies.backend_error()]
+    world.gmail.fault = lambda call: faults.pop() if call.message_id == new and faults else None
+    await world.advance(10)
+    assert (await world.announced(), faults) == ([new], [])
+
+
+async def test_a_spent_day_raises_the_alarm_and_ends_unaided(world):
+    world.config["quota"]["project_per_day"] = 700
+    world.config["sync"]["renew_interval"] = "5d"
+    box = world.add()
+    await world.start()
+    sent = [box.deliver(RAW) for _ in range(11)]
+    await world.advance(MINUTE)
+    assert "quota is spent" in (await world.status(box))["error"]
+    await world.advance(DAY + 30 * MINUTE, step=10 * MINUTE)
+    assert sorted(await world.announced()) == sent
+    assert await world.types("mailbox.") == ["mailbox.degraded", "mailbox.recovered"]
+
+
+async def test_backfill_stops_short_of_gmails_daily_bandwidth_and_new_mail_does_not(world, monkeypatch):
+    monkeypatch.setattr("gmaild.google.quota.BACKFILL_BYTES_PER_DAY", 10 * len(RAW))
+    box = world.add(backfill="30d")
+    for number in range(40):
+        box.deliver(RAW, age=DAY + number)
+    await world.start()
+    before, new = len(await world.stored(box)), box.deliver(RAW)
+    await world.advance(10 * MINUTE)
+    assert (await world.announced(), len(await world.stored(box))) == ([new], before + 1)
+    assert 0 < before <= 12
+    await world.advance(DAY + 90 * MINUTE, step=30 * MINUTE)
+    assert len(await world.stored(box)) > before + 1
+
+
+async def test_a_listing_that_keeps_failing_is_shown_and_holds_up_no_new_mail(world):
+    box = world.add(backfill="30d")
+    old = box.deliver(RAW, age=DAY)
+    world.gmail.fault = lambda call: replies.precondition_failed() if call.method == "list" else None
+    await world.start()
+    await world.advance(10 * MINUTE)
+    new = box.deliver(RAW)
+    await world.settle()
+    assert await world.types() == ["message.added"]
+    assert "listing" in (await world.status(box))["last_error"]
+    world.gmail.fault = lambda call: None
+    await world.advance(5 * MINUTE)
+    assert ((await world.stored(box)).keys(), (await world.status(box))["last_error"]) == ({old, new}, None)

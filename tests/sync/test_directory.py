@@ -61,3 +61,20 @@ async def test_a_failed_or_empty_listing_removes_no_one_even_after_a_restart(wor
     await world.restart()
     assert await live(world) == {"ops", "sales2"}
     assert [concern["source"] for concern in (await world.get("/v1/health"))["concerns"]] == ["directory"]
+
+
+async def test_a_renamed_user_keeps_the_same_mailbox_and_misses_nothing(world, staff):
+    world.config["directory"] = [{"admin": ADMIN, "org_unit": "/Salesforce"}]
+    box = staff["ops"]
+    await world.start()
+    world.google.rename(box, "operations@acme.com")
+    await world.advance(HOUR - 20, step=60)
+    del world.google.project.mailboxes["ops@acme.com"]  # so that nothing rests on the old address still working
+    sent = [box.deliver(mail())]
+    await world.advance(600)
+    await world.restart()
+    sent.append(box.deliver(mail()))
+    await world.settle()
+    [status] = (await world.get("/v1/mailboxes"))["mailboxes"]
+    assert (status["address"], status["state"], await world.announced()) == ("ops@acme.com", "live", sent)
+    assert "operations@acme.com" in status["warning"]

@@ -21,7 +21,7 @@ async def test_a_failing_fetch_is_listed_survives_a_restart_and_needs_no_new_mai
     sent = [box.deliver(mail()) for _ in range(10)]
     world.gmail.fault = failing(sent[3])
     await world.advance(3.5)
-    [listed] = (await world.status(box))["failing"]
+    [listed] = (await world.status(box))["fetch_errors"]
     assert (listed["id"], listed["attempts"], len(await world.announced())) == (sent[3], 3, 9)
     await world.stop()
     world.gmail.fault = failing(None)

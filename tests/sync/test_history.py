@@ -107,7 +107,7 @@ async def test_an_idle_cursor_follows_the_head_only_once_that_has_aged(world):
     box.notify()
     await world.advance(25)
     assert (await world.status(box))["cursor"] == str(old)
-    await world.advance(900)
+    await world.advance(2400)
     assert (await world.status(box))["cursor"] == str(box.head)
 
 
@@ -162,3 +162,28 @@ async def test_a_busy_mailbox_delays_no_other(world):
     new = quiet.deliver(mail())
     assert await until(world.announced) == [new]
     release.set()
+
+
+async def test_history_that_lags_for_minutes_is_not_skipped_by_a_later_look(world):
+    box = world.add()
+    await world.start()
+    box.history_lag = 200
+    first = box.deliver(mail())
+    await world.advance(150)
+    second = box.deliver(mail())
+    await world.advance(900)
+    assert await world.announced() == [first, second]
+
+
+@pytest.mark.parametrize("gmail_refuses", [True, False])
+async def test_a_cursor_from_another_account_fails_the_mailbox_however_gmail_answers(world, monkeypatch, gmail_refuses):
+    box = world.add()
+    box.head = 900_000
+    await world.start()
+    box.head = 1000
+    if not gmail_refuses:
+        monkeypatch.setattr(world.gmail, "_history", lambda call: {"historyId": str(box.head)})
+    await world.advance(400)
+    status = await world.status(box)
+    assert (status["state"], status["cursor"]) == ("failed", "900000")
+    assert "gmaild purge" in status["error"]

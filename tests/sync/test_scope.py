@@ -107,3 +107,46 @@ async def test_headers_only_stores_no_body_and_fetches_it_on_request(world):
     assert await world.message(box, new, "/raw") == raw
     assert [item["filename"] for item in (await world.message(box, new, "/attachments"))["attachments"]] == ["a.pdf"]
     assert await world.message(box, new, "/attachments/0") == b"%PDF"
+
+
+async def test_a_scope_label_is_followed_when_it_is_renamed_away_or_into_place(world):
+    box = world.add(labels=["Invoices", "Orders"], backfill="30d")
+    invoices, orders = box.create_label("Invoices"), box.create_label("Ordres")
+    await world.start()
+    box.labels |= {invoices: "Bills", orders: "Orders"}
+    sent = [box.deliver(mail(), [orders])]
+    await world.advance(5)
+    await world.restart()
+    sent.append(box.deliver(mail(), [invoices]))
+    await world.advance(5)
+    assert await world.reasons() == dict.fromkeys(sent, "arrived")
+
+
+async def test_a_category_that_gmail_does_not_have_is_warned_of(world):
+    box = world.add(labels=["category_primary", "category_updates"])
+    await world.start()
+    assert "no label named category_primary." in (await world.status(box))["warning"]
+
+
+@pytest.mark.parametrize("records", ["then", "today", "absent"])
+async def test_spam_that_is_trashed_never_entered_the_scope(world, records):
+    box = world.add(labels=[])
+    box.labels_in_records = records
+    await world.start()
+    spam = box.deliver(mail(), ["SPAM"])
+    await world.advance(10)
+    box.relabel(spam, add=["TRASH"], remove=["SPAM"])
+    await world.advance(10)
+    assert await world.events() == []
+
+
+async def test_archiving_mail_from_before_the_scope_was_widened_announces_nothing(world):
+    box = world.add(labels=["STARRED"])
+    await world.start()
+    earlier = box.deliver(mail())
+    await world.advance(600)
+    world.config["mailbox"][0]["labels"] = ["STARRED", "INBOX"]
+    await world.reload()
+    box.relabel(earlier, remove=["INBOX"])
+    await world.advance(10)
+    assert await world.events() == []

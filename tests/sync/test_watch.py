@@ -141,3 +141,12 @@ async def test_silence_that_gmaild_can_mend_ends_by_itself(world, cause):
     )
     [status] = (await world.get("/v1/mailboxes"))["mailboxes"]
     assert ("help@acme.com" in (status["warning"] or "")) == (cause == "renamed")
+
+
+async def test_mail_is_announced_while_the_first_watch_keeps_failing(world):
+    box = world.add(backfill="30d")
+    world.gmail.fault = lambda call: replies.backend_error() if call.method == "watch" else None
+    await world.start()
+    new = box.deliver(mail())
+    await world.advance(6 * MINUTE)
+    assert (await world.announced(), await world.types("mailbox.")) == ([new], ["mailbox.degraded"])

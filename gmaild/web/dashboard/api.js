@@ -69,7 +69,7 @@ export async function follow(signal, query, { onEvents, onState }) {
         watchdog = setTimeout(() => stalled.abort(), STREAM_SILENT_MS);
         const frames = (rest + chunk.value).split("\n\n");
         rest = frames.pop();
-        after = frames.at(-1)?.match(/^(?:id: |: after )(\d+)/)?.[1] ?? after;
+        after = frames.at(-1)?.match(/^id: (\d+)/m)?.[1] ?? after;
         onEvents(frames.filter((frame) => frame.startsWith("id:")).map((frame) => JSON.parse(frame.split("\ndata: ")[1])));
       }
     } catch (error) {

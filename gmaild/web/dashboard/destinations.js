@@ -20,9 +20,9 @@ export function showDestinations(root, { signal }) {
     const path = route("destinations", name, "dead-letters");
     const letters = dead ? (await get(path, { limit: LETTERS_SHOWN })).dead_letters : [];
     const resend = (seq) => async () => {
-      const { events } = await post(`${path}/resend`, { seq });
+      const { count } = await post(`${path}/resend`, { seq });
       await refresh();
-      return events ? `${plural(events, "event is", "events are")} back in line for ${name}.` : `Trying ${name} now.`;
+      return count ? `${plural(count, "event is", "events are")} back in line for ${name}.` : `Trying ${name} now.`;
     };
     const facts = {
       Backlog: plural(backlog, "event"),
@@ -30,7 +30,7 @@ export function showDestinations(root, { signal }) {
       "Last delivered": relative(destination.last_delivered_at),
       "Dead letters": number(dead),
     };
-    const state = error ? badge("retrying", "warn") : dead ? badge("dead letters", "bad") : badge("delivering", "good");
+    const state = error ? badge("retrying", "warn") : dead ? badge("refused", "bad") : badge("delivering", "good");
     const letter = ({ event, error }) =>
       el("li", {}, eventParts(event), el("span", { class: "actions" }, action("Resend", `event ${event.seq}`, resend(event.seq))), el("small", { class: "error" }, error));
     return card(

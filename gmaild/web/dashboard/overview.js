@@ -36,9 +36,9 @@ function verdict(health, mailboxes) {
   const [tone, headline] = judge(health);
   const states = Object.entries(counts).filter(([, count]) => count).map(([state, count]) => `${number(count)} ${state}`);
   const total = mailboxes.filter((box) => box.configured).length;
-  const detail = total
-    ? `${plural(total, "mailbox", "mailboxes")}: ${states.join(", ")}`
-    : remedy("Add a `[[mailbox]]` to the config, and reload.");
+  const size = plural(total, "mailbox", "mailboxes");
+  const counted = total > 1 && counts.live === total ? `${size}, all live` : `${size}: ${states.join(", ")}`;
+  const detail = total ? counted : remedy("Add a `[[mailbox]]` to the config, and reload.");
   return el("section", { class: `verdict ${tone}` }, el("h1", {}, headline), el("p", {}, detail));
 }
 
@@ -54,7 +54,7 @@ function judge({ status, mailboxes: counts, concerns }) {
 function problems(health, mailboxes) {
   const alike = new Map(); // one cause, such as a missing subscription, is one problem however many it touches
   for (const box of mailboxes) {
-    const retried = box.failing.length && `Some mail cannot be fetched yet, and is retried: ${box.failing[0].error}`;
+    const retried = box.fetch_errors.length && `Some mail cannot be fetched yet, and is retried: ${box.fetch_errors[0].error}`;
     for (const text of [box.error ?? box.last_error ?? box.watch_error, box.warning, retried].filter(Boolean)) {
       if (!alike.has(text)) alike.set(text, { text, isBad: box.state === "failed", addresses: [] });
       alike.get(text).addresses.push(box.address);

@@ -1,0 +1,80 @@
+"""/openapi.json is true, and never loses anything that was released."""
+
+import asyncio
+import json
+import sys
+
+import jsonschema
+
+from gmaild.model import EVENT_TYPES
+from gmaild.simulator import replies
+from gmaild.web import app, openapi
+from tests.support import ROOT, mail
+from tests.support.world import TOKEN
+
+PROSE = {"description", "title", "version"}
+
+
+def losses(released, current, where=""):
+    if isinstance(released, dict) and isinstance(current, dict):
+        keys = released if where.endswith("/properties") else released.keys() - PROSE
+        return [loss for key in keys for loss in losses(released[key], current.get(key), f"{where}/{key}")]
+    if isinstance(released, list) and isinstance(current, list):
+        return [f"{where}: {old}" for old in released if all(losses(old, new) for new in current)]
+    return [] if released == current else [where]
+
+
+def test_the_document_has_lost_nothing_since_the_release():
+    released = json.loads((ROOT / "tests/fixtures/openapi-1.json").read_text())
+    current = openapi.document(app.all_routes())
+    assert losses(released, current) == []
+    del current["components"]["schemas"]["Message"]["properties"]["subject"]
+    current["paths"]["/v1/search"]["get"]["parameters"].pop()
+    assert len(losses(released, current)) == 2
+
+
+async def test_every_type_of_event_is_as_the_document_says(world):
+    box = world.add()
+    await world.start()
+    world.gmail.fault = lambda call: replies.backend_error() if call.method == "get" else None
+    sent = box.deliver(mail(files={"a.pdf": b"x"}))
+    await world.advance(40)
+    world.gmail.fault = lambda call: None
+    await world.advance(90)
+    box.relabel(sent, add=["STARRED"]), box.delete(sent)
+    await world.advance(5)
+    for revoked in (True, False):
+        box.is_revoked = revoked
+        await world.advance(400)
+    box.expire_history()
+    await world.advance(400)
+    world.pubsub.policies.clear()
+    await world.post(f"/v1/mailboxes/{box.address}/probe")
+    document, events = await world.get("/openapi.json"), await world.events()
+    schema = document["webhooks"]["event"]["post"]["requestBody"]["content"]["application/json"]["schema"]
+    assert {event["type"] for event in events} == set(EVENT_TYPES)
+    for event in events:
+        jsonschema.validate(event, schema | {"components": document["components"]})
+
+
+async def test_schemathesis_finds_no_500_and_no_reply_outside_the_document(world):
+    box, receiver = world.add(), world.add_receiver()
+    receiver.answer = lambda event: 422
+    await world.start()
+    sent = box.deliver(mail(files={"a.pdf": b"x"}))
+    await world.advance(10)
+    (world.folder / "real.toml").write_text(
+        f'[parameters]\naddress = "{box.address}"\nid = "{sent}"\nname = "helpdesk"\nwait = 0\n'
+    )
+    (world.folder / "random.toml").write_text("[parameters]\nwait = 0\n")
+    for config in ("real.toml", "random.toml"):
+        line = f"""--config-file {config} run {world.api_url}/openapi.json --generation-deterministic --max-examples 20
+            --phases coverage,fuzzing --exclude-path-regex stream|purge --request-timeout 120
+            --checks not_a_server_error,response_schema_conformance,content_type_conformance"""
+        run = await asyncio.create_subprocess_exec(
+            *(sys.executable, "-m", "schemathesis.cli", *line.split(), "--header", f"Authorization: Bearer {TOKEN}"),
+            cwd=world.folder,
+            stdout=asyncio.subprocess.PIPE,
+        )
+        output = (await run.communicate())[0].decode()
+        assert (run.returncode, " passed" in output) == (0, True), output

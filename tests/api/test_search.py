@@ -1,0 +1,129 @@
+"""Gmail's syntax gives the same answer in search, in the feed and in the filter of a destination."""
+
+import asyncio
+import sqlite3
+
+import pytest
+
+from gmaild.clock import DAY, to_datetime
+from gmaild.store.readers import TooSlow, open_readers
+from tests.support import mail
+
+MAIL = {
+    "invoice": mail(
+        "Invoice 7", "Payment is due at the CAFÉ.", "Billing <billing@vendor.com>", files={"Q4 bill.pdf": bytes(9000)}
+    ),
+    "lunch": mail("Lunch", "No payment due; the invoice is mine. Straße in Tromsø", Cc="boss@acme.com"),
+    "japanese": mail("注文の請求書について", "東京都の倉庫から発送します。", To="orders@acme.com"),
+    "korean": mail("회의", "내일 회의는 취소되었습니다. 我们的发票已经寄出"),
+    "html": b"Subject: Offer\r\nCc: a@x.org\r\nCC: b@y.org\r\nContent-Type: text/html\r\n\r\n<p class=big>Half<p>price",
+}
+EVERYTHING = " ".join(MAIL)
+QUERIES = {
+    "payment": "invoice lunch",
+    "subject:invoice": "invoice",
+    '"payment is due"': "invoice",
+    "“payment due”": "lunch",
+    "cafe": "invoice",
+    "STRASSE tromso": "lunch",
+    "from:billing@vendor.com": "invoice",
+    "from:vendor.com": "invoice",
+    "to:orders": "japanese",
+    "cc:boss": "lunch",
+    "cc:a@x.org cc:b@y.org": "html",
+    "請求書": "japanese",
+    "倉庫": "japanese",
+    "倉東": "",
+    "취소": "korean",
+    "发票": "korean",
+    "half price": "html",
+    "big": "",
+    "label:big-clients-acme": "invoice",
+    'label:"Big Clients/Acme"': "invoice",
+    "in:inbox": EVERYTHING,
+    "in:trash": "",
+    "is:unread": "lunch",
+    "is:read payment": "invoice",
+    "has:attachment": "invoice",
+    "filename:pdf": "invoice",
+    "larger:8K": "invoice",
+    "smaller:8K payment": "lunch",
+    "newer_than:2d": "lunch japanese korean html",
+    "older_than:2d": "invoice",
+    "payment -lunch": "invoice",
+    "-payment -has:attachment -offer": "japanese korean",
+    "lunch OR offer": "lunch html",
+    "payment lunch OR offer": "lunch",
+    "(has:attachment OR is:unread) invoice": "invoice lunch",
+    "subject:(lunch OR invoice) -{from:billing offer}": "lunch",
+    "Re: lunch": "",
+    "payment*": "invoice lunch",
+}
+
+
+async def deliver_all(world, box):
+    label = box.create_label("Big Clients/Acme")
+    labels = {"invoice": ["INBOX", label], "lunch": ["INBOX", "UNREAD"]}
+    names = {
+        box.deliver(raw, labels.get(name, ["INBOX"]), age=5 * DAY * (name == "invoice")): name
+        for name, raw in MAIL.items()
+    }
+    await world.advance(5)
+    return names
+
+
+async def test_search_the_feed_and_filters_agree_on_every_query(world):
+    day = f"{to_datetime(world.clock.now() - 2 * DAY):%Y/%m/%d}"
+    queries = dict(QUERIES)
+    queries |= {f"before:{day}": "invoice", f"after:{day} payment": "lunch"}
+    receivers = {text: world.add_receiver(f"r{number}", query=text) for number, text in enumerate(queries)}
+    box = world.add()
+    await world.start()
+    names = await deliver_all(world, box)
+    for text, expected in queries.items():
+        answers = [
+            (await world.get("/v1/search", q=text))["messages"],
+            [event["data"]["message"] for event in (await world.get("/v1/events", q=text))["events"]],
+            [event["data"]["message"] for event in receivers[text].events],
+        ]
+        assert [{names[message["id"]] for message in found} for found in answers] == [set(expected.split())] * 3, text
+
+
+@pytest.mark.parametrize("few_matches", [5000, 3])
+async def test_pages_are_newest_first_and_repeat_nothing_on_either_plan(world, monkeypatch, few_matches):
+    monkeypatch.setattr("gmaild.store.search.FEW_MATCHES", few_matches)
+    box, raw = world.add(), mail("report")
+    await world.start()
+    sent = [box.deliver(raw, age=100 - number // 3) for number in range(20)]  # some share a time
+    box.deliver(mail("other"))
+    await world.advance(5)
+    found, page = [], ""
+    while page is not None:
+        reply = await world.get("/v1/search", q="report", limit=4, page=page)
+        found, page = found + [message["id"] for message in reply["messages"]], reply["next_page"]
+    assert found == sent[::-1]
+
+
+async def test_a_bad_query_gets_a_400_that_points_at_the_fault(world):
+    world.add()
+    await world.start()
+    problem = await world.get("/v1/search", q="invoice form:billing", expect=400)
+    assert (problem["position"], "Try from:" in problem["detail"]) == (8, True)
+    assert (await world.get("/v1/search", q='"x\');DROP TABLE messages;--"'))["messages"] == []
+
+
+async def test_slow_searches_are_cut_off_and_hold_up_no_mail(world):
+    def endless(sql: sqlite3.Connection):
+        return sql.execute("WITH n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n) SELECT count(*) FROM n").fetchone()
+
+    box = world.add()
+    await world.start()
+    searches = [asyncio.create_task(world.daemon.services.searchers.read(endless)) for _ in range(2)]
+    new = box.deliver(mail())
+    await world.settle()
+    assert await world.announced() == [new]
+    for search in searches:
+        search.cancel()
+    async with open_readers(world.folder / "gmaild.db", time_limit=0.01) as readers:
+        with pytest.raises(TooSlow, match="Narrow it"):
+            await readers.read(endless)

@@ -4,6 +4,7 @@ import pytest
 import uvloop
 from hypothesis import HealthCheck, settings
 
+from gmaild.clock import Clock
 from tests.support.world import World
 
 settings.register_profile(
@@ -26,4 +27,12 @@ def _seeded_jitter(monkeypatch):
 @pytest.fixture
 async def world(tmp_path):
     async with World(tmp_path) as made:
+        yield made
+
+
+@pytest.fixture
+async def real_world(tmp_path):
+    """On the real clock, for a daemon in another process."""
+    async with World(tmp_path, Clock()) as made:
+        made.use_pull()
         yield made

@@ -74,7 +74,7 @@ async def test_public_test_mail_is_read_as_other_parsers_read_it(world):
         message = await world.message(box, sent[name])
         found = {
             "subject": " ".join(message["subject"].split()),
-            "from": (message["from"] or {}).get("address", "").lower(),
+            "from": (message["from"] or {}).get("address", ""),
             "attachments": sorted(item["filename"] for item in message["attachments"] if item["filename"]),
         }
         assert {key: found[key] for key in found.keys() & expected} == {k: expected[k] for k in found.keys() & expected}

@@ -35,6 +35,7 @@ class World:
         self.google.app.router.add_post("/hooks/{name}", self._receive)
         self.gmail, self.pubsub = self.google.gmail, self.google.pubsub
         self.daemon = None
+        self.api_listen = "127.0.0.1:0"
         self._receivers = {}
         self._running = AsyncExitStack()
 
@@ -103,7 +104,7 @@ class World:
     # The daemon and the clock
 
     async def start(self, settle=True):
-        self.config["api"]["listen"] = "127.0.0.1:0"
+        self.config["api"]["listen"] = self.api_listen
         config = load_checked(self.write_config())
         daemon = Daemon(config, partial(load_checked, self.path), self.clock)
         self.daemon = await self._running.enter_async_context(daemon.running())
@@ -199,11 +200,22 @@ class World:
     async def reasons(self):
         return {e["data"]["message"]["id"]: e["data"]["reason"] for e in await self.events("message.added")}
 
-    async def command(self, name, *arguments, expect=0, **options):
-        line = [name, "--config", str(self.write_config()), *map(str, arguments)]
-        result = await asyncio.to_thread(CliRunner().invoke, main, line, catch_exceptions=False, **options)
-        assert result.exit_code == expect, result.output
-        return result.stdout if "--json" in arguments else result.output
+    async def until_live(self):
+        async def all_live():
+            return all(box["state"] in ("live", "stopped") for box in (await self.get("/v1/mailboxes"))["mailboxes"])
+
+        await until(all_live)
+
+    def command(self, name, *arguments, **options):
+        return run_command(name, "--config", self.write_config(), *arguments, **options)
+
+
+async def run_command(*arguments, expect=0, **options):
+    result = await asyncio.to_thread(
+        CliRunner().invoke, main, [*map(str, arguments)], catch_exceptions=False, **options
+    )
+    assert result.exit_code == expect, result.output
+    return result.stdout if "--json" in arguments else result.output
 
 
 def labels_in_gmail(box, ids=None):

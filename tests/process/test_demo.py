@@ -1,0 +1,40 @@
+"""`gmaild demo`, as a newcomer meets it."""
+
+import re
+import signal
+
+import aiohttp
+from yarl import URL
+
+from tests.support import mail
+from tests.support.process import launch
+
+
+async def test_the_demo_shows_mail_serves_the_whole_dashboard_and_heals():
+    async with launch("demo") as demo, aiohttp.ClientSession(raise_for_status=True) as http:
+        link = URL((await demo.line("Dashboard")).split()[1])
+        files = ["index.html"]
+        for name in files:
+            text = await (await http.get(link.origin() / "dashboard" / name)).text()
+            files += set(re.findall(r'"(?:dashboard|\.)/([a-z-]+\.\w+)"', text)) - set(files)
+        assert {"app.js", "style.css", "icon.svg", "mail-frame.html"} < set(files)
+        await demo.line("message.added")
+        headers = {"Authorization": f"Bearer {link.fragment.removeprefix('token=')}"}
+        assert (await (await http.get(link.origin() / "v1/search", headers=headers)).json())["messages"]
+        for word, outcome in (
+            ("expire", "mailbox.resynced"),
+            ("revoke", "mailbox.failed"),
+            ("mend", "mailbox.recovered"),
+        ):
+            demo.type(word)
+            await demo.line(outcome)
+        assert await demo.wait(signal.SIGINT) == 0
+
+
+async def test_the_demo_delivers_the_users_own_mail(tmp_path):
+    async with launch("demo", "--mail", tmp_path) as demo:
+        assert (await demo.wait(), "no .eml files" in demo.output) == (2, True)
+    (tmp_path / "Saved.EML").write_bytes(mail("My own"))
+    async with launch("demo", "--mail", tmp_path) as demo:
+        assert "My own" in await demo.line("message.added")
+        assert await demo.wait(signal.SIGTERM) == 0

@@ -17,8 +17,11 @@ lint: .venv/has-lint
 	$(BIN)/mypy --strict gmaild
 	$(BIN)/lint-imports --no-cache
 
-bench: .venv/has-bench
+bench: .venv/has-test .venv/has-bench
 	$(BIN)/python -m tests.benchmarks $(ARGS)
+
+.tools/lieer: # for the comparison in `make bench`; needs libnotmuch-dev
+	$(PYTHON) -m venv $@ && $@/bin/pip install --quiet lieer==1.6 || (rm -r $@; false)
 
 lock: # needs uv
 	uv pip compile --quiet --universal --all-extras --no-header --no-annotate --python-version 3.11.3 \

@@ -27,11 +27,11 @@ NO_QUOTA = {"mailbox_per_minute": 10**8, "project_per_minute": 10**9, "project_p
 
 
 class World:
-    def __init__(self, folder, clock=None):
+    def __init__(self, folder, clock=None, **simulator):
         self.folder = folder
         self.path = folder / "config.toml"
         self.clock = clock or ManualClock()
-        self.google = Simulator(self.clock.now)
+        self.google = Simulator(self.clock.now, **simulator)
         self.google.app.router.add_post("/hooks/{name}", self._receive)
         self.gmail, self.pubsub = self.google.gmail, self.google.pubsub
         self.daemon = None

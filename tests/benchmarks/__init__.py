@@ -1,0 +1,1 @@
+"""`make bench`: gmaild beside the alternatives. docs/performance.md has the method and the figures."""

@@ -1,0 +1,159 @@
+"""The program under test in its own process, and this one as Google, the load and the receiver."""
+
+import asyncio
+import base64
+import json
+import re
+import signal
+import sqlite3
+import statistics
+import sys
+import tempfile
+import time
+from contextlib import asynccontextmanager, closing
+from pathlib import Path
+
+import psutil
+
+from gmaild.clock import NEVER, Clock
+from gmaild.simulator.mailbox import Watch
+from tests.benchmarks import corpus
+from tests.support import until
+from tests.support.process import daemon_process, free_port, launch
+from tests.support.world import PUSH_ACCOUNT, PUSH_URL, SUBSCRIPTION, TOPIC, World
+
+MAIL = corpus.messages()
+
+
+def percentile(values, rank):
+    return statistics.quantiles(values, n=100, method="inclusive")[rank - 1]
+
+
+@asynccontextmanager
+async def stage(mailboxes=300, **simulator):
+    with tempfile.TemporaryDirectory(prefix="gmaild-bench-") as folder:
+        async with World(Path(folder), Clock(), **simulator) as world:
+            world.boxes = [world.add(f"user{number}@acme.com") for number in range(mailboxes)]
+            world.push_port, world.pubsub.pull_patience = free_port(), 50
+            world.config["push"]["listen"] = f"127.0.0.1:{world.push_port}"
+            world.pubsub.proxies[PUSH_URL] = f"http://127.0.0.1:{world.push_port}/pubsub"
+            yield world
+
+
+class Subject:
+    """Measures one process, and its database, from outside."""
+
+    def __init__(self, pid, database):
+        self.process, self.database = psutil.Process(pid), database
+
+    def cpu(self):
+        return sum(self.process.cpu_times()[:2])
+
+    def megabytes(self, field="VmHWM"):
+        return int(re.search(rf"{field}:\s+(\d+)", Path(f"/proc/{self.process.pid}/status").read_text())[1]) / 1024
+
+    def stored(self):
+        with closing(sqlite3.connect(self.database)) as sql:
+            return sql.execute("SELECT coalesce(max(rowid), 0) FROM messages").fetchone()[0]
+
+    async def until_stored(self, count):
+        while self.stored() < count:
+            await asyncio.sleep(0.02)
+
+    async def until_quiet(self):
+        before = None
+        while before is None or self.cpu() - before > 0.05:
+            before = self.cpu()
+            await asyncio.sleep(2.5)  # longer than gmaild waits before a second look
+
+
+@asynccontextmanager
+async def gmaild(world, **environment):
+    async with daemon_process(world, **environment) as daemon:
+        draining = asyncio.create_task(daemon.process.stdout.read())
+        subject = Subject(daemon.process.pid, world.folder / "gmaild.db")
+        await subject.until_quiet()
+        await world.until_live()
+        yield subject
+        draining.cancel()
+
+
+@asynccontextmanager
+async def baseline(world):
+    settings = world.google.endpoints | {
+        "audience": PUSH_URL,
+        "account": PUSH_ACCOUNT,
+        "database": str(world.folder / "baseline.db"),
+        "cursors": {box.address: box.head for box in world.boxes},
+        "tokens": {
+            b.address: world.google.oauth.issue(b.address, {"gmail.readonly"})["access_token"] for b in world.boxes
+        },
+    }
+    for box in world.boxes:
+        box.watch = Watch(TOPIC, set(), NEVER)
+    flags = [
+        "--threads",
+        32,
+        "--keep-alive",
+        60,
+        "--bind",
+        f"127.0.0.1:{world.push_port}",
+        "tests.benchmarks.baseline:app",
+    ]
+    file = world.write_json("baseline.json", settings)
+    async with launch(*flags, command=[sys.executable, "-m", "gunicorn"], BASELINE_SETTINGS=file) as server:
+        worker = int((await server.line("Booting worker")).split()[-1])
+        await until((world.folder / "baseline.db-wal").exists)
+        yield Subject(worker, settings["database"])
+        await server.wait(signal.SIGINT)
+
+
+async def push_stale(world, until_done, pause=0.0):
+    """Authenticated pushes on one connection, for mail that is already synced. Returns the time that each took."""
+    box, token = world.boxes[0], world.google.oauth.id_token(PUSH_ACCOUNT, PUSH_URL)
+    data = base64.b64encode(json.dumps({"emailAddress": box.address, "historyId": 1}).encode()).decode()
+    body = json.dumps({"message": {"data": data, "messageId": "1"}, "subscription": SUBSCRIPTION})
+    head = f"POST /pubsub HTTP/1.1\r\nHost: gmaild\r\nAuthorization: Bearer {token}\r\nContent-Type: application/json"
+    push, times = f"{head}\r\nContent-Length: {len(body)}\r\n\r\n{body}".encode(), []
+    reader, writer = await asyncio.open_connection("127.0.0.1", world.push_port)
+    while not until_done.done():
+        began = time.perf_counter()
+        writer.write(push)
+        assert (await reader.readuntil(b"\r\n\r\n")).startswith(b"HTTP/1.1 204")
+        times.append(time.perf_counter() - began)
+        if pause:
+            await asyncio.sleep(pause)
+    writer.close()
+    return times
+
+
+def prepare_burst(world, each):
+    for box in world.boxes:
+        box.drops_notifications = True
+        for _ in range(each):
+            box.deliver(next(MAIL))
+        box.drops_notifications = False
+    return each * len(world.boxes)
+
+
+async def burst(world, subject, each=10):
+    """The clock runs from the first notification to the last commit. CPU and quota run on until all is quiet."""
+    count = prepare_burst(world, each)
+    stored, cpu, units, began = subject.stored(), subject.cpu(), world.gmail.counts["units"], time.perf_counter()
+    for box in world.boxes:
+        box.notify()
+    await subject.until_stored(stored + count)
+    seconds = time.perf_counter() - began
+    await subject.until_quiet()
+    return {
+        "messages/s": count / seconds,
+        "CPU ms/message": (subject.cpu() - cpu) / count * 1000,
+        "units/message": (world.gmail.counts["units"] - units) / count,
+        "peak MB": subject.megabytes(),
+    }
+
+
+async def warm_burst(world, subject):
+    await burst(world, subject, each=1)  # opens connections, and starts threads
+    world.gmail.latency = 0.05
+    return await burst(world, subject)

@@ -1,0 +1,123 @@
+"""Many mailboxes, large mail, and a large store."""
+
+import asyncio
+import base64
+import itertools
+import os
+import random
+import time
+from functools import partial
+
+from gmaild.clock import DAY, Clock
+from gmaild.mail.parse import parse
+from gmaild.store import bodies, mailboxes
+from gmaild.store.database import open_database
+from gmaild.store.messages import Fetched
+from gmaild.sync import effects
+from tests.benchmarks import corpus
+from tests.benchmarks.rig import MAIL, gmaild, percentile, push_stale, stage, warm_burst
+
+STORED = 1_000_000
+
+
+async def _burst_of(count):
+    async with stage(count) as world, gmaild(world) as subject:
+        return await warm_burst(world, subject)
+
+
+async def fleet():
+    few, many = await _burst_of(300), await _burst_of(5000)
+    return many | {"CPU, 5,000 / 300 mailboxes": many["CPU ms/message"] / few["CPU ms/message"]}
+
+
+async def large_mail():
+    """Fifty messages of 25 MB at once, while other mailboxes get ordinary mail."""
+    head = b"Subject: large\r\nContent-Type: application/pdf\r\nContent-Transfer-Encoding: base64\r\n\r\n"
+    raw, sent, delays = head + base64.encodebytes(os.urandom(19_400_000)), {}, []
+
+    def received(event):
+        if began := sent.get(event["data"]["message"]["id"]):
+            delays.append(time.perf_counter() - began)
+        return 204
+
+    async with stage() as world:
+        receiver = world.add_receiver()
+        receiver.answer = received
+        async with gmaild(world) as subject:
+            for box in world.boxes[:50]:
+                box.drops_notifications = True
+                box.deliver(raw)
+                box.drops_notifications = False
+            began, done = time.perf_counter(), asyncio.Future()
+            pushing = asyncio.create_task(push_stale(world, done, pause=0.02))
+            for box in world.boxes[:50]:
+                box.notify()
+            for box in itertools.cycle(world.boxes[50:]):
+                if len(receiver.accepted) - len(delays) == 50:
+                    break
+                sent[box.deliver(next(MAIL))] = time.perf_counter()
+                await asyncio.sleep(0.2)
+            done.set_result(time.perf_counter() - began)
+            return {
+                "seconds": done.result(),
+                "peak MB": subject.megabytes(),
+                "other mail p50 ms": percentile(delays, 50) * 1000,
+                "other mail longest ms": max(delays) * 1000,
+                "push p99 ms": percentile(await pushing, 99) * 1000,
+            }
+
+
+async def store():
+    empty = await _burst_of(300)
+    async with stage() as world:
+        path = world.folder / "gmaild.db"
+        seqs = await _fill(path, [box.address for box in world.boxes])
+        figures = {"bytes/message": path.stat().st_size / STORED}
+        async with gmaild(world) as subject:
+            pick, words = random.Random(1).choice, corpus.VOCABULARY
+            requests = {
+                "list": lambda: world.get(f"/v1/mailboxes/{pick(world.boxes).address}/messages"),
+                "feed": lambda: world.get("/v1/events", after=pick(seqs)),
+                "search, one match": lambda: world.get("/v1/search", q=f"subject:ref{pick(range(STORED))}"),
+                "search, a sender": lambda: world.get("/v1/search", q=f"from:sender{pick(range(500))}"),
+                "search, a rare word": lambda: world.get("/v1/search", q=pick(words[20_000:])),
+                "search, a common word": lambda: world.get("/v1/search", q=pick(words[:50])),
+            }
+            for name, request in requests.items():
+                figures[f"{name} p95 ms"] = percentile([await _milliseconds(request) for _ in range(100)], 95)
+            full = await warm_burst(world, subject)
+    return figures | {
+        "messages/s": full["messages/s"],
+        "ingest, empty / full": empty["messages/s"] / full["messages/s"],
+    }
+
+
+async def _milliseconds(request):
+    began = time.perf_counter()
+    await request()
+    return (time.perf_counter() - began) * 1000
+
+
+async def _fill(path, addresses):
+    """Through the daemon's own parser and store, without the network. Returns some seqs from all over the log."""
+    seqs, now, writing = [], time.time(), asyncio.sleep(0)
+
+    def admit(batch, tx):
+        for number, message in batch:
+            effects.admit(tx, rows[number % len(rows)].owner, message, "arrived")
+        seqs.append(tx.last_seq)
+
+    def read(number, raw):
+        mail, state = parse(raw), (frozenset({"INBOX"}), 1, now - 365 * DAY * (1 - number / STORED), len(raw))
+        return number, Fetched(
+            f"{number:016x}", f"{number:016x}", *state, "full", mail.summary, bodies.prepare(raw, mail)
+        )
+
+    async with open_database(path, Clock()) as db:
+        rows, raws = await db.write(mailboxes.create, addresses), corpus.messages()
+        for first in range(0, STORED, 250):
+            batch = [read(number, next(raws)) for number in range(first, first + 250)]
+            await writing
+            writing = db.write(partial(admit, batch))
+            await asyncio.sleep(0)
+    return seqs

@@ -1,6 +1,7 @@
 """Wires the parts together on one loop, and handles signals, reload and shutdown."""
 
 import asyncio
+import gc
 import logging
 import signal
 import ssl
@@ -33,6 +34,7 @@ from gmaild.web.services import Services
 SEARCH_TIME_LIMIT = 10.0
 LISTENER_SHUTDOWN = 1.0
 STATUS_INTERVAL = 10.0
+OBJECTS_BETWEEN_COLLECTIONS = 50_000  # at Python's default, a tenth of a burst goes on collecting
 FIXED_AT_START = ("google", "push", "pull", "quota", "log", "shard")
 
 log = logging.getLogger(__name__)
@@ -194,6 +196,8 @@ async def run(config: Config, load_config: Callable[[], Config]) -> None:
     daemon = Daemon(config, load_config, Clock())
     daemon.stop_on_signals()
     async with daemon.running():
+        gc.freeze()  # what start-up made lives for good, and need not be searched for cycles
+        gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
         mode = " and ".join(name for name, on in (("push", config.push), ("pull", config.pull)) if on) or "polling only"
         log.info("gmaild %s is running (%s), with its API on http://%s", __version__, mode, daemon.api_address)
         if not config.api.token:

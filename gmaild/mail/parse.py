@@ -11,7 +11,7 @@ import webencodings
 from fast_mail_parser import DecodeError, ParseError, PyAddress, PyLazyMimePart, parse_email, parse_email_tree
 from msgspec.structs import asdict
 
-from gmaild.mail import html
+from gmaild.mail import html, split_characters
 from gmaild.model import Address, Attachment, Damage, Header, Message, MessageDetail, Summary
 
 MAX_PARTS = 20_000  # counted as lines that start with "--", before parsing
@@ -82,7 +82,7 @@ def _within_limits(raw: bytes) -> bool:
 
 def parse_headers(head: bytes) -> Mail:
     try:
-        parsed = parse_email(head, mode="metadata")
+        parsed = parse_email(split_characters.join_words(head), mode="metadata")
     except ParseError:
         return Mail(Summary(damage="bad_structure"))
     first = {name.lower(): values[0] for name, values in parsed.headers.items()}
@@ -149,14 +149,20 @@ def _leaves(part: PyLazyMimePart) -> Iterator[PyLazyMimePart]:
         yield part
 
 
+def _header(part: PyLazyMimePart, wanted: str) -> str:
+    return next((values[0] for name, values in part.headers.items() if name.lower() == wanted), "")
+
+
 def _charset(part: PyLazyMimePart) -> webencodings.Encoding:
-    content_type = next((values[0] for name, values in part.headers.items() if name.lower() == "content-type"), "")
-    label = _CHARSET.search(content_type)
+    label = _CHARSET.search(_header(part, "content-type"))
     return (webencodings.lookup(label[1]) if label else None) or webencodings.UTF8
 
 
 def _filename(part: PyLazyMimePart) -> str:
     name = part.filename[:MAX_FIELD]
+    if "\ufffd" in name:
+        headers = (_header(part, "content-disposition"), _header(part, "content-type"))
+        name = next(filter(None, map(split_characters.continued_name, headers)), name)[:MAX_FIELD]
     if "=?" in name:  # RFC 2047 forbids an encoded word here, and mailers send them anyway
         with suppress(LookupError, ValueError, MessageError):
             return str(make_header(decode_header(name))).encode().decode()

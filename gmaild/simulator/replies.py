@@ -1,12 +1,13 @@
 """Google's replies, in its shapes and with its wording."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import Any
 
 import msgspec
 from aiohttp import web
 
 Json = dict[str, Any]
+_CHUNK = 256 << 10
 _STATUS_NAMES = {
     400: "INVALID_ARGUMENT",
     401: "UNAUTHENTICATED",
@@ -67,7 +68,18 @@ def without_empty(body: Json) -> Json:
 def json_reply(body: Json | None, status: int = 200) -> web.Response:
     if body is None:
         return web.Response(status=204)
-    return web.Response(body=msgspec.json.encode(body), status=status, content_type="application/json")
+    is_large = len(body.get("raw", "")) > _CHUNK
+    content = _in_chunks(body) if is_large else msgspec.json.encode(body)
+    return web.Response(body=content, status=status, content_type="application/json")
+
+
+async def _in_chunks(message: Json) -> AsyncIterator[bytes]:
+    """Encoding many large messages whole would stall every other reply."""
+    raw = message.pop("raw")
+    yield msgspec.json.encode(message).removesuffix(b"}") + b',"raw":"'
+    for start in range(0, len(raw), _CHUNK):
+        yield raw[start : start + _CHUNK].encode()
+    yield b'"}'
 
 
 @web.middleware

@@ -9,7 +9,7 @@ import msgspec
 from gmaild.clock import to_datetime
 from gmaild.model import Content, Message, Summary
 from gmaild.store import bodies
-from gmaild.store.transaction import Sql, Transaction
+from gmaild.store.transaction import Owner, Sql, Transaction
 
 SELECT = """
     SELECT m.key, m.mailbox, b.address, m.id, m.thread_id, m.labels, m.received_at, m.size, m.content, m.summary
@@ -103,16 +103,33 @@ def from_row(sql: Sql, row: tuple[Any, ...]) -> Message:
         id=message_id,
         thread_id=thread_id,
         labels=labels,
-        label_names=_names(sql, mailbox, [label for label in labels if not is_system_label(label)]),
+        label_names=_names(sql, mailbox, labels),
         received_at=to_datetime(received_at),
         size=size,
         content=content,
     )
 
 
+def from_fetched(sql: Sql, owner: Owner, message: Fetched) -> Message:
+    """What `by_key` would read back."""
+    labels = sorted(message.labels)
+    return Message(
+        **msgspec.structs.asdict(message.summary),
+        mailbox=owner.address,
+        id=message.id,
+        thread_id=message.thread_id,
+        labels=labels,
+        label_names=_names(sql, owner.key, labels),
+        received_at=to_datetime(message.received_at),
+        size=message.size,
+        content=message.content,
+    )
+
+
 def _names(sql: Sql, mailbox: int, labels: list[str]) -> dict[str, str]:
     query = "SELECT id, name FROM labels WHERE mailbox = ? AND id IN (SELECT value FROM json_each(?))"
-    return dict(sql.execute(query, (mailbox, json.dumps(labels))).fetchall()) if labels else {}
+    made_by_user = [label for label in labels if not is_system_label(label)]
+    return dict(sql.execute(query, (mailbox, json.dumps(made_by_user))).fetchall()) if made_by_user else {}
 
 
 def by_key(sql: Sql, key: int) -> Message:

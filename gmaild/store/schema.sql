@@ -58,6 +58,7 @@ CREATE VIRTUAL TABLE search USING fts5(
     "from", "to", cc, deliveredto, subject, filename, body,
     content = '', columnsize = 0, tokenize = "unicode61 remove_diacritics 0 categories 'L* N* Co M*'"
 );
+INSERT INTO search (search, rank) VALUES ('automerge', 8);  -- each commit makes a segment: rewrite them less often
 
 -- Mail that retention erased, so that it is never fetched or announced again.
 CREATE TABLE tombstones (mailbox INTEGER NOT NULL, id TEXT NOT NULL, PRIMARY KEY (mailbox, id)) STRICT, WITHOUT ROWID;

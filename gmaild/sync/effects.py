@@ -10,18 +10,17 @@ from gmaild.store.transaction import Owner, Transaction
 def admit(tx: Transaction, owner: Owner, message: Fetched, reason: model.Reason | None) -> None:
     key = messages.insert(tx, owner.key, message, announced=reason is not None)
     if reason:
-        _added(tx, owner, key, reason)
+        _added(tx, owner, key, messages.from_fetched(tx.sql, owner, message), reason)
 
 
 def announce(tx: Transaction, owner: Owner, row: Stored, reason: model.Reason) -> Stored:
     row = row._replace(announced=True)
     messages.update(tx, row)
-    _added(tx, owner, row.key, reason)
+    _added(tx, owner, row.key, messages.by_key(tx.sql, row.key), reason)
     return row
 
 
-def _added(tx: Transaction, owner: Owner, key: int, reason: model.Reason) -> None:
-    message = messages.by_key(tx.sql, key)
+def _added(tx: Transaction, owner: Owner, key: int, message: model.Message, reason: model.Reason) -> None:
     events.append(
         tx, owner, model.MessageAdded, model.AddedData(owner.address, message, reason), About(key, message.id)
     )

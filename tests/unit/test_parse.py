@@ -101,3 +101,16 @@ def test_damaged_mail_never_raises(edits):
         raw[place : place + 3] = replacement
     found = parse(bytes(raw))
     assert len(found.attached) == len(found.summary.attachments)
+
+
+@pytest.mark.parametrize(
+    "words", [b"=?UTF-8?B?0KHR?=\r\n =?UTF-8?B?h9GR0YI=?=", b"=?utf-8?q?=D0=A1=D1?= =?UTF-8?B?h9GR0YI=?="]
+)
+def test_a_character_that_is_split_between_encoded_words_is_whole(words):
+    summary = parse(b"Subject: Re: %b 7\r\nFrom: %b <a@x.org>\r\n\r\n" % (words, words)).summary
+    assert (summary.subject, summary.sender.name) == ("Re: Счёт 7", "Счёт")
+
+
+def test_a_character_that_is_split_between_the_pieces_of_a_file_name_is_whole():
+    head = b"Content-Disposition: attachment;\r\n filename*0*=UTF-8''%D0%A1%D1;\r\n filename*1*=%87%D1%91%D1%82.pdf"
+    assert parse(multipart("mixed", head + b"\r\n\r\nx")).summary.attachments[0].filename == "Счёт.pdf"

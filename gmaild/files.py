@@ -13,10 +13,16 @@ def give_to_folder_owner(path: Path) -> None:
         os.chown(path, folder.st_uid, folder.st_gid)
 
 
+def create_folder(path: Path) -> None:
+    for missing in reversed([folder for folder in (path, *path.parents) if not folder.exists()]):
+        missing.mkdir(mode=0o700, exist_ok=True)
+        give_to_folder_owner(missing)
+
+
 def create_private(path: Path) -> None:
     """Makes an empty file and its folder, unless the file is there."""
     if not path.exists():
-        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        create_folder(path.parent)
         path.touch(mode=0o600)
         give_to_folder_owner(path)
 
@@ -24,7 +30,7 @@ def create_private(path: Path) -> None:
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yields a private draft that takes the place of `path`, whole, if the block succeeds."""
-    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    create_folder(path.parent)
     descriptor, name = tempfile.mkstemp(dir=path.parent, prefix=".gmaild-")
     draft = Path(name)
     try:

@@ -50,7 +50,7 @@ def _json_lines(path: Path) -> Iterator[Add]:
 def _maildir(path: Path) -> Iterator[Add]:
     """Names depend only on the message, so a second export adds just what is new."""
     for folder in (path, path / "tmp", path / "new", path / "cur"):
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        files.create_folder(folder)
     present = set(mailbox.Maildir(path).keys())
 
     def add(message: Message, raw: bytes) -> None:
@@ -76,7 +76,7 @@ def _attachments(path: Path) -> Iterator[Add]:
             if not target.exists():
                 _write(target, content)
 
-    path.mkdir(mode=0o700, parents=True, exist_ok=True)
+    files.create_folder(path)
     yield add
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from gmaild.cli.common import FILE, LOCAL_CONFIG, ConfigFile, Seconds, echo_json, json_option, with_config
+from gmaild.cli.common import FILE, LOCAL_CONFIG, SYSTEM_CONFIG, ConfigFile, Seconds, echo_json, json_option, with_config
 from gmaild.errors import ConfigError, GmaildError
 
 _COLOURS = {"ok": "green", "mended": "green", "failed": "red"}
@@ -39,7 +39,7 @@ def _mark(word: str) -> str:
 @click.option("--project", help="The Google Cloud project's id. Default: the key's.")
 @click.option("--project-number", type=click.IntRange(1), help="That project's number.")
 @click.option("--push-url", help="For push: the public HTTPS URL.")
-@click.option("--push-service-account", help="For push: the service account that signs. Default: the daemon's.")
+@click.option("--push-service-account", help="For push: the service account that signs. Default: gmaild-push.")
 @click.option("--webhook-url", help="Where to send new mail.")
 def init(path: Path, mailboxes: tuple[str, ...], **given: Any) -> None:
     """Write a config with fresh secrets. Asks for what no flag gives."""
@@ -90,14 +90,23 @@ def init(path: Path, mailboxes: tuple[str, ...], **given: Any) -> None:
         given["project_number"] = ask("project_number", "Project number (on the console's welcome page)", None, int)
         if mode == "push":
             ask("push_url", "The public HTTPS URL for pushes")
-            ask("push_service_account", "The service account that signs pushes", account)
+            # Not the daemon's own: whoever may sign as that one can read every delegated mailbox.
+            signer = f"gmaild-push@{given['project']}.iam.gserviceaccount.com"
+            ask("push_service_account", "The service account that signs pushes", signer)
     given["webhook_url"] = ask("webhook_url", "A webhook URL for new mail (Enter for none)", "") or None
     starter.write(path, starter.Answers(addresses, **given))
-    steps = [f"login {address} --client CLIENT.json" for address in addresses if given["account"] == "personal"]
-    steps += ["setup"] * (mode != "poll") + ["run", "doctor"]
-    where = "" if path == LOCAL_CONFIG else f" --config {shlex.quote(str(path))}"
     click.echo(f"Wrote {path}, with its secrets in {path.parent / 'secrets'}. Next:")
-    click.echo("\n".join(f"  gmaild {step}{where}" for step in steps))
+    for step in _next_steps(path, addresses if given["account"] == "personal" else [], mode != "poll"):
+        click.echo(f"  {step}")
+
+
+def _next_steps(path: Path, logins: list[str], uses_pubsub: bool) -> list[str]:
+    where = "" if path in (LOCAL_CONFIG, SYSTEM_CONFIG) else f" --config {shlex.quote(str(path))}"
+    steps = [f"gmaild login {address} --client CLIENT.json{where}" for address in logins]
+    if uses_pubsub:
+        steps.append(f"gmaild setup --credentials ADMIN.json{where}  # or --print-gcloud")
+    start = "systemctl enable --now gmaild" if path == SYSTEM_CONFIG else f"gmaild run{where}"
+    return [*steps, start, f"gmaild doctor{where}"]
 
 
 @click.command(epilog="Example: gmaild login someone@gmail.com --client client_secret.json")

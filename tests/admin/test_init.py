@@ -37,3 +37,10 @@ async def test_a_bad_answer_leaves_no_file_behind(tmp_path):
     flags = ["--mailbox", "not-an-address", "--account", "personal", "--mode", "poll"]
     assert "expected one address" in await run_command("init", "--config", tmp_path / "c", *flags, expect=2)
     assert [path for path in tmp_path.rglob("*") if path.is_file()] == []
+
+
+async def test_pushes_are_not_signed_by_the_account_that_can_read_mail(world):
+    flags = ["--mailbox", "help@acme.com", "--mode", "push", "--push-url", "https://mail.example.com/pubsub"]
+    flags += ["--service-account-file", world.folder / "key.json", "--project-number", 1]
+    await run_command("init", "--config", world.path, *flags)
+    assert load(world.path).push.service_account == "gmaild-push@acme.iam.gserviceaccount.com"

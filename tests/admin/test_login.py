@@ -1,6 +1,7 @@
 """`gmaild login`, as its own process, since it reads the terminal."""
 
 import json
+import os
 
 import pytest
 
@@ -46,3 +47,13 @@ async def test_consent_by_another_account_is_refused_and_saves_nothing(world):
     world.google.oauth.consents_as = world.google.mailbox("other@gmail.com").address
     status, output = await log_in(world, paste)
     assert (status, "that was other@gmail.com" in output, (world.folder / "login.json").exists()) == (1, True, False)
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can make a file for another user")
+async def test_under_sudo_the_login_and_its_new_folders_go_to_the_service(world):
+    state = world.folder / "state"
+    state.mkdir()
+    os.chown(state, 12345, 12345)
+    world.add(ADDRESS, credentials_file="state/logins/personal/someone.json")
+    assert (await log_in(world, paste))[0] == 0
+    assert [path.stat().st_uid for path in state.rglob("*")] == [12345] * 3

@@ -9,23 +9,13 @@ import jsonschema
 from gmaild.model import EVENT_TYPES
 from gmaild.simulator import replies
 from gmaild.web import app, openapi
-from tests.support import ROOT, mail
+from tests.support import mail
+from tests.support.released import FIXTURES, losses
 from tests.support.world import TOKEN
-
-PROSE = {"description", "title", "version"}
-
-
-def losses(released, current, where=""):
-    if isinstance(released, dict) and isinstance(current, dict):
-        keys = released if where.endswith("/properties") else released.keys() - PROSE
-        return [loss for key in keys for loss in losses(released[key], current.get(key), f"{where}/{key}")]
-    if isinstance(released, list) and isinstance(current, list):
-        return [f"{where}: {old}" for old in released if all(losses(old, new) for new in current)]
-    return [] if released == current else [where]
 
 
 def test_the_document_has_lost_nothing_since_the_release():
-    released = json.loads((ROOT / "tests/fixtures/openapi-1.json").read_text())
+    released = json.loads((FIXTURES / "openapi-1.json").read_text())
     current = openapi.document(app.all_routes())
     assert losses(released, current) == []
     del current["components"]["schemas"]["Message"]["properties"]["subject"]

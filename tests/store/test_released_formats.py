@@ -1,0 +1,40 @@
+"""A database of each released format opens whole. Beside each is its config, and what that release said of it."""
+
+import json
+import shutil
+from contextlib import closing
+from sqlite3 import connect
+
+import pytest
+
+from gmaild.simulator import replies
+from gmaild.store.schema import VERSION
+from tests.support.released import FIXTURES, losses
+
+
+async def open_without_gmail(world, database, released):
+    shutil.copy(database, world.folder / "gmaild.db")
+    world.clock.time, world.gmail.fault = released["now"], lambda call: replies.backend_error()
+    world.config |= released["config"]
+    for address in released["addresses"]:
+        world.google.mailbox(address)
+    receiver = world.add_receiver()
+    await world.start(settle=False)
+    await world.settle()
+    return receiver
+
+
+@pytest.mark.parametrize("version", range(1, VERSION + 1))
+async def test_mail_events_cursors_and_unfinished_work_are_all_there(world, version):
+    released = json.loads((FIXTURES / f"store-{version}.json").read_text())
+    receiver = await open_without_gmail(world, FIXTURES / f"store-{version}.db", released)
+    for path, reply in released["replies"].items():
+        now = await world.get(path)
+        assert losses(reply, now.decode() if isinstance(now, bytes) else now, path) == []
+    assert [event["id"] for event in receiver.events] == released["undelivered"]
+    await world.stop()
+    with closing(connect(world.folder / "gmaild.db")) as sql:
+        counts = {
+            table: sql.execute(f"SELECT count(*) FROM {table}").fetchone()[0] for table in released["unseen_rows"]
+        }
+    assert counts == released["unseen_rows"]

@@ -8,7 +8,16 @@ from typing import Any
 
 import click
 
-from gmaild.cli.common import FILE, LOCAL_CONFIG, SYSTEM_CONFIG, ConfigFile, Seconds, echo_json, json_option, with_config
+from gmaild.cli.common import (
+    FILE,
+    LOCAL_CONFIG,
+    SYSTEM_CONFIG,
+    ConfigFile,
+    Seconds,
+    echo_json,
+    json_option,
+    with_config,
+)
 from gmaild.errors import ConfigError, GmaildError
 
 _COLOURS = {"ok": "green", "mended": "green", "failed": "red"}

@@ -102,7 +102,8 @@ def _decode(body: bytes) -> _ErrorReply:
 
 
 def _quote(status: int, text: str) -> str:
-    return f"Google answered {status}" + (f': "{" ".join(text.split())[:_MAX_QUOTED]}"' if text else "")
+    line = " ".join(text.split())[:_MAX_QUOTED].removesuffix(".")
+    return f"Google answered {status}" + (f': "{line}"' if line else "")
 
 
 def classify(status: int, body: bytes, now: float, retry_after: str = "") -> GoogleError:

@@ -5,6 +5,7 @@ import difflib
 import os
 import re
 import tomllib
+import unicodedata
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,10 @@ from gmaild.errors import ConfigError
 
 MAX_FILE_BYTES = 16 << 20
 SECRET_KEYS = {"Api": ("token",), "ApiKey": ("token",), "Webhook": ("secret", "url", "headers")}
+_HINTS = {
+    "[“”‘’]": 'Use straight quotes ("), not curly ones.',
+    "\xa0": "It has no-break spaces, as pasted text often does: type them again.",
+}
 _TOML_WORDS = {
     "str": "a string in quotes",
     "int": "a whole number",
@@ -29,12 +34,12 @@ _TOML_WORDS = {
 
 
 def load(path: Path, shard_index: int | None = None) -> Config:
-    text = read_text(path)
+    text = unicodedata.normalize("NFC", read_text(path))
     try:
         document = tomllib.loads(text)
     except (tomllib.TOMLDecodeError, RecursionError) as error:
-        curly = ' Use straight quotes ("), not curly ones.' if re.search("[“”‘’]", text) else ""
-        raise ConfigError(f"{path}: not valid TOML: {error}.{curly} Compare it with config.example.toml.") from None
+        hints = "".join(f" {hint}" for pasted, hint in _HINTS.items() if re.search(pasted, text))
+        raise ConfigError(f"{path}: not valid TOML: {error}.{hints} Compare it with config.example.toml.") from None
     folder = path.absolute().parent
     try:
         document.setdefault("store", {})

@@ -24,6 +24,7 @@ MISTAKES = {
     "[sync]\nlabels = 'INBOX'": "sync.labels: expected a list in [brackets]",
     "[sync]\ncontent = 'body'": 'sync.content: expected one of "full", "headers"',
     "[sync]\ncontent = “full”": "Use straight quotes",
+    "[sync]\ncontent =\xa0'full'": "no-break spaces",
     "[mailbox]\naddress = 'a@b.c'": "write each as [[mailbox]]",
     "[[mailbox]]\naddress = 'a@b.c, d@e.f'": "mailbox[0].address: expected one address",
     "[[mailbox]]\naddress = 'a@b.c'\n[[mailbox]]\naddress = 'A@b.c'": '"a@b.c" appears 2 times',
@@ -67,6 +68,11 @@ async def test_a_file_saved_on_windows_reads_the_same_and_another_encoding_is_na
     assert (load(path), clean.api.token) == (clean, "t" * 20)
     path.write_text(text, encoding="utf-16")
     assert "Save it again as UTF-8" in await run_command("check", "--config", path, expect=2)
+
+
+def test_an_accent_typed_as_a_separate_mark_is_the_same_letter(path):
+    path.write_text(HOOK.replace('"a"', '"cafe\u0301"') + SECRET)
+    assert load(path).webhook[0].name == "caf\xe9"
 
 
 def test_under_systemd_a_secret_is_read_from_the_credentials_directory(path, monkeypatch):

@@ -24,11 +24,11 @@ bench: .venv/has-test .venv/has-bench
 	$(PYTHON) -m venv $@ && $@/bin/pip install --quiet lieer==1.6 || (rm -r $@; false)
 
 lock: # needs uv
-	uv pip compile --quiet --universal --all-extras --no-header --no-annotate --python-version 3.11.3 \
+	uv pip compile --quiet --universal --all-extras --no-header --no-annotate --python-version 3.11 \
 		--output-file requirements.lock pyproject.toml
 
 .venv/has-gmaild: pyproject.toml requirements.lock
-	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11, 3) or sys.exit("gmaild needs Python 3.11.3 or later: try make PYTHON=python3.13")'
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("gmaild needs Python 3.11 or later: try make PYTHON=python3.13")'
 	$(PYTHON) -m venv .venv
 	$(INSTALL) .
 	@touch $@

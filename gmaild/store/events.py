@@ -97,7 +97,8 @@ def read(sql: Sql, after: int, wanted: Filter, now: float, limit: int) -> FeedPa
         scanned = (
             "SELECT coalesce(max(seq), ?1), count(*) FROM (SELECT seq FROM events WHERE seq > ?1 ORDER BY seq LIMIT ?2)"
         )
-        through, count = sql.execute(scanned, (after, MAX_SCANNED)).fetchone()
+        window = limit if wanted == Filter() else MAX_SCANNED
+        through, count = sql.execute(scanned, (after, window)).fetchone()
         where = selection(wanted, now)
         statement = f"SELECT seq, body FROM events e WHERE seq > ? AND seq <= ? AND {where.sql} ORDER BY seq LIMIT ?"
         found, size = [], 0
@@ -106,7 +107,7 @@ def read(sql: Sql, after: int, wanted: Filter, now: float, limit: int) -> FeedPa
             size += len(body)
             if len(found) == limit or size > MAX_PAGE_BYTES:
                 return FeedPage(found, seq, is_last=False)
-        return FeedPage(found, through, is_last=count < MAX_SCANNED)
+        return FeedPage(found, through, is_last=count < window)
 
 
 def newest(sql: Sql, wanted: Filter, now: float, count: int) -> int:

@@ -16,7 +16,7 @@ _HAS_LABEL = """(instr(m.labels, ?) > 0 OR EXISTS (
     AND instr(m.labels, ' ' || l.id || ' ')))"""
 _IN_ALL_MATCHES = "m.key IN (SELECT rowid FROM search WHERE search MATCH ?)"
 _MATCHES_ALONE = "EXISTS (SELECT 1 FROM search WHERE search MATCH ? AND rowid = m.key)"
-FEW_MATCHES = 5000
+FEW_MATCHES = 300  # each is a page to read, and probably from the disk
 
 
 class Condition(NamedTuple):

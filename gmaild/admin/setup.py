@@ -84,7 +84,7 @@ async def run(config: Config, pubsub: PubSubAdmin, dry_run: bool) -> AsyncIterat
                 yield Step("to do", f"{need} {problem}")
             else:
                 await need.mend(pubsub)
-                yield Step("mended", f"{need} (it {problem})")
+                yield Step("mended", f"{need} (before: {problem})")
         except GmaildError as error:
             is_forbidden = isinstance(error, Rejected) and error.status == 403
             yield Step("failed", f"{need}: {error}" + (f". {NEEDS_RIGHTS}" if is_forbidden else ""))

@@ -202,7 +202,7 @@ async def doctor(file: ConfigFile, credentials: Path | None, wait: float, as_jso
         findings.append(finding)
         if not as_json:
             click.echo(f"{_mark(finding.status)}{finding.check:<19}{finding.detail}")
-            if finding.fix:
+            if finding.fix and finding.fix not in (earlier.fix for earlier in findings[:-1]):
                 click.echo(f"{'':<8}{'fix:':<19}{finding.fix}")
     has_failed = any(finding.status == "failed" for finding in findings)
     if as_json:

@@ -58,7 +58,10 @@ def read_text(path: Path) -> str:
         with path.open(encoding="utf-8-sig") as file:
             text = file.read(MAX_FILE_BYTES + 1)
     except OSError as error:
-        raise ConfigError(f"cannot read {path}: {error.strerror}. Check the path, and who may read it.") from None
+        remedy = "Check the path, and who may read it."
+        if "CREDENTIALS_DIRECTORY" in os.environ:
+            remedy += " A new file in secrets/ needs `systemctl restart`, not a reload."
+        raise ConfigError(f"cannot read {path}: {error.strerror}. {remedy}") from None
     except UnicodeDecodeError:
         raise ConfigError(f"{path} is not UTF-8. Save it again as UTF-8.") from None
     if len(text) > MAX_FILE_BYTES:

@@ -11,6 +11,7 @@ from gmaild.clock import NEVER
 from gmaild.config import load
 from gmaild.config.schema import Shard
 from gmaild.config.values import Duration, Lookback
+from gmaild.errors import ConfigError
 from gmaild.simulator.oauth import OAuth
 from tests.support import ROOT
 from tests.support.world import run_command
@@ -80,6 +81,9 @@ def test_under_systemd_a_secret_is_read_from_the_credentials_directory(path, mon
     path.with_name("secrets_api-token").write_text("t" * 20)
     monkeypatch.setenv("CREDENTIALS_DIRECTORY", str(path.parent))
     assert load(path).api.token == "t" * 20
+    path.write_text('[api]\ntoken_file = "secrets/added-since"')
+    with pytest.raises(ConfigError, match="needs `systemctl restart`"):
+        load(path)
 
 
 def test_the_example_loads_as_it_is_and_with_every_setting_switched_on(path):

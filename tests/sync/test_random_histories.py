@@ -1,8 +1,10 @@
 """Random mixes of changes, faults and restarts must end with the store equal to Gmail."""
 
 import asyncio
+import itertools
 import random
 import tempfile
+from collections import defaultdict
 from pathlib import Path
 
 import uvloop
@@ -35,6 +37,8 @@ class Histories(RuleBasedStateMachine):
         self.old = set()
         self.ever_in_scope = set()
         self.owed = set()  # must be announced, unless it is deleted
+        self.labels_over_time = defaultdict(list)
+        self.has_had_a_gap = False
         self.cursor = 0
 
     def run(self, work):
@@ -47,6 +51,8 @@ class Histories(RuleBasedStateMachine):
         self.run(on_the_loop())
         self.ever_in_scope |= self.in_scope()
         self.owed |= self.in_scope() - self.old
+        for key, message in self.box.messages.items():
+            self.labels_over_time[key].append(sorted(message.labels))
 
     def in_scope(self):
         return {key for key, message in self.box.messages.items() if "INBOX" in message.labels}
@@ -59,11 +65,14 @@ class Histories(RuleBasedStateMachine):
         page_size=st.sampled_from([1, 3, 500]),
         lag=st.sampled_from([0, 0, 3]),
         backfill=st.sampled_from(["none", "all"]),
+        fetches_fail=st.sampled_from([[False], [True, False, False]]),
     )
-    def begin(self, records, page_size, lag, backfill):
+    def begin(self, records, page_size, lag, backfill, fetches_fail):
         self.old = {self.box.deliver(RAW, age=DAY) for _ in range(2)}
         self.box.labels_in_records, self.box.history_lag, self.world.gmail.page_size = records, lag, page_size
         self.world.config["sync"]["backfill"] = backfill
+        turns = itertools.cycle(fetches_fail)
+        self.world.gmail.fault = lambda call: replies.backend_error() if call.method == "get" and next(turns) else None
         self.run(self.world.start())
         self.act(lambda: None)
 
@@ -74,6 +83,12 @@ class Histories(RuleBasedStateMachine):
     @rule()
     def mail_arrives_in_the_inbox(self):
         self.act(lambda: self.box.deliver(RAW))
+
+    @rule(flips=st.lists(st.sampled_from(["INBOX", "UNREAD"]), min_size=2, max_size=4))
+    def mail_arrives_and_is_handled_at_once(self, flips):
+        self.mail_arrives_in_the_inbox()
+        for label in flips:
+            self.labels_change(-1, {label}, adding=label not in self.box.messages[self.pick(-1)].labels)
 
     @has_mail
     @rule(which=st.integers(0, 50), labels=LABELS, adding=st.booleans())
@@ -100,7 +115,7 @@ class Histories(RuleBasedStateMachine):
     def history_expires(self):
         self.act(self.box.expire_history)
         # The documented limit: mail that came and left the scope inside a gap is not announced.
-        self.owed = self.in_scope() - self.old
+        self.owed, self.has_had_a_gap = self.in_scope() - self.old, True
 
     @rule(calls=st.integers(0, 3))
     def the_daemon_dies_in_mid_call(self, calls):
@@ -154,6 +169,16 @@ class Histories(RuleBasedStateMachine):
         assert stored.keys() - self.old <= set(announced)
         assert len({event["id"] for event in events}) == len(events)
         assert replayed(events) == {key: labels for key, labels in stored.items() if key in announced}
+        if not self.has_had_a_gap:  # after one, changes apply to stale labels until the resync ends
+            assert_labels_only_move_forward(events, self.labels_over_time)
+
+
+def assert_labels_only_move_forward(events, labels_over_time):
+    for message in (event["data"]["message"] for event in events):
+        if message.get("content") == "full":
+            still_ahead = labels_over_time[message["id"]]
+            assert message["labels"] in still_ahead
+            del still_ahead[: still_ahead.index(message["labels"])]
 
 
 def replayed(events):

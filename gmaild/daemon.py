@@ -199,6 +199,7 @@ async def run(config: Config, load_config: Callable[[], Config]) -> None:
         gc.freeze()  # what start-up made lives for good, and need not be searched for cycles
         gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
         mode = " and ".join(name for name, on in (("push", config.push), ("pull", config.pull)) if on) or "polling only"
+        mode += f", {config.shard}" if config.shard else ""
         log.info("gmaild %s is running (%s), with its API on http://%s", __version__, mode, daemon.api_address)
         if not config.api.token:
             log.info("the API token is in %s", config.token_path)

@@ -142,7 +142,9 @@ async def _pubsub(google: Google, config: Config, credentials: Path | None) -> A
         return
     pubsub = google.pubsub_admin(credentials)
     for need in needs:
-        yield await _need(need, pubsub)
+        yield await _need(
+            need, pubsub, ["gmaild", "setup", *(["--credentials", str(credentials)] if credentials else [])]
+        )
     if config.topic:
         if not config.google.project_number:
             yield Finding("dead_letter_topic", "unknown", setup.NO_PROJECT_NUMBER)
@@ -171,7 +173,7 @@ def _project(google: Google, config: Config, topic: str) -> Finding:
     return Finding("project", "unknown", "the credentials do not name their project; the watch check covers this")
 
 
-async def _need(need: Need, pubsub: PubSubAdmin) -> Finding:
+async def _need(need: Need, pubsub: PubSubAdmin, fix: list[str]) -> Finding:
     try:
         problem = await need.problem(pubsub)
     except GoogleError as error:
@@ -181,7 +183,7 @@ async def _need(need: Need, pubsub: PubSubAdmin) -> Finding:
             )
         return Finding(need.link, "failed", f"{need}: {error}")
     return (
-        Finding(need.link, "failed", f"{need} {problem}", "gmaild setup")
+        Finding(need.link, "failed", f"{need} {problem}", shlex.join(fix))
         if problem
         else Finding(need.link, "ok", str(need))
     )
@@ -209,8 +211,9 @@ async def _other_publishers(pubsub: PubSubAdmin, topic: str) -> Finding | None:
 
 async def _daemon(daemon: ApiClient, config: Config, wait: float) -> AsyncIterator[Finding]:
     try:
-        live = [box["address"] for box in (await daemon.get(route("mailboxes")))["mailboxes"] if box["state"] == "live"]
-        probe = await daemon.post(route("mailboxes", live[0], "probe"), wait=wait) if config.topic and live else None
+        live = [box for box in (await daemon.get(route("mailboxes")))["mailboxes"] if box["state"] == "live"]
+        probed = min(live, key=lambda box: not box["error"])["address"] if live and config.topic else ""  # the worst
+        probe = await daemon.post(route("mailboxes", probed, "probe"), wait=wait) if probed else None
         boxes = [box for box in (await daemon.get(route("mailboxes")))["mailboxes"] if box["state"] != "stopped"]
         concerns = (await daemon.get(route("health")))["concerns"]
     except GmaildError as error:
@@ -233,19 +236,21 @@ async def _daemon(daemon: ApiClient, config: Config, wait: float) -> AsyncIterat
         yield Finding(
             "watch", "ok", f"{len(boxes)} armed; the first lapses at {min(box['watch_expires_at'] for box in boxes)}"
         )
-    yield _round_trip(config, probe, wait)
+    yield _round_trip(config, probed, probe, wait)
 
 
-def _round_trip(config: Config, probe: dict[str, Any] | None, wait: float) -> Finding:
+def _round_trip(config: Config, address: str, probe: dict[str, Any] | None, wait: float) -> Finding:
     if probe is None or probe["error"]:
         return Finding("round_trip", "unknown", "it needs a live mailbox with a working watch")
     if probe["seconds"] is not None:
-        return Finding("round_trip", "ok", f"Gmail's notification reached the daemon in {probe['seconds']:.2f} s")
+        return Finding(
+            "round_trip", "ok", f"Gmail's notification for {address} reached the daemon in {probe['seconds']:.2f} s"
+        )
     fix = "Mend any failure above. Then check that no other program pulls from this subscription."
     if config.push:
         path = f"{config.push.url} reaches {config.push.listen}, with its path and its Authorization header"
         fix = f"Mend any failure above. Then check that {path}."
-    return Finding("round_trip", "failed", f"Gmail sent a notification, and it did not arrive within {wait:g} s", fix)
+    return Finding("round_trip", "failed", f"Gmail's notification for {address} did not arrive within {wait:g} s", fix)
 
 
 def _some(names: list[str]) -> str:

@@ -1,5 +1,6 @@
 """Changing the number of shards: each takes, from the old shards' backups, the mailboxes that are now its own."""
 
+import logging
 import sqlite3
 from contextlib import ExitStack, closing
 from pathlib import Path
@@ -12,6 +13,8 @@ from gmaild.store import directories, mailboxes, meta, schema, transfer
 from gmaild.store.database import Database, open_database
 from gmaild.store.mailboxes import MailboxRow
 from gmaild.store.transaction import Sql, Transaction
+
+log = logging.getLogger(__name__)
 
 
 class Moves(NamedTuple):
@@ -26,6 +29,9 @@ async def claim(db: Database, config: Config) -> None:
     stored = (await db.read(meta.get, "shard_index"), await db.read(meta.get, "shard_count"))
     if stored == (0, 0):
         await db.write(_stamp, config)
+        if config.shard:
+            remedy = "If its mailboxes were synced before, stop it, move that file away and run `gmaild adopt`."
+            log.warning("%s starts afresh, with the empty %s. %s", config.shard, db.path, remedy)
     elif stored != (index, count):
         raise GmaildError(
             f"{db.path} belongs to shard {stored[0]} of {stored[1]}, and this is shard {index} of {count}. "
@@ -59,15 +65,21 @@ def _require_every_shard(sources: list[Sql]) -> None:
 
 
 def _adopt(tx: Transaction, config: Config, sources: list[Sql]) -> Moves:
+    index, count = _place(config)
+    if meta.get(tx.sql, "shard_count") == count and (other := meta.get(tx.sql, "shard_index")) != index:
+        raise GmaildError(f"{config.store.path} belongs to shard {other}. Put {{shard}} in store.path.")
     offered = {row.address: (sql, row) for sql in sources for row in mailboxes.load(sql) if _has_state(row)}
     local = {row.address: row for row in mailboxes.load(tx.sql)}
     moves = Moves([], [], [])
-    for address, row in local.items():
-        if _has_state(row) and config.owns(address):
+    for address, row in ((address, row) for address, row in local.items() if _has_state(row)):
+        if address not in offered or _progress(offered[address][1]) != _progress(row):
+            raise GmaildError(
+                f"{config.store.path} and the backups differ on {address}. If that file is left from before, or was "
+                "started without `gmaild adopt`, move it away. Otherwise stop every shard, and back up again."
+            )
+        if config.owns(address):
             moves.kept.append(address)
-        elif _has_state(row):
-            if address not in offered or _progress(offered[address][1]) != _progress(row):
-                raise GmaildError(f"{address} has changed since these backups. Stop every shard, then back up again.")
+        else:
             transfer.give_up(tx, row.key)
             moves.given_up.append(address)
     for address, (source, row) in sorted(offered.items()):

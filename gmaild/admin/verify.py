@@ -43,7 +43,8 @@ async def compare_all(config: Config, addresses: list[str]) -> AsyncIterator[Dif
         }
         for address in addresses or [address for address, row in rows.items() if not row.stopped]:
             if address not in rows:
-                raise GmaildError(f"{address} is not an enrolled mailbox. `gmaild status` lists them.")
+                not_yet = f"{address} is not enrolled yet. `gmaild status` says why."
+                raise GmaildError(not_yet if address in wanted else config.no_such_mailbox(address))
             try:
                 yield await _compare(readers, google.gmail(wanted[address]), rows[address])
             except GoogleError as error:

@@ -13,6 +13,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from gmaild.errors import ConfigError
+
 if TYPE_CHECKING:
     from gmaild.config import Config
 
@@ -55,6 +57,8 @@ def with_config(command: Callable[..., Coroutine[Any, Any, None]]) -> Callable[.
     @functools.wraps(command)
     def run(config: Path | None, shard: int | None, **options: Any) -> None:
         path = config or (SYSTEM_CONFIG if not LOCAL_CONFIG.exists() and SYSTEM_CONFIG.exists() else LOCAL_CONFIG)
+        if not config and not path.exists():
+            raise ConfigError(f"there is no ./{path} or {SYSTEM_CONFIG}. Give --config, or run `gmaild init`.")
         run_async(command(ConfigFile(path, shard), **options))
 
     return run

@@ -1,43 +1,65 @@
 """dead-letters, skip and replay."""
 
+from __future__ import annotations
+
+from collections.abc import AsyncIterator
+from typing import TYPE_CHECKING, Any
+
 import click
 
 from gmaild.cli.common import ConfigFile, LogPosition, echo_json, json_option, with_config
+from gmaild.errors import GmaildError
 from gmaild.terminal import event_line
+
+if TYPE_CHECKING:
+    from gmaild.admin.api_client import ApiClient
 
 
 @click.command("dead-letters", epilog="Example: gmaild dead-letters helpdesk --resend")
 @click.argument("destination", required=False)
-@click.option("--resend", "action", flag_value="resend", help="Put them back in line.")
-@click.option("--discard", "action", flag_value="discard", help="Give up on them.")
+@click.option("--resend", is_flag=True, help="Put them back in line.")
+@click.option("--discard", is_flag=True, help="Give up on them.")
 @click.option("--seq", type=click.IntRange(0), help="With --resend or --discard: only this one.")
 @json_option
 @with_config
 async def dead_letters(
-    file: ConfigFile, destination: str | None, action: str | None, seq: int | None, as_json: bool
+    file: ConfigFile, destination: str | None, resend: bool, discard: bool, seq: int | None, as_json: bool
 ) -> None:
     """List, resend or discard the events that a destination refused."""
     from gmaild.admin.api_client import connect, route
 
-    if action == "discard" and not destination:
+    if resend and discard:
+        raise click.UsageError("give --resend or --discard, not both.")
+    if discard and not destination:
         raise click.UsageError("--discard needs the name of a destination.")
     config = file.load()
+    names = [destination] if destination else [item.name for item in config.destinations]
     async with connect(config) as daemon:
-        for name in [destination] if destination else [item.name for item in config.destinations]:
-            if action:
-                count = (await daemon.post(route("destinations", name, "dead-letters", action), seq=seq))["count"]
-                click.echo(f"{name}: {count} {'put back in line' if action == 'resend' else 'discarded'}")
-                continue
-            after = 0
-            while page := (await daemon.get(route("destinations", name, "dead-letters"), after=after))["dead_letters"]:
-                for letter in page:
-                    after = letter["event"]["seq"]
-                    if as_json:
-                        echo_json({"destination": name} | letter, indent=None)
-                    else:
-                        click.echo(f"{name}  {after}  {letter['error']}\n  {event_line(letter['event'])}")
-            if not after and not as_json:
-                click.echo(f"{name} has no dead letters")
+        if not (resend or discard):
+            return _echo_letters([letter for name in names async for letter in _letters(daemon, name)], as_json)
+        action, done = ("resend", "put back in line") if resend else ("discard", "discarded")
+        replies = [await daemon.post(route("destinations", name, "dead-letters", action), seq=seq) for name in names]
+    count = sum(reply["count"] for reply in replies)
+    if seq is not None and not count:
+        raise GmaildError(f"no dead letter has the seq {seq}. `gmaild dead-letters` lists them.")
+    return echo_json({"count": count}) if as_json else click.echo(f"{count} {done}")
+
+
+async def _letters(daemon: ApiClient, name: str) -> AsyncIterator[dict[str, Any]]:
+    from gmaild.admin.api_client import route
+
+    after = 0
+    while page := (await daemon.get(route("destinations", name, "dead-letters"), after=after))["dead_letters"]:
+        after = page[-1]["event"]["seq"]
+        for letter in page:
+            yield {"destination": name} | letter
+
+
+def _echo_letters(letters: list[dict[str, Any]], as_json: bool) -> None:
+    if as_json:
+        return echo_json({"dead_letters": letters})
+    lines = (f"{x['destination']}  {x['event']['seq']}  {x['error']}\n  {event_line(x['event'])}" for x in letters)
+    return click.echo("\n".join(lines) or "There are no dead letters.")
 
 
 @click.command(epilog="Example: gmaild replay helpdesk --after 2026-12-24T08:00Z")

@@ -11,10 +11,12 @@ import click
 
 from gmaild.cli.common import ConfigFile, LogPosition, Seconds, echo_json, echo_table, json_option, with_config
 from gmaild.errors import GmaildError
+from gmaild.model import EVENT_TYPES
 from gmaild.terminal import event_line, printable, sender
 
 if TYPE_CHECKING:
     from gmaild.admin.api_client import ApiClient
+    from gmaild.config import Config
     from gmaild.store.readers import Readers
 
 LONG_POLL = 30
@@ -26,7 +28,12 @@ mailbox_option = click.option(
 @click.command(epilog="Example: gmaild tail --query 'subject:code' --after 1m --count 1 --timeout 60s --json")
 @click.option("--query", default="", help="Only mail that matches this search.")
 @click.option(
-    "--type", "types", multiple=True, help="Only this type. Default: message.added with --query, or else all."
+    "--type",
+    "types",
+    type=click.Choice(EVENT_TYPES),
+    metavar="TYPE",
+    multiple=True,
+    help="Only this type. Default: message.added with --query, or else all.",
 )
 @mailbox_option
 @click.option(
@@ -123,9 +130,9 @@ async def search(
     for word in words:
         if word.startswith("--"):
             raise click.NoSuchOption(word)
-    wanted = query.parse(" ".join(words))
-    async with open_readers(file.load().store.path) as readers:
-        page = await readers.read(find, wanted, await _known(readers, mailboxes), time.time(), limit)
+    config, wanted = file.load(), query.parse(" ".join(words))
+    async with open_readers(config.store.path) as readers:
+        page = await readers.read(find, wanted, await _known(config, readers, mailboxes), time.time(), limit)
     found = msgspec.to_builtins(page.messages)
     if as_json:
         return echo_json({"messages": found})
@@ -157,9 +164,11 @@ async def export(file: ConfigFile, target: Path, form: str, text: str, mailboxes
     from gmaild.store.readers import open_readers
     from gmaild.store.search import keys
 
+    if str(target) == "-":
+        raise click.UsageError("an export goes to a file or a folder: give its name.")
     config, wanted, written, failures = file.load(), query.parse(text), 0, []
     async with open_readers(config.store.path) as readers, connect(config) as daemon:
-        chosen = await readers.read(keys, wanted, await _known(readers, mailboxes), time.time())
+        chosen = await readers.read(keys, wanted, await _known(config, readers, mailboxes), time.time())
         bar = click.progressbar(
             chosen, label="Exporting", file=sys.stderr, show_pos=True, hidden=not sys.stderr.isatty()
         )
@@ -183,12 +192,12 @@ async def export(file: ConfigFile, target: Path, form: str, text: str, mailboxes
         )
 
 
-async def _known(readers: Readers, addresses: tuple[str, ...]) -> list[str] | None:
+async def _known(config: Config, readers: Readers, addresses: tuple[str, ...]) -> list[str] | None:
     from gmaild.store import mailboxes
 
     asked = [address.lower() for address in addresses]
     for unknown in set(asked) - {row.address for row in await readers.read(mailboxes.load)}:
-        raise GmaildError(f"there is no mailbox {unknown!r}. `gmaild status` lists them.")
+        raise GmaildError(config.no_such_mailbox(unknown))
     return asked or None
 
 

@@ -38,9 +38,13 @@ async def status(file: ConfigFile, as_json: bool) -> None:
         async with open_readers(config.store.path) as readers:
             body = msgspec.to_builtins(await readers.read(of_database, config))
         concerns = ["The daemon is not running. This is what it last stored."]
+        if as_json:
+            click.echo(concerns[0], err=True)
     if as_json:
         echo_json(body)
     else:
+        if config.shard:
+            click.echo(f"This is {config.shard}.\n")
         _echo_status(body["mailboxes"], concerns)
 
 

@@ -16,14 +16,24 @@ async def backup(file: ConfigFile, target: Path) -> None:
     from gmaild import files
     from gmaild.store.backup import write
     from gmaild.store.readers import open_readers
+    from gmaild.store.schema import version_of
 
-    path = file.load().store.path
+    config = file.load()
+    path = config.store.path
     if target.resolve() in [Path(f"{path.resolve()}{suffix}") for suffix in ("", "-wal", "-shm", ".lock")]:
         raise GmaildError(f"{target} is the database itself. Give another name.")
+    try:
+        if target.exists():
+            version_of(target)
+    except GmaildError:
+        raise GmaildError(
+            f"{target} is there, and is not an earlier backup. Move it away, or give another name."
+        ) from None
     async with open_readers(path) as readers:
         with files.replacing(target) as draft:
             await readers.read(write, draft)
-    click.echo(f"Wrote {target} ({target.stat().st_size / 2**20:.1f} MB).")
+    part = f", with {config.shard} only" if config.shard else ""
+    click.echo(f"Wrote {target} ({target.stat().st_size / 2**20:.1f} MB){part}.")
 
 
 @click.command(epilog="Example: gmaild adopt --shard 2 shard-0.db shard-1.db")

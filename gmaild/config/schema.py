@@ -148,10 +148,12 @@ class Shard(Struct, kw_only=True):
         if self.index >= self.count:
             raise ValueError(f"index must be from 0 to {self.count - 1}")
 
-    def owns(self, address: str) -> bool:
+    def __str__(self) -> str:
+        return f"shard {self.index} of {self.count}"
+
+    def owner_of(self, address: str) -> int:
         """Rendezvous hashing: a change of count moves only the mailboxes that must move."""
-        scores = [hashlib.sha256(f"{index} {address}".encode()).digest() for index in range(self.count)]
-        return scores[self.index] == max(scores)
+        return max(range(self.count), key=lambda index: hashlib.sha256(f"{index} {address}".encode()).digest())
 
 
 class Overrides(Struct, kw_only=True):
@@ -285,7 +287,12 @@ class Config(Struct, kw_only=True):
         return f"{name}-{self.shard.index}" if self.shard else name
 
     def owns(self, address: str) -> bool:
-        return self.shard is None or self.shard.owns(address)
+        return self.shard is None or self.shard.owner_of(address) == self.shard.index
+
+    def no_such_mailbox(self, address: str) -> str:
+        if self.shard and not self.owns(address):
+            return f"there is no mailbox {address!r} in {self.shard}. Try --shard {self.shard.owner_of(address)}."
+        return f"there is no mailbox {address!r}. `gmaild status` lists them."
 
     def settings(self, address: str, source: Mailbox | Directory) -> MailboxSettings:
         backfill = self.sync.backfill if source.backfill is None else source.backfill

@@ -11,8 +11,8 @@ from yarl import URL
 
 from gmaild.clock import DAY, HOUR, MINUTE, NEVER
 
-_SECONDS_PER = {"s": 1.0, "m": MINUTE, "h": HOUR, "d": DAY, "w": 7 * DAY}
-_AMOUNT = r"(\d{1,9}(?:\.\d{1,9})?) ?([smhdw])"
+_SECONDS_PER = {"s": 1.0, "m": MINUTE, "h": HOUR, "d": DAY, "w": 7 * DAY, "y": 365 * DAY}
+_AMOUNT = r"(\d{1,9}(?:\.\d{1,9})?) ?([smhdwy])"
 _MIN_SECRET_BYTES = 16
 
 EXPECTED_BY_PATTERN: dict[str, str] = {}
@@ -56,11 +56,21 @@ class Duration(float):
         raise ValueError(f'expected a duration from 1 second to 100 years, such as "90s", "5m", "24h" or "30d"{others}')
 
 
-class Lookback(Duration):
+class Age(Duration):
+    """How old mail may be. Search takes "6m" for months, and taking it for minutes here would erase an archive."""
+
+    @classmethod
+    def parse(cls, value: object) -> Self:
+        if re.fullmatch(r"\s*[0-9.]+ ?[mM]\s*", str(value)):
+            raise ValueError('"m" could be minutes or months: expected days or seconds, such as "180d" or "360s"')
+        return super().parse(value)
+
+
+class Lookback(Age):
     words = (("none", 0.0), ("all", NEVER))
 
 
-class Lifetime(Duration):
+class Lifetime(Age):
     words = (("forever", NEVER),)
 
 

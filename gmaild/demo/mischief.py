@@ -1,4 +1,4 @@
-"""What a visitor can break by typing a word. Each fault mends itself after a while, or on `mend`."""
+"""What a visitor can break by typing a word. All is mended a while after the last fault, or on `mend`."""
 
 import asyncio
 from collections.abc import Callable
@@ -18,6 +18,7 @@ class Mischief:
         self._stage = stage
         self._support, self._billing, self._sales = stage.boxes[:3]
         self._timers: list[asyncio.TimerHandle] = []
+        self._healing: asyncio.TimerHandle | None = None
 
     def do(self, word: str) -> str:
         actions: dict[str, Callable[[], str]] = {
@@ -60,11 +61,14 @@ class Mischief:
         return self._for_a_while(text)
 
     def _for_a_while(self, text: str) -> str:
-        self._later(HEALS_AFTER, lambda: print(f"--- {self._mend()}", flush=True))
+        if self._healing:
+            self._healing.cancel()
+        self._healing = self._later(HEALS_AFTER, lambda: print(f"--- {self._mend()}", flush=True))
         return f"{text} This ends in {HEALS_AFTER} s."
 
-    def _later(self, delay: float, action: Callable[[], object]) -> None:
+    def _later(self, delay: float, action: Callable[[], object]) -> asyncio.TimerHandle:
         self._timers.append(asyncio.get_running_loop().call_later(delay, action))
+        return self._timers[-1]
 
     def _mend(self) -> str:
         while self._timers:

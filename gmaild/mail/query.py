@@ -83,7 +83,7 @@ _SECONDS_PER = {"h": HOUR, "d": DAY, "m": 30 * DAY, "y": 365 * DAY}
 _BYTES_PER = {"": 1, "k": 1 << 10, "m": 1 << 20, "g": 1 << 30}
 _CLOSERS = {"(": ")", "{": "}"}
 _TOKEN = re.compile(
-    r"""(?P<bracket>[(){}]) | (?P<minus>-(?=[^\s)}-])) | (?P<operator>[A-Za-z_]+:(?!//))
+    r"""(?P<bracket>[(){}]) | (?P<minus>-(?=[^\s)}-])) | (?P<operator>[A-Za-z_][A-Za-z0-9_]*:(?!//))
     | (?P<phrase>["“”][^"“”]*["“”]?) | (?P<word>[^\s(){}"“”]+)""",
     re.VERBOSE,
 )
@@ -165,8 +165,8 @@ class _Parser:
         name = token.text[:-1].lower()
         touches_value = self._next.kind != "end" and self._next.position == token.position + len(token.text)
         if name not in _OPERATORS and touches_value:
-            [nearest] = difflib.get_close_matches(name, _OPERATORS, n=1, cutoff=0)
-            raise QueryError(f"unknown operator {token.text} Try {nearest}: or put it in quotes.", token.position)
+            choices = " ".join(f"{n}:" for n in difflib.get_close_matches(name, _OPERATORS, 1, 0.7) or _OPERATORS)
+            raise QueryError(f"unknown operator {token.text} Try {choices} or put it in quotes.", token.position)
         return name in _OPERATORS  # otherwise it is a word, such as "Re:"
 
     def _group(self, opener: _Token, operator: str | None, depth: int) -> Query:

@@ -31,7 +31,7 @@ def all_routes() -> list[Route]:
 
 
 def build(services: Services) -> web.Application:
-    app = web.Application(middlewares=[problems], client_max_size=1 << 10)  # no route takes a body
+    app = web.Application(middlewares=[problems])
     for route in all_routes():
         app.router.add_route(route.method, route.path, partial(route.serve, services))
     pages.add_to(app)

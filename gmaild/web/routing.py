@@ -78,7 +78,7 @@ class Call:
         address = (self.request.match_info["address"] if address is None else address).lower()
         if (box := self.services.fleet.mailboxes.get(address)) and self.access.sees(address):
             return box
-        raise Problem(404, f"there is no mailbox {address!r}. `gmaild status` lists them.")
+        raise Problem(404, self.services.fleet.config.no_such_mailbox(address))
 
     def mailboxes(self, asked: list[str]) -> frozenset[str] | None:
         return self.access.narrow([self.mailbox(address).address for address in asked])
@@ -104,6 +104,8 @@ class Route:
             raise Problem(401, "send the API token as `Authorization: Bearer TOKEN`.")
         if self.needs == "main token" and access.mailboxes is not None:
             raise Problem(403, "this key may only read its own mailboxes. Use the main API token.")
+        if request.body_exists:  # or {"seq": 5} would be ignored, and every dead letter discarded
+            raise Problem(400, "no route takes a body. Put parameters in the query string.")
         answering = self.handler(Call(request, services, access), *self._arguments(request))
         result = await (
             answering if self.method == "GET" else asyncio.shield(answering)

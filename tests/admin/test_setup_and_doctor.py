@@ -9,6 +9,7 @@ import pytest
 
 from gmaild.simulator.project import SERVICE_ACCOUNT
 from gmaild.simulator.pubsub import PUBLISHER
+from tests.support import mail
 from tests.support.world import PUSH_URL, SUBSCRIPTION, TOPIC
 
 DEAD = f"{TOPIC}-dead-letters"
@@ -84,7 +85,7 @@ def without_disk(findings):
 async def test_doctor_names_what_setup_then_mends(project, cause):
     await project.start()
     MENDABLE[cause](project)
-    assert names(await doctor(project, 1, wait="1s"), f"{cause}.* gmaild setup$")
+    assert names(await doctor(project, 1, wait="1s"), f"{cause}.* gmaild setup --credentials .*admin.json$")
     assert "mended" in await setup(project)
     assert without_disk(await doctor(project, 0)) == []
 
@@ -102,6 +103,16 @@ async def test_doctor_warns_of_other_publishers_and_passes_nothing_that_it_could
     project.pubsub.grant(TOPIC, PUBLISHER, "stranger@elsewhere.com")
     assert names(await doctor(project, 0), "warning publisher: .*stranger@.*remove-iam-policy-binding")
     assert names(await doctor(project, 0, as_admin=False), "unknown topic: no permission")
+
+
+async def test_doctor_makes_its_round_trip_with_a_mailbox_that_is_degraded(project):
+    silent = project.add("zed@acme.com")
+    await project.start()
+    silent.drops_notifications = True
+    for _ in range(3):
+        silent.deliver(mail())
+        await project.advance(310)
+    assert names(await doctor(project, 1, wait="1s"), "failed round_trip: .*zed@acme.com")
 
 
 async def test_a_second_setup_and_a_dry_run_change_nothing(project):

@@ -6,6 +6,7 @@ import pytest
 
 from gmaild.clock import DAY, HOUR, MINUTE
 from tests.support import mail
+from tests.support.world import TOKEN
 
 
 def refusing(subject, status):
@@ -48,7 +49,7 @@ async def test_a_refused_event_becomes_a_dead_letter_that_can_be_listed_and_rese
     box.deliver(mail("bad")), box.deliver(mail("good"))
     await world.advance(MINUTE)
     assert (receiver.subjects, (await world.get("/v1/health"))["status"]) == (["good"], "degraded")
-    letter = json.loads(await world.command("dead-letters", "--json"))
+    [letter] = json.loads(await world.command("dead-letters", "--json"))["dead_letters"]
     assert (letter["error"], letter["event"]) == (f"the receiver answered {status}", (await world.events())[0])
     receiver.answer = lambda event: 204
     assert "1 put back" in await world.command("dead-letters", "helpdesk", "--resend")
@@ -79,6 +80,11 @@ async def test_an_operator_can_skip_a_stuck_event_and_then_discard_it(world):
     await world.settle()
     assert receiver.subjects == ["behind"]
     assert "needs the name" in await world.command("dead-letters", "--discard", expect=2)
+    assert "not both" in await world.command("dead-letters", "helpdesk", "--resend", "--discard", expect=2)
+    assert "no dead letter has" in await world.command("dead-letters", "helpdesk", "--discard", "--seq", 5, expect=1)
+    path, token = "/v1/destinations/helpdesk/dead-letters/discard", {"Authorization": f"Bearer {TOKEN}"}
+    async with world.http.post(world.api_url + path, json={"seq": 5}, headers=token) as ignored_body:
+        assert ignored_body.status == 400
     assert "1 discarded" in await world.command("dead-letters", "helpdesk", "--discard")
     assert "no dead letters" in await world.command("dead-letters")
 

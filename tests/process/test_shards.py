@@ -7,6 +7,7 @@ from contextlib import AsyncExitStack, asynccontextmanager
 
 import pytest
 
+from gmaild.config.schema import Shard
 from gmaild.errors import GmaildError
 from tests.support import mail, until
 from tests.support.emulator import emulated_pubsub, find_emulator
@@ -84,3 +85,35 @@ async def test_a_database_of_another_layout_is_not_run_until_it_is_adopted(world
     world.config["shard"] = {"count": 2}
     with pytest.raises(GmaildError, match="gmaild adopt"):
         await world.start()
+
+
+@pytest.fixture
+async def backup_before_two_shards(world):
+    world.use_pull()
+    for number in range(6):
+        world.add(f"user{number}@acme.com")
+    await world.start()
+    await world.stop()
+    await world.command("backup", world.folder / "single.db")
+    world.config["shard"] = {"count": 2}
+    return world.folder / "single.db"
+
+
+async def test_adopt_refuses_a_shard_that_was_started_without_it(world, backup_before_two_shards, caplog):
+    world.config["store"]["path"] = "shard-{shard}.db"
+    await world.advance(60)
+    await world.start()
+    await world.stop()
+    assert "starts afresh" in caplog.text
+    assert "move it away" in await world.command("adopt", backup_before_two_shards, expect=1)
+    (world.folder / "shard-0.db").unlink()
+    assert "gave up 0 and kept 0" in await world.command("adopt", backup_before_two_shards)
+
+
+async def test_two_shards_cannot_adopt_into_one_file_and_a_command_names_the_right_shard(
+    world, backup_before_two_shards
+):
+    await world.command("adopt", backup_before_two_shards)
+    assert "Put {shard} in" in await world.command("adopt", backup_before_two_shards, "--shard", 1, expect=1)
+    elsewhere = next(box["address"] for box in world.config["mailbox"] if Shard(count=2).owner_of(box["address"]))
+    assert "Try --shard 1" in await world.command("verify", elsewhere, expect=1)

@@ -79,7 +79,9 @@ async def test_a_backup_restored_after_a_crash_catches_up_with_the_same_ids_and_
     box.deliver(mail())
     await world.advance(5)
     assert "database itself" in await world.command("backup", path, expect=1)
-    await world.command("backup", world.folder / "backup.db")
+    assert "not an earlier backup" in await world.command("backup", world.folder / "key.json", expect=1)
+    for _ in ("first", "over the first"):
+        await world.command("backup", world.folder / "backup.db")
     for count in (60, 5):
         await world.fleet.db.truncate_log()
         for _ in range(count):

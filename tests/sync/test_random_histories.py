@@ -50,6 +50,8 @@ class Histories(RuleBasedStateMachine):
 
         self.run(on_the_loop())
         self.ever_in_scope |= self.in_scope()
+        if self.cursor < self.box.oldest_cursor:  # the documented limit: mail that comes and leaves inside a gap
+            self.owed.clear()
         self.owed |= self.in_scope() - self.old
         for key, message in self.box.messages.items():
             self.labels_over_time[key].append(sorted(message.labels))
@@ -114,8 +116,7 @@ class Histories(RuleBasedStateMachine):
     @rule()
     def history_expires(self):
         self.act(self.box.expire_history)
-        # The documented limit: mail that came and left the scope inside a gap is not announced.
-        self.owed, self.has_had_a_gap = self.in_scope() - self.old, True
+        self.has_had_a_gap = True
 
     @rule(calls=st.integers(0, 3))
     def the_daemon_dies_in_mid_call(self, calls):

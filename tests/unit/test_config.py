@@ -22,6 +22,7 @@ SECRET = 'secret = "whsec_c2VjcmV0LXNlY3JldC1zZWNyZXQ="\n'
 MISTAKES = {
     "[sync]\npoll_intervall = '5m'": 'unknown key "sync.poll_intervall". The nearest known key is "sync.poll_interval"',
     "[sync]\npoll_interval = 300": 'sync.poll_interval: expected a duration from 1 second to 100 years, such as "90s"',
+    "[store]\nkeep_mail = '6m'": 'store.keep_mail: "m" could be minutes or months',
     "[sync]\nlabels = 'INBOX'": "sync.labels: expected a list in [brackets]",
     "[sync]\ncontent = 'body'": 'sync.content: expected one of "full", "headers"',
     "[sync]\ncontent = “full”": "Use straight quotes",
@@ -98,8 +99,8 @@ def test_the_example_loads_as_it_is_and_with_every_setting_switched_on(path):
 
 
 def test_durations_are_read_as_people_write_them():
-    written = ("90s", "5 m", "1h30m", "1.5H", "2w", "none", "All")
-    assert [Lookback.parse(text) for text in written] == [90, 300, 5400, 5400, 14 * 86400, 0, NEVER]
+    written = ("90s", "1 y", "1h30m", "1.5H", "2w", "none", "All")
+    assert [Lookback.parse(text) for text in written] == [90, 365 * 86400, 5400, 5400, 14 * 86400, 0, NEVER]
 
 
 @given(st.text("0123456789.smhdw -e٣", max_size=12))
@@ -112,8 +113,7 @@ def test_a_duration_is_in_range_or_refused(text):
 
 def test_a_new_shard_takes_its_share_and_no_other_mailbox_moves():
     def owners(count):
-        shards = [Shard(index=index, count=count) for index in range(count)]
-        return [[shard.index for shard in shards if shard.owns(f"user{n}@acme.com")] for n in range(900)]
+        return [Shard(count=count).owner_of(f"user{n}@acme.com") for n in range(900)]
 
     moved = [after for before, after in zip(owners(2), owners(3), strict=True) if before != after]
-    assert (moved == [[2]] * len(moved), 250 < len(moved) < 350) == (True, True)
+    assert (set(moved), 250 < len(moved) < 350) == ({2}, True)

@@ -1,6 +1,5 @@
 """Keeps each watch as the config wants it: armed, renewed in its own slot of the day, or ended."""
 
-import hashlib
 import logging
 import random
 from contextlib import suppress
@@ -13,6 +12,7 @@ from gmaild.store.database import StorageFull
 from gmaild.store.mailboxes import Watch
 from gmaild.sync.mailbox import Mailbox, Retries
 
+GOLDEN_RATIO = (1 + 5**0.5) / 2
 JITTER = 0.02  # of the interval
 LONGEST_RETRY = 10 * MINUTE
 FAILURES_BEFORE_ALARM = 3
@@ -20,11 +20,11 @@ FAILURES_BEFORE_ALARM = 3
 log = logging.getLogger(__name__)
 
 
-def renewal_time(address: str, watch: Watch, interval: float) -> float:
-    """The slot comes from the address, so renewals are spread even when every mailbox was enrolled at once."""
-    slot = int.from_bytes(hashlib.sha256(address.encode()).digest()[:6]) / 2**48 * interval
+def renewal_time(key: int, watch: Watch, interval: float) -> float:
+    """Multiples of the golden ratio spread any run of keys evenly over the interval, where hashes would bunch."""
+    slot = key * GOLDEN_RATIO % 1 * interval
     earliest = watch.renewed_at + 2 * JITTER * interval
-    jitter = random.Random(f"{address} {watch.renewed_at}").uniform(0, JITTER * interval)  # the same after a restart
+    jitter = random.Random(f"{key} {watch.renewed_at}").uniform(0, JITTER * interval)  # the same after a restart
     in_slot = earliest + (slot - earliest) % interval + jitter
     lifetime = watch.expires_at - watch.renewed_at
     return min(in_slot, watch.expires_at - min(DAY, lifetime / 4)) if lifetime > 0 else in_slot
@@ -89,7 +89,7 @@ def due_time(box: Mailbox) -> float:
     elif not watch or box.wants_new_watch or (watch.topic, watch.labels) != (topic, _watched_labels(box)):
         due = 0.0
     else:
-        due = renewal_time(box.address, watch, box.config.sync.renew_interval)
+        due = renewal_time(box.row.key, watch, box.config.sync.renew_interval)
     return max(due, box.watch_retries.next_at, box.row.banned_until)
 
 

@@ -66,13 +66,15 @@ async def _delay(mode, rate=50, seconds=20):
         if mode == "pull":
             world.use_pull()
         async with gmaild(world) as subject:
-            began = time.perf_counter()
+            began, cpu = time.perf_counter(), subject.cpu()
             for number, box in zip(range(rate * seconds), itertools.cycle(world.boxes)):
                 await asyncio.sleep(began + number / rate - time.perf_counter())
                 sent[box.deliver(next(MAIL))] = time.perf_counter()
             await subject.until_quiet()
+            cpu = subject.cpu() - cpu
     assert len(delays) == len(sent)
-    return {f"{mode} p50 ms": percentile(delays, 50), f"{mode} p99 ms": percentile(delays, 99)}
+    times = {f"{mode} p{rank} ms": percentile(delays, rank) for rank in (50, 99)}
+    return times | {f"{mode} CPU ms/message": cpu / len(sent) * 1000}
 
 
 async def idle():

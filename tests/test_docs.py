@@ -1,0 +1,110 @@
+"""The references name exactly what the code has."""
+
+import json
+import re
+import tomllib
+
+import click
+import jsonschema
+import pytest
+from msgspec import inspect
+from prometheus_client.parser import text_string_to_metric_families
+
+from gmaild.cli import main
+from gmaild.config import Config, load
+from gmaild.config.reader import SECRET_KEYS
+from gmaild.mail import query
+from gmaild.model import EVENT_TYPES
+from gmaild.web import app, openapi
+from tests.support import ROOT
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def rows(page):
+    """For each row of a table: the code in its first cell, and its second cell."""
+    found = re.findall(r"(?m)^\| (`.+?) \|(.*?)\|", (ROOT / "docs" / page).read_text())
+    return [(re.findall(r"`(.+?)`", first), second.strip()) for first, second in found]
+
+
+def names(page, pattern=""):
+    return {name for first, _ in rows(page) for name in first if re.match(pattern, name)}
+
+
+def blocks(path, language):
+    return re.findall(rf"(?s)```{language}\n(.+?)```", path.read_text())
+
+
+def config_keys(kind):
+    while isinstance(kind, inspect.UnionType | inspect.ListType):
+        kind = kind.types[0] if isinstance(kind, inspect.UnionType) else kind.item_type
+    if not isinstance(kind, inspect.StructType):
+        return [""]
+    secrets = [f".{key}_file" for key in SECRET_KEYS.get(kind.cls.__name__, ())]
+    return secrets + [f".{field.name}{rest}" for field in kind.fields for rest in config_keys(field.type)]
+
+
+def test_every_config_key_is_described():
+    assert names("configuration.md") == {key[1:] for key in config_keys(inspect.type_info(Config))}
+
+
+def test_writing_out_a_described_default_changes_nothing(world):
+    world.config |= {"sync": {}, "quota": {"costs": {}}, "api": {}, "log": {}}
+    world.config["directory"] = [{"admin": "admin@acme.com", "domain": "acme.com"}]
+    world.config["publish"] = [{"name": "warehouse", "topic": "projects/acme/topics/events"}]
+    del world.config["push"]["listen"]
+    world.add_receiver()
+    plain = load(world.write_config())
+    defaults = [(key, cell[1:-1]) for keys, cell in rows("configuration.md") for key in keys if cell.startswith("`")]
+    for key, literal in defaults:
+        *tables, name = key.split(".")
+        table = world.config
+        for step in tables if tables != ["shard"] else ():  # [shard] cannot go with [push]
+            table = table[step][0] if isinstance(table[step], list) else table[step]
+        if table is not world.config:
+            table |= tomllib.loads(f"{name} = {literal}")
+    assert (load(world.write_config()), len(defaults) > 25) == (plain, True)
+
+
+def test_every_command_is_described_with_its_flags():
+    described = {usage.split()[1]: set(re.findall(r"--[a-z-]+", usage)) for usage in names("commands.md")}
+    assert described == {
+        name: {flag for option in command.params if isinstance(option, click.Option) for flag in option.opts}
+        - {"--config", "--shard"}
+        for name, command in main.commands.items()
+    }
+
+
+def test_every_route_is_described_with_the_token_it_needs():
+    words = {"nothing": "", "any key": "key", "main token": "main"}
+    described = {first[0]: needs for first, needs in rows("api.md") if " /" in first[0]}
+    assert described == {f"{route.method} {route.path}": words[route.needs] for route in app.all_routes()}
+
+
+def test_every_event_type_is_described_and_the_example_is_a_whole_event():
+    assert names("events.md") == set(EVENT_TYPES)
+    [example] = blocks(ROOT / "docs/events.md", "json")
+    components = openapi.document(app.all_routes())["components"]
+    jsonschema.validate(json.loads(example), {"$ref": "#/components/schemas/MessageAdded", "components": components})
+
+
+async def test_every_metric_is_described(world):
+    await world.start()
+    families = text_string_to_metric_families((await world.get("/metrics")).decode())
+    served = {family.name + "_total" * (family.type == "counter") for family in families}
+    assert names("operations.md", "gmaild_") == {name for name in served if name.startswith("gmaild_")}
+
+
+@pytest.mark.parametrize("example", sorted(names("search.md")))
+def test_a_search_example_parses(example):
+    assert query.parse(example) != query.EVERYTHING or example == "in:anywhere"
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / name if name else page
+        assert target.exists(), name
+        if anchor:
+            headings = re.findall(r"(?m)^#+ (.+)", target.read_text())
+            assert anchor in [heading.lower().replace(" ", "-") for heading in headings]

@@ -8,7 +8,7 @@ from msgspec import Struct, field
 
 from gmaild import metrics
 from gmaild.google.errors import Rejected, Transient, classify_watch
-from gmaild.google.http import Http, Reply, TokenSource
+from gmaild.google.http import Http, Reply, SizeCheck, TokenSource
 from gmaild.google.quota import Priority, Quota
 
 PAGE_SIZE = 500
@@ -144,22 +144,31 @@ class Gmail:
         )
         return (await self._call("list", "GET", path, priority=priority)).decode(MessagePage)
 
-    async def get(self, message_id: str, form: Format, priority: Priority) -> Reply:
+    async def get(
+        self, message_id: str, form: Format, priority: Priority, check_size: SizeCheck | None = None
+    ) -> Reply:
         """A Snapshot, not yet decoded: the caller chooses when there is memory for it."""
         path = f"messages/{quote(message_id, safe='')}?format={form}"
-        reply = await self._call("get_raw" if form == "raw" else "get_metadata", "GET", path, priority=priority)
+        name = "get_raw" if form == "raw" else "get_metadata"
+        reply = await self._call(name, "GET", path, priority=priority, check_size=check_size)
         self._quota.count_download(self._address, reply.size)
         return reply
 
     async def _call(
-        self, name: str, method: str, path: str, json: Any = None, priority: Priority = Priority.LIVE
+        self,
+        name: str,
+        method: str,
+        path: str,
+        json: Any = None,
+        priority: Priority = Priority.LIVE,
+        check_size: SizeCheck | None = None,
     ) -> Reply:
         await self._token.get()  # first, so that the units are counted when they are spent
         units = getattr(self._quota.limits.costs, name)
         self._quota.spend(self._address, units, priority)
         metrics.gmail_calls.labels(name).inc()
         metrics.gmail_units.inc(units)
-        return await self._http.call(self._token, method, self._base + path, json)
+        return await self._http.call(self._token, method, self._base + path, json, check_size)
 
 
 def _path(resource: str, **query: str | int | None) -> str:

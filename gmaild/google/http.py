@@ -1,9 +1,10 @@
 """One connection pool for all of Google, through aiogoogle, with a timeout and a size limit on every reply."""
 
+import asyncio
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import IO, Any, Protocol, TypeVar
+from typing import IO, Any, Protocol, TypeVar, cast
 from urllib.parse import urlsplit
 
 import aiohttp
@@ -18,9 +19,11 @@ from gmaild.google.errors import TooLarge, Transient, classify
 MAX_CONNECTIONS = 256
 MAX_REPLY_BYTES = 80 << 20  # the base64 of a 60 MB message; Gmail accepts 50
 IN_MEMORY_BYTES = 256 << 10
+CHUNK_BYTES = 128 << 10
 TIMEOUT = aiohttp.ClientTimeout(total=300, sock_connect=10, sock_read=20)
 
 T = TypeVar("T")
+SizeCheck = Callable[[int], None]  # hears how far a large reply has grown, and may raise to cut it off
 
 
 class TokenSource(Protocol):
@@ -32,11 +35,13 @@ class TokenSource(Protocol):
 class Reply:
     """A large body waits in an unnamed file, so that many can arrive at once and be read one at a time."""
 
-    def __init__(self, spool_folder: Path | None) -> None:
+    def __init__(self, spool_folder: Path | None, spooling: asyncio.Lock, check_size: SizeCheck | None) -> None:
         self.status = 0
         self.headers: Mapping[str, str] = {}
         self.size = 0
         self._spool_folder = spool_folder
+        self._spooling = spooling
+        self._check_size = check_size
         self._chunks: list[bytes] = []
         self._file: IO[bytes] | None = None
 
@@ -45,10 +50,15 @@ class Reply:
         if self.size > MAX_REPLY_BYTES:
             raise TooLarge(f"Google's reply is over {MAX_REPLY_BYTES >> 20} MB")
         self._chunks.append(chunk)
-        if self.size > IN_MEMORY_BYTES:
+        if self.size <= IN_MEMORY_BYTES:
+            return
+        if self._check_size:
+            self._check_size(self.size)
+        async with self._spooling:  # one chunk of one reply on each pass of the loop, or all else would crawl
             self._file = self._file or tempfile.TemporaryFile(dir=self._spool_folder)  # noqa: SIM115 (see `close`)
             self._file.writelines(self._chunks)
             self._chunks.clear()
+            await asyncio.sleep(0)
 
     def read(self) -> bytes:
         """Hands the body over, once."""
@@ -72,11 +82,23 @@ class Reply:
             self._file.close()
 
 
+class _Releasing:
+    """aiogoogle reads each reply in a task of its own, and keeps the connection of one that is cut off."""
+
+    def __init__(self, session: aiohttp.ClientSession) -> None:
+        self._session = session
+
+    async def request(self, **options: Any) -> aiohttp.ClientResponse:
+        response = await self._session.request(**options)
+        cast(asyncio.Task[Any], asyncio.current_task()).add_done_callback(lambda _: response.release())
+        return response
+
+
 class _SharedSession(AiohttpSession):
     """aiogoogle would otherwise open a pool in every task."""
 
     def __init__(self, session: aiohttp.ClientSession) -> None:
-        self._session = session
+        self._session = cast(aiohttp.ClientSession, _Releasing(session))
 
 
 class Http:
@@ -87,21 +109,30 @@ class Http:
         connector = aiohttp.TCPConnector(limit=MAX_CONNECTIONS, keepalive_timeout=60)
         self.session = aiohttp.ClientSession(connector=connector, cookie_jar=aiohttp.DummyCookieJar())
         self._spool_folder = spool_folder
+        self._spooling = asyncio.Lock()
         shared = _SharedSession(self.session)
         self._google = Aiogoogle(session_factory=lambda: shared)  # type: ignore[arg-type]
 
     async def close(self) -> None:
         await self.session.close()
 
-    async def send(self, method: str, url: str, headers: dict[str, str], json: Any = None, form: Any = None) -> Reply:
-        reply = Reply(self._spool_folder)
+    async def send(
+        self,
+        method: str,
+        url: str,
+        headers: dict[str, str],
+        json: Any = None,
+        form: Any = None,
+        check_size: SizeCheck | None = None,
+    ) -> Reply:
+        reply = Reply(self._spool_folder, self._spooling, check_size)
         request = Request(
             method=method,
             url=url,
             headers=headers,
             json=json,
             data=form,
-            media_download=MediaDownload(pipe_to=reply),  # type: ignore[no-untyped-call]
+            media_download=MediaDownload(pipe_to=reply, chunk_size=CHUNK_BYTES),  # type: ignore[no-untyped-call]
             timeout=TIMEOUT,  # type: ignore[arg-type]  # handed to aiohttp as it is; None would mean no timeout
         )
         try:
@@ -114,11 +145,13 @@ class Http:
         reply.status, reply.headers = response.status_code, response.headers
         return reply
 
-    async def call(self, token: TokenSource, method: str, url: str, json: Any = None) -> Reply:
+    async def call(
+        self, token: TokenSource, method: str, url: str, json: Any = None, check_size: SizeCheck | None = None
+    ) -> Reply:
         """An authorised call that succeeds or raises a GoogleError. A 401 is tried once more with a new token."""
         for _ in range(2):
             bearer = await token.get()
-            reply = await self.send(method, url, {"Authorization": f"Bearer {bearer}"}, json)
+            reply = await self.send(method, url, {"Authorization": f"Bearer {bearer}"}, json, check_size=check_size)
             if reply.status != 401:
                 break
             token.forget(bearer)

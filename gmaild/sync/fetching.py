@@ -2,13 +2,14 @@
 
 import asyncio
 import logging
+from functools import partial
 from typing import Any, NamedTuple
 
 from gmaild import metrics
 from gmaild.clock import DAY, MINUTE, backoff
 from gmaild.google.errors import GoogleError, NotFound, Rejected, Throttled, TooLarge, Transient
 from gmaild.google.gmail import Format
-from gmaild.google.http import IN_MEMORY_BYTES, Reply
+from gmaild.google.http import IN_MEMORY_BYTES, Reply, SizeCheck
 from gmaild.google.quota import OverBudget, Priority
 from gmaild.model import Summary
 from gmaild.store import fetches, messages
@@ -18,12 +19,13 @@ from gmaild.store.messages import Fetched
 from gmaild.store.transaction import Transaction
 from gmaild.sync import changes, effects, labels, reading
 from gmaild.sync.activity import Activity
+from gmaild.sync.large_mail import LargeMail, NoRoom
 from gmaild.sync.mailbox import MAX_FETCHES_AT_ONCE, Mailbox
 from gmaild.sync.scope import Scope
 
 PATIENCE = 0.5  # how long fetched mail waits for an earlier message, so as to be announced in order
 MISSING_FOR_GOOD_AFTER = MINUTE  # new mail has been seen to 404 for a few seconds
-LARGE_BYTES = 4 << 20
+ROOM_RETRY = 0.5
 
 log = logging.getLogger(__name__)
 
@@ -37,17 +39,25 @@ class _Download(NamedTuple):
 class Fetcher:
     def __init__(self, activity: Activity) -> None:
         self._activity = activity
-        # Reading a message takes several times its size, so these bound memory across all mailboxes.
-        self._medium = asyncio.Semaphore(4)
-        self._large = asyncio.Semaphore(1)
+        self._large_mail = LargeMail()
 
     async def fetch_some(self, box: Mailbox) -> None:
+        if box.waits_for_room and not self._large_mail.enter(box):
+            box.fetches_due = box.clock.now() + ROOM_RETRY
+            return
+        try:
+            await self._fetch_wave(box)
+        finally:
+            self._large_mail.leave(box)
+
+    async def _fetch_wave(self, box: Mailbox) -> None:
         due, next_due = await box.db.read(fetches.due, box.row.key, box.clock.now(), box.fetch_width + 1)
         wave = due[: box.fetch_width]
         if not wave:
             box.fetches_due = next_due
             return
-        downloads = [asyncio.create_task(_download(box, fetch)) for fetch in wave]
+        check_size = partial(self._large_mail.check_size, box)
+        downloads = [asyncio.create_task(_download(box, fetch, check_size)) for fetch in wave]
         try:
             if len(wave) > 1:
                 await asyncio.wait(downloads, timeout=PATIENCE)
@@ -65,9 +75,11 @@ class Fetcher:
             download = await downloading
             if download.reply.size <= IN_MEMORY_BYTES:
                 return await self._store(box, fetch, download, reading.read(download.reply, download.form))
-            async with self._large if download.reply.size > LARGE_BYTES else self._medium:
+            async with self._large_mail.reading(download.reply.size):
                 message = await asyncio.to_thread(reading.read, download.reply, download.form)
                 return await self._store(box, fetch, download, message)
+        except NoRoom:
+            return False
         except NotFound:
             await box.db.write(_note_missing, box, fetch)
         except (Transient, Rejected) as error:
@@ -112,12 +124,12 @@ def _plan_next_wave(box: Mailbox, outcomes: list[bool | BaseException], more_are
     box.quota_spent_until = max((wait.until for wait in waits if wait.priority == Priority.LIVE), default=0)
 
 
-async def _download(box: Mailbox, fetch: Fetch) -> _Download:
+async def _download(box: Mailbox, fetch: Fetch, check_size: SizeCheck) -> _Download:
     form: Format = "raw" if box.settings.content == "full" else "metadata"
     if fetch.causes in (Cause.CHECK, Cause.LEFT):  # labels and a date are enough, at a third of the quota
         form = "minimal"
     try:
-        return _Download(await box.gmail.get(fetch.id, form, fetch.causes.priority), form)
+        return _Download(await box.gmail.get(fetch.id, form, fetch.causes.priority, check_size), form)
     except TooLarge:
         return _Download(await box.gmail.get(fetch.id, "metadata", fetch.causes.priority), "metadata", True)
 

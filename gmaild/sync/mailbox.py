@@ -76,6 +76,7 @@ class Mailbox:
         self.unnotified_finds = 0
         self.notified_at: dict[str, float] = {}  # by message id, until it is fetched
         self.fetches_due = 0.0
+        self.waits_for_room = False  # for large mail
         self.fetch_width = MAX_FETCHES_AT_ONCE
         self.widens_at = 0.0  # after Gmail has said that it was too wide
         self.scan_due = 0.0

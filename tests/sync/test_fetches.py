@@ -1,12 +1,15 @@
 """A message that will not come blocks nothing and is not forgotten."""
 
 import asyncio
+import gc
+import threading
 
 import pytest
 
 from gmaild.clock import DAY, HOUR
 from gmaild.google import http
 from gmaild.simulator import replies
+from gmaild.sync import fleet, large_mail, reading
 from tests.support import mail, until
 from tests.support.world import labels_in_gmail
 
@@ -119,3 +122,42 @@ async def test_mail_past_the_size_limit_is_announced_with_its_headers(world, mon
     await world.settle()
     message = (await world.events())[0]["data"]["message"]
     assert (message["subject"], message["content"], message["damage"]) == ("Huge", "headers", "too_large")
+
+
+async def test_replies_that_are_cut_off_give_their_connections_back(world, monkeypatch):
+    monkeypatch.setattr(http, "MAX_REPLY_BYTES", 400_000)
+    monkeypatch.setattr(http, "MAX_CONNECTIONS", 2)
+    box = world.add()
+    await world.start()
+    gc.disable()  # or the collector would, sooner or later
+    try:
+        ids = [box.deliver(mail(files={"a.pdf": bytes(3_000_000)})) for _ in range(4)]
+        await world.settle()
+    finally:
+        gc.enable()
+    assert sorted(await world.announced()) == sorted(ids)
+
+
+async def test_a_large_attachment_to_everyone_leaves_turns_for_other_mail(world, monkeypatch):
+    monkeypatch.setattr(fleet, "TURNS_AT_ONCE", 3)
+    monkeypatch.setattr(large_mail, "MAILBOXES_AT_ONCE", 2)
+    quiet, *everyone = [world.add(f"user{number}@acme.com") for number in range(7)]
+    await world.start()
+    read, release = reading.read, threading.Event()
+
+    def read_large_mail_slowly(reply, form):
+        if reply.size > http.IN_MEMORY_BYTES:
+            release.wait()
+        return read(reply, form)
+
+    monkeypatch.setattr(reading, "read", read_large_mail_slowly)
+    try:
+        slides = [box.deliver(mail(files={"slides.pdf": bytes(2_000_000)})) for box in everyone]
+        await until(lambda: world.gmail.counts["get"] == 6)
+        note = quiet.deliver(mail())
+        assert await until(world.announced) == [note]
+    finally:
+        release.set()
+    await world.advance(5)
+    assert sorted(await world.announced()) == sorted([note, *slides])
+    assert world.gmail.counts["get"] == 7 + 4  # those that found no room are asked for once more, and only once

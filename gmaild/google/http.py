@@ -90,7 +90,7 @@ class _Releasing:
 
     async def request(self, **options: Any) -> aiohttp.ClientResponse:
         response = await self._session.request(**options)
-        cast(asyncio.Task[Any], asyncio.current_task()).add_done_callback(lambda _: response.release())
+        cast("asyncio.Task[Any]", asyncio.current_task()).add_done_callback(lambda _: response.release())
         return response
 
 

@@ -9,7 +9,7 @@ import uvloop
 
 from tests.benchmarks import lieer, size, soak, speed
 
-REPEATED = [speed.burst, speed.pushes, speed.delay, size.fleet, size.large_mail, lieer.lieer]
+REPEATED = [speed.burst, speed.pushes, speed.delay, size.fleet, size.large_mail, size.all_staff, lieer.lieer]
 LONG = [speed.idle, size.store, soak.soak]  # run once each
 BENCHMARKS = {benchmark.__name__: benchmark for benchmark in REPEATED + LONG}
 

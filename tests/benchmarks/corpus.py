@@ -42,6 +42,5 @@ Content-Type: multipart/alternative; boundary=b
 
 def messages():
     """Endless. Each has a number of its own in its subject, and the texts repeat after 3,000."""
-    templates = [_compose(number) for number in range(3000)]
-    for number, template in enumerate(itertools.cycle(templates)):
-        yield template.replace(b"@NUMBER@", b"%d" % number)
+    templates = [_compose(number) for number in range(3000)]  # now, and not inside the first timed span
+    return (template.replace(b"@NUMBER@", b"%d" % number) for number, template in enumerate(itertools.cycle(templates)))

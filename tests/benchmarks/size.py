@@ -16,6 +16,7 @@ from gmaild.store.messages import Fetched
 from gmaild.sync import effects
 from tests.benchmarks import corpus
 from tests.benchmarks.rig import MAIL, gmaild, percentile, push_stale, stage, warm_burst
+from tests.support import until
 
 STORED = 1_000_000
 
@@ -31,9 +32,17 @@ async def fleet():
 
 
 async def large_mail():
-    """Fifty messages of 25 MB at once, while other mailboxes get ordinary mail."""
+    return await _large_mail_at_once(count=50, attached_bytes=19_400_000)  # 25 MB as mail
+
+
+async def all_staff():
+    return await _large_mail_at_once(count=200, attached_bytes=4_000_000)
+
+
+async def _large_mail_at_once(count, attached_bytes):
+    """The other mailboxes get ordinary mail meanwhile."""
     head = b"Subject: large\r\nContent-Type: application/pdf\r\nContent-Transfer-Encoding: base64\r\n\r\n"
-    raw, sent, delays = head + base64.encodebytes(os.urandom(19_400_000)), {}, []
+    raw, sent, delays = head + base64.encodebytes(os.urandom(attached_bytes)), {}, []
 
     def received(event):
         if began := sent.get(event["data"]["message"]["id"]):
@@ -44,26 +53,28 @@ async def large_mail():
         receiver = world.add_receiver()
         receiver.answer = received
         async with gmaild(world) as subject:
-            for box in world.boxes[:50]:
+            for box in world.boxes[:count]:
                 box.drops_notifications = True
                 box.deliver(raw)
                 box.drops_notifications = False
             began, done = time.perf_counter(), asyncio.Future()
             pushing = asyncio.create_task(push_stale(world, done, pause=0.02))
-            for box in world.boxes[:50]:
+            for box in world.boxes[:count]:
                 box.notify()
-            for box in itertools.cycle(world.boxes[50:]):
-                if len(receiver.accepted) - len(delays) == 50:
+            for box in itertools.cycle(world.boxes[count:]):
+                if len(receiver.accepted) - len(delays) == count:
                     break
                 sent[box.deliver(next(MAIL))] = time.perf_counter()
                 await asyncio.sleep(0.2)
             done.set_result(time.perf_counter() - began)
+            await until(lambda: len(delays) == len(sent))
             return {
                 "seconds": done.result(),
                 "peak MB": subject.megabytes(),
                 "other mail p50 ms": percentile(delays, 50) * 1000,
                 "other mail longest ms": max(delays) * 1000,
                 "push p99 ms": percentile(await pushing, 99) * 1000,
+                "fetches repeated": world.gmail.counts["get"] - count - len(sent),
             }
 
 

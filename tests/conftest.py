@@ -1,10 +1,12 @@
 import random
+import time
 
 import pytest
 import uvloop
 from hypothesis import HealthCheck, settings
 
 from gmaild.clock import Clock
+from tests.support.clock import ManualClock
 from tests.support.world import World
 
 settings.register_profile(
@@ -25,8 +27,9 @@ def _seeded_jitter(monkeypatch):
 
 
 @pytest.fixture
-async def world(tmp_path):
-    async with World(tmp_path) as made:
+async def world(tmp_path, request):
+    clock = ManualClock(time.time()) if request.node.get_closest_marker("starts_now") else ManualClock()
+    async with World(tmp_path, clock) as made:
         yield made
 
 

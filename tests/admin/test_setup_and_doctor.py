@@ -12,6 +12,8 @@ from gmaild.simulator.pubsub import PUBLISHER
 from tests.support import mail
 from tests.support.world import PUSH_URL, SUBSCRIPTION, TOPIC
 
+pytestmark = pytest.mark.starts_now
+
 DEAD = f"{TOPIC}-dead-letters"
 
 

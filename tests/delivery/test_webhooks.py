@@ -20,6 +20,7 @@ def answering(**settings):
     return lambda event: respond
 
 
+@pytest.mark.starts_now
 async def test_either_secret_of_a_rotation_verifies_and_no_other_does(world):
     newer, other = (f"whsec_{base64.b64encode(bytes([n]) * 32).decode()}" for n in (1, 2))
     box, receiver = world.add(), world.add_receiver(secret=[newer, SECRET], headers={"X-Team": "support"})

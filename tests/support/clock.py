@@ -2,9 +2,10 @@
 
 import heapq
 import itertools
-import time
 
 from gmaild.clock import NEVER, Clock
+
+START = 1_795_680_000  # fixed, since renewals fall at set times of the day
 
 
 class Alarm:
@@ -16,8 +17,8 @@ class Alarm:
 
 
 class ManualClock(Clock):
-    def __init__(self):
-        self.time = float(int(time.time()))  # near the real time, for commands that sign with their own clock
+    def __init__(self, start=START):
+        self.time = float(int(start))
         self._alarms = []
         self._order = itertools.count()
 

@@ -3,6 +3,7 @@
 import asyncio
 import json
 
+import pytest
 from aiohttp import web
 
 from gmaild.clock import DAY
@@ -117,6 +118,7 @@ async def test_repairing_20000_stored_messages_costs_under_a_hundredth_of_readin
     assert world.gmail.counts["units"] - units < 20_000 * 60 / 100 / 5
 
 
+@pytest.mark.starts_now
 async def test_verify_reports_differences_and_changes_nothing(world):
     _, _, kept, missed = await gap_with_changes(world)
     before = (world.folder / "gmaild.db").read_bytes()
@@ -126,6 +128,7 @@ async def test_verify_reports_differences_and_changes_nothing(world):
     assert (world.folder / "gmaild.db").read_bytes() == before
 
 
+@pytest.mark.starts_now
 async def test_verify_passes_a_store_that_matches(world):
     box = world.add(backfill="30d", labels=[])
     box.deliver(mail(), age=DAY), box.deliver(mail(), age=90 * DAY), box.deliver(mail(), ["DRAFT"], age=DAY)

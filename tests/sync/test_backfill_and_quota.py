@@ -4,6 +4,7 @@ import pytest
 
 from gmaild.clock import DAY, HOUR, MINUTE
 from gmaild.simulator import replies
+from gmaild.simulator.gmail import UNITS_WITH_BODY
 from tests.support import mail
 
 RAW = mail()
@@ -88,7 +89,8 @@ async def test_the_projects_minute_and_day_hold_across_mailboxes_and_restarts(wo
         await world.advance(HOUR, step=20)
         await world.restart()
     assert max(sum(units for at, units in spent if start <= at < start + 60) for start, _ in spent) <= 3000
-    until_last_fetch = max(n for n, (_, units) in enumerate(spent, 1) if units == 60)
+    assert 6500 < sum(units for _, units in spent) <= 7100
+    until_last_fetch = max(n for n, (_, units) in enumerate(spent, 1) if units == UNITS_WITH_BODY)
     assert 6500 < sum(units for _, units in spent[:until_last_fetch]) <= 7000  # then only the reserve is used
     new = boxes[0].deliver(RAW)
     await world.settle()

@@ -1,3 +1,16 @@
-from gmaild.cli import main
+"""The `gmaild` command."""
 
-main()
+import signal
+import sys
+
+
+def main() -> None:
+    if sys.argv[1:2] == ["run"]:  # before any slow import. The daemon takes the signal once it can reload
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGHUP])
+    from gmaild import cli
+
+    cli.main()
+
+
+if __name__ == "__main__":
+    main()

@@ -7,6 +7,8 @@ from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Protocol
 
+from gmaild.problems import Problem
+
 MINUTE, HOUR, DAY = 60.0, 3600.0, 86400.0
 NEVER = float("inf")
 _LAST_DATETIME = 253402300799  # the end of the year 9999
@@ -28,6 +30,29 @@ class Clock:
 def backoff(failures: int, first: float, longest: float) -> float:
     """Doubles with each failure. The jitter keeps those who failed together from retrying together."""
     return min(first * 2.0 ** min(failures - 1, 32), longest) * random.uniform(0.8, 1.0)
+
+
+class Backoff:
+    """A run of failures of one kind, and when to try again."""
+
+    def __init__(self) -> None:
+        self.clear()
+
+    def clear(self) -> None:
+        self.count = 0
+        self.since = NEVER
+        self.until = 0.0
+        self.problem: Problem | None = None
+
+    def fail(self, problem: Problem, now: float, first: float, longest: float) -> None:
+        self.count, self.since, self.problem = self.count + 1, min(self.since, now), problem
+        self.until = now + backoff(self.count, first, longest)
+
+    def wait_until(self, when: float) -> None:
+        self.until = max(self.until, when)
+
+    def cut_short(self) -> None:
+        self.until = 0.0
 
 
 def to_datetime(seconds: float) -> datetime:

@@ -4,47 +4,61 @@ import asyncio
 import gc
 import logging
 import signal
-import ssl
 import time
 from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from functools import partial
 from typing import Any, Self
 
-import aiohttp
 import msgspec
-from aiohttp import web
 
-from gmaild import __version__, systemd
+from gmaild import __version__, network, systemd
 from gmaild.admin import shards
 from gmaild.clock import Clock
 from gmaild.config import Config
-from gmaild.config.values import Listen
+from gmaild.connect.endpoint import ConnectEndpoint
 from gmaild.delivery.dispatcher import Dispatcher
+from gmaild.delivery.sender import Clients
 from gmaild.errors import ConfigError, GmaildError
 from gmaild.google.client import Google
 from gmaild.intake import pull, push
-from gmaild.store import spending
-from gmaild.store.database import open_database
-from gmaild.store.readers import open_readers
-from gmaild.sync.fleet import Fleet
+from gmaild.listeners import Listeners
+from gmaild.problems import Problem
+from gmaild.registry.directories import Directories
+from gmaild.registry.registry import Registry
+from gmaild.store.opening import once_unlocked, open_database
+from gmaild.store.readers import Readers, open_readers
+from gmaild.sync import ledger, status
+from gmaild.sync.context import Deployment
 from gmaild.sync.housekeeping import Housekeeping
-from gmaild.web import access, app, health
+from gmaild.sync.rereading import Rereading
+from gmaild.sync.scrubbing import Scrubbing
+from gmaild.sync.supervisor import Supervisor
+from gmaild.web import access, app
+from gmaild.web.recent import RecentEvents
 from gmaild.web.services import Services
+from gmaild.workqueue import WorkQueue
 
 SEARCH_TIME_LIMIT = 10.0
-LISTENER_SHUTDOWN = 1.0
 STATUS_INTERVAL = 10.0
+RECEIVERS_SHARE_OF_FILES = 0.15
 OBJECTS_BETWEEN_COLLECTIONS = 50_000  # at Python's default, a tenth of a burst goes on collecting
-FIXED_AT_START = ("google", "push", "pull", "quota", "log", "shard")
+FIXED_TABLES = ("google", "push", "pull", "connect", "network", "quota", "log", "shard")
+FIXED_KEYS = (
+    ("api", "listen"),
+    ("api", "certificate_file"),
+    ("api", "key_file"),
+    ("store", "path"),
+    ("store", "key_file"),
+)
 
 log = logging.getLogger(__name__)
 
 
 class Daemon:
     services: Services
-    housekeeping: Housekeeping
-    api_address: str
-    push_address: str | None = None
+    listeners: Listeners
+    queues: list[WorkQueue[Any]]
 
     def __init__(self, config: Config, load_config: Callable[[], Config], clock: Clock) -> None:
         self._first_config = config
@@ -66,78 +80,95 @@ class Daemon:
             asyncio.get_running_loop().add_signal_handler(number, self.stopping.set)
 
     async def reload(self) -> None:
+        """All or nothing: whatever can fail is done before anything changes."""
         async with self._reloading:
             systemd.notify("RELOADING=1", f"MONOTONIC_USEC={time.monotonic_ns() // 1000}")
             try:
-                await self._configure(self._keep_what_is_fixed(await asyncio.to_thread(self._load_config)))
-                log.info("reloaded the config")
-            except GmaildError as error:
-                self.services.reload_problem = f"the reload failed, so the old config stays in use. {error}"
+                config, waiting = _keep_what_is_fixed(self.services.config, await asyncio.to_thread(self._load_config))
+                use_certificates = self.listeners.read_certificates()
+                await self._configure(config)
+                use_certificates()
+                self.services.reload_problem = waiting
+                log.log(
+                    logging.WARNING if waiting else logging.INFO,
+                    "reloaded the config%s",
+                    f", but {waiting}" if waiting else "",
+                )
+            except (GmaildError, OSError) as error:
+                self.services.reload_problem = Problem.of("reload_failed", said=str(error))
                 log.error("%s", self.services.reload_problem)
-                raise
+                raise error if isinstance(error, GmaildError) else ConfigError(str(error)) from None
             finally:
                 systemd.notify("READY=1")
 
-    def _keep_what_is_fixed(self, new: Config) -> Config:
-        old = self.services.fleet.config
-        changed = [f"[{table}]" for table in FIXED_AT_START if getattr(new, table) != getattr(old, table)]
-        changed += ["api.listen"] * (new.api.listen != old.api.listen) + ["store.path"] * (
-            new.store.path != old.store.path
-        )
-        self.services.reload_problem = f"changes to {', '.join(changed)} wait for a restart." if changed else None
-        if changed:
-            log.warning("%s", self.services.reload_problem)
-        new.api.listen, new.store.path = old.api.listen, old.store.path
-        try:
-            return msgspec.structs.replace(new, **{table: getattr(old, table) for table in FIXED_AT_START})
-        except ValueError:
-            raise ConfigError(f"It needs the changes to {', '.join(changed)}: restart instead.") from None
-
     async def _configure(self, config: Config) -> None:
-        self.services.main_token = access.main_token(config, create=True)
-        await self.services.dispatcher.configure(config.destinations)  # first, so that no event misses a destination
-        await self.services.fleet.configure(config)
+        token = access.main_token(config, create=True)
+        await self.services.registry.import_config(config, self._clock.now())
+        self.services.main_token = token
+        self.services.directories.configure(config.directory)
 
     async def _start(self, stack: AsyncExitStack, config: Config, clock: Clock) -> None:
+        async def readers(time_limit: float = float("inf")) -> Readers:
+            pool = await stack.enter_async_context(open_readers(db.path, 2, time_limit))
+            pool.when_damaged = db.report
+            return pool
+
         db = await stack.enter_async_context(open_database(config.store.path, clock))
-        await shards.claim(db, config)
+        await once_unlocked(partial(shards.claim, db, config))
         google = await stack.enter_async_context(Google(config, clock))
-        await db.read(spending.restore, google.quota, clock.now())
-        receivers = aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0), cookie_jar=aiohttp.DummyCookieJar())
-        fleet = Fleet(db, clock, google, config)
-        self.services = Services(
-            fleet,
-            Dispatcher(db, clock, await stack.enter_async_context(receivers), google.pubsub, self.spawn),
-            readers=await stack.enter_async_context(open_readers(db.path, 2)),
-            searchers=await stack.enter_async_context(open_readers(db.path, 2, SEARCH_TIME_LIMIT)),
+        await db.read(ledger.restore, google.quota, clock.now())
+        receivers = await stack.enter_async_context(google.network.session(RECEIVERS_SHARE_OF_FILES))
+        registry = Registry(db)
+        supervisor = Supervisor(db, clock, google, registry, Deployment(config.topic, bool(config.shard), config.owns))
+        self.services = services = Services(
+            clock,
+            db,
+            google,
+            registry,
+            Directories(registry, clock, google),
+            supervisor,
+            Dispatcher(db, await readers(), registry, Clients(clock, google.network, receivers, google.pubsub)),
+            Scrubbing(db, clock),
+            Rereading(db, clock, registry),
+            RecentEvents(db),
+            readers=await readers(),
+            searchers=await readers(SEARCH_TIME_LIMIT),
             reload=self.reload,
         )
-        db.after_commit.append(self.services.bell.committed)
-        self.housekeeping = Housekeeping(fleet)
-        stack.push_async_callback(self.housekeeping.save_progress)
+        housekeeping = Housekeeping(db, clock, registry, supervisor, google.quota)
+        stack.push_async_callback(housekeeping.save_progress)
+        stack.callback(supervisor.abandon_downloads)
         stack.push_async_callback(self._cancel_tasks)  # never `users.stop`: the watches outlast a restart
-        await self._configure(config)
+        await once_unlocked(partial(db.write, services.rereading.plan))
+        await once_unlocked(partial(self._configure, config))
         await self._open_listeners(stack, config)
-        for queue in (fleet.turns, fleet.renewals, fleet.directories.queue, self.housekeeping.queue):
+        self.queues = [supervisor.turns, supervisor.renewals, supervisor.removals, housekeeping.queue]
+        self.queues += [
+            part.queue for part in (services.dispatcher, services.directories, services.scrubbing, services.rereading)
+        ]
+        for queue in self.queues:
             self.spawn(queue.run())
         if config.pull_subscription:
-            self.spawn(pull.run(fleet, config.pull_subscription))
+            self.spawn(pull.run(supervisor, google.pubsub, config.pull_subscription))
+        else:
+            await supervisor.report_subscription(None)
 
     async def _open_listeners(self, stack: AsyncExitStack, config: Config) -> None:
-        api = web.AppRunner(
-            app.build(self.services), access_log=None, shutdown_timeout=LISTENER_SHUTDOWN, handler_cancellation=True
-        )
-        self.api_address = await _listen(stack, api, "api.listen", config.api.listen)
-        stack.callback(self.services.bell.close)
+        self.listeners, services = Listeners(stack), self.services
+        await self.listeners.open_api(app.build(services), config.api)
+        stack.callback(services.recent.close)
         if config.push:
-            strangers = logging.Logger("push", logging.CRITICAL)  # or each malformed request would be a log line
-            server = web.Server(
-                push.PushEndpoint(self.services.fleet, config.push).handle, access_log=None, logger=strangers
+            await self.listeners.open_public(
+                "push", push.PushEndpoint(services.supervisor, services.google, config.push).handle, config.push
             )
-            runner = web.ServerRunner(server, shutdown_timeout=LISTENER_SHUTDOWN)
-            self.push_address = await _listen(
-                stack, runner, "push.listen", config.push.listen, push.tls_context(config.push)
+        if config.connect:
+            await self.listeners.open_public(
+                "connect", ConnectEndpoint(services, config.connect).handle, config.connect
             )
+
+    @property
+    def api_url(self) -> str:
+        return f"http{'s' * bool(self._first_config.api.certificate_file)}://{self.listeners.addresses['api']}"
 
     def spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         """If the task dies, so does the process, for systemd to start again."""
@@ -161,6 +192,7 @@ class Daemon:
     async def serve_until_stopped(self) -> None:
         loop = asyncio.get_running_loop()
         loop.add_signal_handler(signal.SIGHUP, lambda: self.spawn(self._reload_on_signal()))
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGHUP])  # one that came during the start is taken now
         self.spawn(self._report_to_systemd())
         await self.stopping.wait()
         systemd.notify("STOPPING=1")
@@ -174,33 +206,40 @@ class Daemon:
     async def _report_to_systemd(self) -> None:
         systemd.notify("READY=1")
         while True:
-            counts = msgspec.structs.asdict(health.count(list(self.services.fleet.mailboxes.values())))
+            counts = msgspec.structs.asdict(status.count(self.services.supervisor.mailboxes.values()))
             summary = ", ".join(f"{count} {state}" for state, count in counts.items() if count) or "no mailboxes"
-            systemd.notify("WATCHDOG=1", f"STATUS={self.services.fleet.db.problem or summary}")
+            systemd.notify("WATCHDOG=1", f"STATUS={self.services.db.problem or summary}")
             await asyncio.sleep(min(STATUS_INTERVAL, systemd.watchdog_seconds() / 3))
 
 
-async def _listen(
-    stack: AsyncExitStack, runner: web.BaseRunner, key: str, listen: Listen, tls: ssl.SSLContext | None = None
-) -> str:
-    await runner.setup()
-    stack.push_async_callback(runner.cleanup)
+def _keep_what_is_fixed(old: Config, new: Config) -> tuple[Config, Problem | None]:
+    changed = [f"[{table}]" for table in FIXED_TABLES if getattr(new, table) != getattr(old, table)]
+    for table, key in FIXED_KEYS:
+        if getattr(getattr(new, table), key) != (value := getattr(getattr(old, table), key)):
+            changed.append(f"{table}.{key}")
+            setattr(getattr(new, table), key, value)
     try:
-        await web.TCPSite(runner, listen.host, listen.port, ssl_context=tls, backlog=1024).start()
-    except OSError as error:
-        raise GmaildError(f"cannot listen on {listen}: {error.strerror}. Free that port, or change {key}.") from None
-    return f"{listen.rpartition(':')[0]}:{runner.addresses[0][1]}"
+        kept = msgspec.structs.replace(new, **{table: getattr(old, table) for table in FIXED_TABLES})
+    except ValueError:
+        raise ConfigError(f"It needs the changes to {', '.join(changed)}: restart instead.") from None
+    return kept, Problem.of("restart_needed", keys=", ".join(changed)) if changed else None
 
 
 async def run(config: Config, load_config: Callable[[], Config]) -> None:
+    network.allow_more_files()
+    if network.file_limit() < network.ENOUGH_FILES:
+        log.warning(
+            "the process may open only %d files, so it makes few calls at once. Raise LimitNOFILE, or `ulimit -n`.",
+            network.file_limit(),
+        )
     daemon = Daemon(config, load_config, Clock())
-    daemon.stop_on_signals()
     async with daemon.running():
+        daemon.stop_on_signals()  # only now, so that a start which waits for a lock can be ended
         gc.freeze()  # what start-up made lives for good, and need not be searched for cycles
         gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
         mode = " and ".join(name for name, on in (("push", config.push), ("pull", config.pull)) if on) or "polling only"
         mode += f", {config.shard}" if config.shard else ""
-        log.info("gmaild %s is running (%s), with its API on http://%s", __version__, mode, daemon.api_address)
+        log.info("gmaild %s is running (%s), with its API on %s", __version__, mode, daemon.api_url)
         if not config.api.token:
             log.info("the API token is in %s", config.token_path)
         await daemon.serve_until_stopped()

@@ -13,9 +13,11 @@ def give_to_folder_owner(path: Path) -> None:
         os.chown(path, folder.st_uid, folder.st_gid)
 
 
-def create_folder(path: Path) -> None:
+def create_folder(path: Path, mode: int = 0o700) -> None:
     for missing in reversed([folder for folder in (path, *path.parents) if not folder.exists()]):
-        missing.mkdir(mode=0o700, exist_ok=True)
+        missing.mkdir(mode=mode, exist_ok=True)
+        if mode & 0o070:  # whatever the umask is, and keeping a group that the parent hands down
+            missing.chmod(missing.stat().st_mode | mode)
         give_to_folder_owner(missing)
 
 
@@ -28,19 +30,29 @@ def create_private(path: Path) -> None:
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
+def replacing(path: Path, *, for_group: bool = False) -> Iterator[Path]:
     """Yields a private draft that takes the place of `path`, whole, if the block succeeds."""
-    create_folder(path.parent)
+    create_folder(path.parent, 0o750 if for_group else 0o700)
     descriptor, name = tempfile.mkstemp(dir=path.parent, prefix=".gmaild-")
     draft = Path(name)
     try:
         yield draft
+        os.fchmod(descriptor, 0o640 if for_group else 0o600)
         os.fsync(descriptor)
         give_to_folder_owner(draft)
         draft.replace(path)
+        _sync_folder(path.parent)
     finally:
         os.close(descriptor)
         draft.unlink(missing_ok=True)
+
+
+def _sync_folder(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
 
 
 def write_private(path: Path, text: str) -> None:

@@ -6,7 +6,7 @@ from typing import Literal, get_args
 from msgspec import Struct, field
 
 Content = Literal["full", "headers", "unavailable"]
-Reason = Literal["arrived", "entered_scope", "recovered"]
+Reason = Literal["arrived", "entered_scope", "recovered", "stored"]
 Damage = Literal["too_large", "too_complex", "bad_structure", "bad_encoding"]
 EventType = Literal[
     "message.added",
@@ -18,7 +18,12 @@ EventType = Literal[
     "mailbox.degraded",
     "mailbox.failed",
     "mailbox.recovered",
+    "mailbox.connected",
+    "destination.failing",
+    "destination.recovered",
+    "destination.dead_letter",
 ]
+Included = Literal["text", "reply_text", "html", "headers", "links"]
 EVENT_TYPES: tuple[EventType, ...] = get_args(EventType)
 
 
@@ -28,15 +33,60 @@ class Address(Struct):
 
 
 class Attachment(Struct):
+    """`filename` is the sender's, and may be empty or hostile. `save_as` is neither."""
+
     index: int
     filename: str
     content_type: str
     size: int
     content_id: str | None = None
+    sha256: str | None = None
+    inline: bool = False
+    save_as: str = "attachment"
+
+
+class Authentication(Struct):
+    """Gmail's own words. `verified` means that the domain of `from` is proved."""
+
+    spf: str | None
+    dkim: str | None
+    dmarc: str | None
+    verified: bool
+
+
+class FailedRecipient(Struct):
+    address: str
+    status: str | None
+    diagnostic: str | None
+
+
+class Bounce(Struct):
+    """Not `permanent` if the server is still trying."""
+
+    permanent: bool
+    recipients: list[FailedRecipient]
+    original_message_id: str | None
+
+
+class Invitation(Struct):
+    """`start` and `end` are times in UTC, dates for whole days, or local times where the zone is not known."""
+
+    method: str | None
+    uid: str | None
+    summary: str | None
+    start: str | None
+    end: str | None
+    location: str | None
+    organizer: Address | None
+
+
+class Link(Struct):
+    url: str
+    text: str
 
 
 class Summary(Struct, kw_only=True):
-    """What a message says of itself. It never changes."""
+    """What a message says of itself."""
 
     subject: str = ""
     snippet: str = ""
@@ -51,6 +101,14 @@ class Summary(Struct, kw_only=True):
     auto_reply: bool = False
     list_mail: bool = False
     damage: Damage | None = None
+    date: datetime | None = None
+    bcc: list[Address] = []
+    delivered_to: list[Address] = []
+    original_from: Address | None = None
+    fingerprint: str | None = None
+    authentication: Authentication | None = None
+    bounce: Bounce | None = None
+    invitation: Invitation | None = None
 
 
 class Message(Summary, kw_only=True):
@@ -64,6 +122,7 @@ class Message(Summary, kw_only=True):
     received_at: datetime
     size: int
     content: Content
+    deleted_at: datetime | None = None
 
 
 class Header(Struct):
@@ -72,11 +131,13 @@ class Header(Struct):
 
 
 class MessageDetail(Message, kw_only=True):
-    """A message with its body. `text` is made from the HTML where there is no plain part."""
+    """A message with its body. `text` is what a reader sees, and `reply_text` the part of it that is not quoted."""
 
     text: str | None
     html: str | None
     headers: list[Header]
+    reply_text: str | None
+    links: list[Link]
 
 
 class MessageReference(Struct):
@@ -91,6 +152,29 @@ class MailboxData(Struct):
 
 class TroubleData(MailboxData):
     error: str
+    error_code: str
+
+
+class DestinationData(Struct):
+    destination: str
+
+
+class DestinationProblemData(DestinationData):
+    error: str
+    error_code: str
+
+
+class DeadLetterData(DestinationProblemData):
+    """`count` is how many it now has."""
+
+    count: int
+
+
+class TestData(DestinationData):
+    """The message is made up, and has the fields that this destination is sent."""
+
+    mailbox: str
+    message: Message
 
 
 class MessageData(MailboxData):
@@ -114,7 +198,7 @@ class BaseEvent(Struct, tag_field="type"):
     id: str
     seq: int
     timestamp: datetime
-    data: MailboxData
+    data: MailboxData | DestinationData
 
 
 class MessageAdded(BaseEvent, tag="message.added"):
@@ -130,7 +214,7 @@ class MessageChanged(BaseEvent, tag="message.changed"):
 
 
 class MessageDeleted(BaseEvent, tag="message.deleted"):
-    """A stored message was deleted for good, and its content is erased."""
+    """A stored message was deleted for good in Gmail."""
 
     data: DeletedData
 
@@ -141,11 +225,15 @@ class MessageFetched(BaseEvent, tag="message.fetched"):
     data: MessageData
 
 
-class MailboxGap(BaseEvent, tag="mailbox.gap"):
+class MailboxEvent(BaseEvent):
+    data: MailboxData
+
+
+class MailboxGap(MailboxEvent, tag="mailbox.gap"):
     """Gmail no longer had the cursor. A resync has begun."""
 
 
-class MailboxResynced(BaseEvent, tag="mailbox.resynced"):
+class MailboxResynced(MailboxEvent, tag="mailbox.resynced"):
     """A resync ended."""
 
 
@@ -161,8 +249,36 @@ class MailboxFailed(BaseEvent, tag="mailbox.failed"):
     data: TroubleData
 
 
-class MailboxRecovered(BaseEvent, tag="mailbox.recovered"):
+class MailboxRecovered(MailboxEvent, tag="mailbox.recovered"):
     """The mailbox is no longer degraded or failed."""
+
+
+class MailboxConnected(MailboxEvent, tag="mailbox.connected"):
+    """Someone connected their mailbox with a link, or connected it again."""
+
+
+class DestinationFailing(BaseEvent, tag="destination.failing"):
+    """A destination has been failing for five minutes."""
+
+    data: DestinationProblemData
+
+
+class DestinationRecovered(BaseEvent, tag="destination.recovered"):
+    """A failing destination takes its events again."""
+
+    data: DestinationData
+
+
+class DestinationDeadLetter(BaseEvent, tag="destination.dead_letter"):
+    """A destination has new dead letters."""
+
+    data: DeadLetterData
+
+
+class DestinationTest(BaseEvent, tag="destination.test"):
+    """Sent on request, to one destination. It is never in the feed."""
+
+    data: TestData
 
 
 Event = (
@@ -175,4 +291,8 @@ Event = (
     | MailboxDegraded
     | MailboxFailed
     | MailboxRecovered
+    | MailboxConnected
+    | DestinationFailing
+    | DestinationRecovered
+    | DestinationDeadLetter
 )

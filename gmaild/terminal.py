@@ -36,7 +36,9 @@ def event_line(event: dict[str, Any]) -> str:
         detail = f"{sender(message)}: {printable(message['subject'], 70)}" + (
             printable(f"  [{' '.join(notes)}]") if notes else ""
         )
-    return f"{event['timestamp'][11:19]}  {event['type']:<17}  {data['mailbox']}  {detail}".rstrip()
+    return (
+        f"{event['timestamp'][11:19]}  {event['type']:<17}  {data.get('mailbox') or data['destination']}  {detail}"
+    ).rstrip()
 
 
 def on_each_typed_line(handle: Callable[[str], None]) -> None:

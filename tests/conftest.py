@@ -1,3 +1,4 @@
+import os
 import random
 import time
 
@@ -6,6 +7,7 @@ import uvloop
 from hypothesis import HealthCheck, settings
 
 from gmaild.clock import Clock
+from gmaild.intake import pull
 from tests.support.clock import ManualClock
 from tests.support.world import World
 
@@ -22,7 +24,8 @@ def pytest_asyncio_loop_factories(config, item):
 @pytest.fixture(autouse=True)
 def _seeded_jitter(monkeypatch):
     random.seed(1)
-    for name in ("GMAILD_CONFIG", "GMAILD_SHARD"):
+    monkeypatch.setattr(pull, "ACKNOWLEDGE_EVERY", 0.001)  # real time, which every wait for an idle daemon would take
+    for name in ("GMAILD_CONFIG", "GMAILD_SHARD", *(name for name in os.environ if name.lower().endswith("_proxy"))):
         monkeypatch.delenv(name, raising=False)
 
 

@@ -1,6 +1,7 @@
 """How commands reach the running daemon."""
 
 import asyncio
+import ssl
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import Any
@@ -11,6 +12,7 @@ import msgspec
 
 from gmaild.config import Config
 from gmaild.errors import GmaildError
+from gmaild.network import explain
 from gmaild.web.access import main_token
 
 _LOOPBACK_FOR = {"0.0.0.0": "127.0.0.1", "[::]": "[::1]"}
@@ -34,7 +36,7 @@ def route(*segments: str) -> str:
 class ApiClient:
     def __init__(self, session: aiohttp.ClientSession, config: Config) -> None:
         host, _, port = config.api.listen.rpartition(":")
-        self._root = f"http://{_LOOPBACK_FOR.get(host, host)}:{port}"
+        self._root = f"http{'s' * bool(config.api.certificate_file)}://{_LOOPBACK_FOR.get(host, host)}:{port}"
         self._session = session
         self._config = config
 
@@ -43,6 +45,9 @@ class ApiClient:
 
     async def post(self, path: str, **query: Any) -> Any:
         return self._decode(await self._request("POST", path, query))
+
+    async def send(self, method: str, path: str, body: object = None, **query: Any) -> Any:
+        return self._decode(await self._request(method, path, query, body))
 
     async def download(self, path: str) -> bytes:
         """Waits while the quota is spent."""
@@ -54,7 +59,7 @@ class ApiClient:
                     raise
             await asyncio.sleep(5)
 
-    async def _request(self, method: str, path: str, query: dict[str, Any]) -> bytes:
+    async def _request(self, method: str, path: str, query: dict[str, Any], sent: object = None) -> bytes:
         down = DaemonDown(
             f"gmaild is not answering at {self._root}. Start it with `gmaild run` or `systemctl start gmaild`."
         )
@@ -65,14 +70,16 @@ class ApiClient:
         timeout = aiohttp.ClientTimeout(sock_connect=5, sock_read=90 if method == "GET" else None)  # a purge takes long
         try:
             async with self._session.request(
-                method, self._root + path, params=given, headers=headers, timeout=timeout
+                method, self._root + path, params=given, json=sent, headers=headers, timeout=timeout
             ) as reply:
                 body = await reply.read()
+        except aiohttp.ClientSSLError as error:
+            raise GmaildError(f"{explain(error, self._root)}. If api.certificate_file is new, reload gmaild.") from None
         except (aiohttp.ClientError, TimeoutError):
             raise down from None
         if reply.status == 401:
             raise Refused(401, f"the daemon at {self._root} has another API token. Reload it, or use its own config.")
-        if reply.status != 200:
+        if reply.status not in (200, 201):
             is_problem = reply.content_type == "application/problem+json"
             raise Refused(reply.status, self._decode(body)["detail"] if is_problem else str(self._not_gmaild()))
         return body
@@ -89,5 +96,17 @@ class ApiClient:
 
 @asynccontextmanager
 async def connect(config: Config) -> AsyncIterator[ApiClient]:
-    async with aiohttp.ClientSession() as session:
+    async with aiohttp.ClientSession(connector=aiohttp.TCPConnector(ssl=_trust(config))) as session:
         yield ApiClient(session, config)
+
+
+def _trust(config: Config) -> ssl.SSLContext | bool:
+    """The call goes to this machine's own address, which the certificate need not name."""
+    if not config.api.certificate_file:
+        return True
+    context = ssl.create_default_context()
+    context.check_hostname = False
+    context.verify_flags = ssl.VERIFY_X509_PARTIAL_CHAIN
+    for path in filter(None, (config.api.certificate_file, config.network.ca_file)):
+        context.load_verify_locations(path)
+    return context

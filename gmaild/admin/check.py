@@ -1,17 +1,28 @@
 """Loads a config, and checks offline all that it names."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 
-from gmaild.config import Config, load
+from gmaild.config import Config, load, schema
+from gmaild.config.values import is_loopback
+from gmaild.delivery import archive
 from gmaild.errors import ConfigError, GmaildError
 from gmaild.google import credentials
-from gmaild.intake.push import tls_context
+from gmaild.listeners import tls_context
 from gmaild.mail import query
+from gmaild.network import Network
+from gmaild.selection import TAG
+
+_ADDRESS_FIELDS = ("from", "to", "cc", "deliveredto")
 
 
-def load_checked(path: Path, shard_index: int | None = None) -> Config:
-    config = load(path, shard_index)
+def load_checked(
+    path: Path, shard_index: int | None = None, *, with_logins: bool = True, may_be_empty: bool = True
+) -> Config:
+    """The daemon does without `with_logins`: there, a bad credentials_file fails its own mailbox and no other."""
+    config = load(path, shard_index, may_be_empty=may_be_empty)
+    network = Network(config.network)
 
     def check(key: str, test: Callable[..., object], value: object) -> None:
         try:
@@ -21,28 +32,53 @@ def load_checked(path: Path, shard_index: int | None = None) -> Config:
             raise ConfigError(f"{path}: {key}: {error}") from None
 
     check("google.service_account_file", credentials.read_service_account, config.google.service_account_file)
-    check("push", tls_context, config.push)
-    for mailbox in config.mailbox:
+    check("network.ca_file", lambda _: network.tls, config.network.ca_file)
+    check("connect.client_file", credentials.read_web_client, config.connect and config.connect.client_file)
+    for name in ("push", "api", "connect"):
+        check(name, partial(tls_context, name), getattr(config, name))
+    for mailbox in config.mailbox if with_logins else ():
         if config.owns(mailbox.address):
             check(f"credentials_file of {mailbox.address}", credentials.read_user_grant, mailbox.credentials_file)
     for destination in config.destinations:
         check(f"query of {destination.name}", query.parse, destination.query)
+    for table in config.archive:
+        check(
+            f"archive {table.name}",
+            partial(archive.bucket, network=network),
+            not table.url.startswith("file:") and table,
+        )
     return config
 
 
-def warnings(config: Config) -> list[str]:
+def warnings(config: Config) -> Iterator[str]:
     """What is allowed, and probably not meant."""
-    found = []
-    if not config.mailbox and not config.directory:
-        found.append("there is no [[mailbox]] or [[directory]], so nothing will sync.")
+    if not (config.mailbox or config.directory or config.connect):
+        yield "there is no [[mailbox]] or [[directory]], so nothing will sync unless it is added through the API."
     if config.google.topic and not config.topic:
-        found.append("google.topic is set, but without [pull] or [push] gmaild only polls.")
+        yield "google.topic is set, but without [pull] or [push] gmaild only polls."
+    if not (is_loopback(config.api.listen.host) or config.api.certificate_file):
+        yield f"the API is on {config.api.listen} in plain HTTP, which shows tokens and mail. Set api.certificate_file."
     known = {mailbox.address for mailbox in config.mailbox}
-    limited = [(item.name, item.mailboxes or []) for item in config.destinations] + [
-        (key.name, key.mailboxes) for key in config.api.key
-    ]
-    for name, addresses in limited if not config.directory else ():
-        found += [
-            f"{name} names {address}, which is not a [[mailbox]]." for address in addresses if address not in known
-        ]
-    return found
+    limited = [(item.name, item.mailboxes or []) for item in (*config.destinations, *config.api.key)]  # type: ignore[attr-defined]
+    for name, entries in limited if not config.directory else ():
+        for entry in entries:
+            if entry not in known and "*" not in entry and not entry.startswith(TAG):
+                yield f"{name} names {entry}, which is not a [[mailbox]]."
+    for destination in config.destinations:
+        yield from _bare_domains(destination)
+    if config.archive and "headers" in (config.sync.content, *(mailbox.content for mailbox in config.mailbox)):
+        yield 'an archive cannot save the mail of a mailbox with content = "headers". Leave it out of its `mailboxes`.'
+
+
+def _bare_domains(destination: schema.Destination) -> Iterator[str]:
+    for term in query.terms(query.parse(destination.query)):
+        if (
+            isinstance(term, query.Words)
+            and term.field in _ADDRESS_FIELDS
+            and "." in term.folded.strip(".")
+            and " " not in term.folded
+        ):
+            yield (
+                f"{destination.name} filters on {term.field}:{term.folded}, which any sender can match with a name or "
+                f"a look-alike domain. Write {term.field}:@{term.folded}, and for a sender add is:verified."
+            )

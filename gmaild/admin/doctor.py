@@ -2,44 +2,29 @@
 
 import asyncio
 import shlex
-import shutil
 from collections import defaultdict
 from collections.abc import AsyncIterator
-from email.utils import parsedate_to_datetime
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
-from msgspec import Struct
-
-from gmaild.admin import api_client, check, setup
+from gmaild.admin import api_client, check, host, setup
 from gmaild.admin.api_client import ApiClient, route
+from gmaild.admin.host import Finding
 from gmaild.admin.resources import Need
 from gmaild.clock import Clock
 from gmaild.config import Config
-from gmaild.config.reader import secret_files
-from gmaild.config.schema import MailboxSettings
 from gmaild.errors import GmaildError
 from gmaild.google.client import Google
 from gmaild.google.credentials import read_user_grant
 from gmaild.google.errors import GMAIL_PUBLISHER, GoogleError, Rejected
 from gmaild.google.pubsub_admin import PubSubAdmin
-from gmaild.sync import members
-from gmaild.sync.labels import missing_label_warning
+from gmaild.registry.declared import Declared
+from gmaild.registry.directories import identify
+from gmaild.registry.entries import MailboxSettings
 from gmaild.sync.scope import Scope
 
-DISK_FAILS_BELOW, DISK_WARNS_BELOW = 64 << 20, 1 << 30
-MAX_CLOCK_SKEW = 60
 MAILBOXES_AT_ONCE = 16
 _ROLES_THAT_PUBLISH = {setup.PUBLISHER, "roles/pubsub.editor", "roles/pubsub.admin", "roles/editor", "roles/owner"}
-
-
-class Finding(Struct):
-    """`unknown` is a check that could not be made. It is no failure, and no pass."""
-
-    check: str
-    status: Literal["ok", "warning", "failed", "unknown"]
-    detail: str
-    fix: str | None = None
 
 
 async def examine(path: Path, shard: int | None, credentials: Path | None, wait: float) -> AsyncIterator[Finding]:
@@ -51,51 +36,14 @@ async def examine(path: Path, shard: int | None, credentials: Path | None, wait:
     yield Finding("config", "ok", str(path))
     for warning in check.warnings(config):
         yield Finding("config", "warning", warning)
-    yield _file_modes(path, config)
-    yield _disk(config)
+    for finding in (host.file_modes(path, config), host.disk(config), *host.systemd(path)):
+        yield finding
     async with Google(config, Clock()) as google, api_client.connect(config) as daemon:
-        yield await _clock(google)
-        for group in (_access(google, config), _pubsub(google, config, credentials), _daemon(daemon, config, wait)):
+        groups = [host.network_and_clock(google), _access(google, config), _pubsub(google, config, credentials)]
+        groups += [host.connect(google, config.connect, config.google.project_number)] if config.connect else []
+        for group in (*groups, _daemon(daemon, config, wait)):
             async for finding in group:
                 yield finding
-
-
-def _file_modes(path: Path, config: Config) -> Finding:
-    private = [*secret_files(path), config.store.path, config.token_path, config.google.service_account_file]
-    private += [
-        config.push.key_file if config.push else None,
-        *(mailbox.credentials_file for mailbox in config.mailbox),
-    ]
-    exposed = [str(file) for file in private if file and file.exists() and file.stat().st_mode & 0o007]
-    if exposed:
-        return Finding(
-            "file_modes",
-            "failed",
-            "every user can read files with secrets or mail",
-            shlex.join(["chmod", "o=", *exposed]),
-        )
-    return Finding("file_modes", "ok", "secrets and mail are private")
-
-
-def _disk(config: Config) -> Finding:
-    folder = next(folder for folder in config.store.path.parents if folder.exists())
-    free = shutil.disk_usage(folder).free
-    detail = f"{free / 2**30:.2f} GB free in {folder}"
-    if free >= DISK_WARNS_BELOW:
-        return Finding("disk", "ok", detail)
-    fix = "Free some space, or set store.keep_mail."
-    return Finding("disk", "failed" if free < DISK_FAILS_BELOW else "warning", detail, fix)
-
-
-async def _clock(google: Google) -> Finding:
-    try:
-        reply = await google.http.send("POST", google.endpoints.token, {}, form={})  # refused, but dated and uncached
-        skew = google.http.clock.now() - parsedate_to_datetime(reply.headers.get("Date", "")).timestamp()
-    except (GoogleError, ValueError) as error:
-        return Finding("clock", "unknown", f"Google's time could not be read: {error}")
-    if abs(skew) > MAX_CLOCK_SKEW:
-        return Finding("clock", "failed", f"{skew:+.0f} s from Google's", "timedatectl set-ntp true")
-    return Finding("clock", "ok", f"within {abs(skew) + 1:.0f} s of Google's")
 
 
 async def _access(google: Google, config: Config) -> AsyncIterator[Finding]:
@@ -108,11 +56,11 @@ async def _access(google: Google, config: Config) -> AsyncIterator[Finding]:
     listed = {}
     for source in config.directory:
         try:
-            found = listed[source.name] = members.identify(await google.directory(source), {})
+            found = listed[source.name] = identify((await google.directory(source)).addresses, {})
             yield Finding("directory", "ok" if found else "warning", f"{source.name} lists {len(found)}")
         except GoogleError as error:
             yield Finding("directory", "failed", f"{source.name}: {error}")
-    wanted, slots = members.wanted(config, listed), asyncio.Semaphore(MAILBOXES_AT_ONCE)
+    wanted, slots = Declared(config, listed).mailboxes, asyncio.Semaphore(MAILBOXES_AT_ONCE)
     alike = defaultdict[tuple[Any, str], list[str]](list)
     outcomes = await asyncio.gather(*(_mailbox(google, settings, slots) for settings in wanted.values()))
     for address, outcome in zip(wanted, outcomes, strict=True):
@@ -124,12 +72,13 @@ async def _access(google: Google, config: Config) -> AsyncIterator[Finding]:
 async def _mailbox(google: Google, settings: MailboxSettings, slots: asyncio.Semaphore) -> tuple[str, str]:
     try:
         async with slots:
-            scope = Scope.resolve(settings.labels, await google.gmail(settings).labels(), {})
+            gmail = google.gmail(settings.renamed_to or settings.address, settings.credentials)
+            scope = Scope.resolve(settings.labels, await gmail.labels(), {})
     except Rejected as error:
         return "failed", f"{error}. Check that this account has Gmail and is active."
     except GoogleError as error:
         return "failed", str(error)
-    return ("warning", missing_label_warning(scope)) if scope.missing else ("ok", "the grant, scope and Gmail API work")
+    return ("warning", scope.warning) if scope.missing else ("ok", "the grant, scope and Gmail API work")
 
 
 async def _pubsub(google: Google, config: Config, credentials: Path | None) -> AsyncIterator[Finding]:
@@ -211,10 +160,16 @@ async def _other_publishers(pubsub: PubSubAdmin, topic: str) -> Finding | None:
 
 async def _daemon(daemon: ApiClient, config: Config, wait: float) -> AsyncIterator[Finding]:
     try:
-        live = [box for box in (await daemon.get(route("mailboxes")))["mailboxes"] if box["state"] == "live"]
-        probed = min(live, key=lambda box: not box["error"])["address"] if live and config.topic else ""  # the worst
+        live = [
+            mailbox for mailbox in (await daemon.get(route("mailboxes")))["mailboxes"] if mailbox["state"] == "live"
+        ]
+        probed = (
+            min(live, key=lambda mailbox: not mailbox["error"])["address"] if live and config.topic else ""
+        )  # the worst
         probe = await daemon.post(route("mailboxes", probed, "probe"), wait=wait) if probed else None
-        boxes = [box for box in (await daemon.get(route("mailboxes")))["mailboxes"] if box["state"] != "stopped"]
+        mailboxes = [
+            mailbox for mailbox in (await daemon.get(route("mailboxes")))["mailboxes"] if mailbox["state"] != "stopped"
+        ]
         concerns = (await daemon.get(route("health")))["concerns"]
     except GmaildError as error:
         yield Finding("daemon", "failed", str(error))
@@ -223,18 +178,27 @@ async def _daemon(daemon: ApiClient, config: Config, wait: float) -> AsyncIterat
         yield Finding(
             "daemon", "failed" if concern["source"] in ("storage", "subscription") else "warning", concern["error"]
         )
+    for mailbox in mailboxes:
+        if (
+            mailbox["source"] == "api" and mailbox["state"] == "failed"
+        ):  # the config does not name it, so it was not tried above
+            yield Finding("mailboxes", "failed", f"{mailbox['address']}: {mailbox['error']}")
     if not config.topic:
         yield Finding("daemon", "ok", "it is running, and polls")
         return
     unwatched = defaultdict[str, list[str]](list)
-    for box in boxes:
-        if box["watch_error"] or not box["watch_expires_at"]:
-            unwatched[box["watch_error"] or box["error"] or box["last_error"] or "not armed yet"].append(box["address"])
+    for mailbox in mailboxes:
+        if mailbox["watch_error"] or not mailbox["watch_expires_at"]:
+            unwatched[mailbox["watch_error"] or mailbox["error"] or mailbox["last_error"] or "not armed yet"].append(
+                mailbox["address"]
+            )
     for problem, addresses in unwatched.items():
         yield Finding("watch", "failed", f"{_some(addresses)}: {problem}")
-    if boxes and not unwatched:
+    if mailboxes and not unwatched:
         yield Finding(
-            "watch", "ok", f"{len(boxes)} armed; the first lapses at {min(box['watch_expires_at'] for box in boxes)}"
+            "watch",
+            "ok",
+            f"{len(mailboxes)} armed; the first lapses at {min(mailbox['watch_expires_at'] for mailbox in mailboxes)}",
         )
     yield _round_trip(config, probed, probe, wait)
 

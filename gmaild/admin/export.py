@@ -7,15 +7,14 @@ from contextlib import AbstractContextManager, closing, contextmanager
 from pathlib import Path
 
 import msgspec
-from pathvalidate import sanitize_filename
 
 from gmaild import files
 from gmaild.errors import GmaildError
-from gmaild.mail import parse
+from gmaild.mail import detail, parse
+from gmaild.mail.attachments import safe_name
 from gmaild.model import Message
 
-Add = Callable[[Message, bytes], None]
-MAX_NAME_BYTES = 150
+Add = Callable[[Message, bytes], bool]  # False if there was nothing new to write
 
 
 @contextmanager
@@ -30,8 +29,9 @@ def _new_file(path: Path) -> Iterator[Path]:
 def _mbox(path: Path) -> Iterator[Add]:
     with _new_file(path) as draft, closing(mailbox.mbox(draft)) as box:
 
-        def add(message: Message, raw: bytes) -> None:
+        def add(message: Message, raw: bytes) -> bool:
             box.add(f"From MAILER-DAEMON {message.received_at.ctime()}\n".encode() + raw.replace(b"\r\n", b"\n"))
+            return True
 
         yield add
 
@@ -40,8 +40,9 @@ def _mbox(path: Path) -> Iterator[Add]:
 def _json_lines(path: Path) -> Iterator[Add]:
     with _new_file(path) as draft, draft.open("wb") as file:
 
-        def add(message: Message, raw: bytes) -> None:
-            file.write(msgspec.json.encode(parse.detail(message, raw)) + b"\n")
+        def add(message: Message, raw: bytes) -> bool:
+            file.write(msgspec.json.encode(detail.describe(message, raw)) + b"\n")
+            return True
 
         yield add
 
@@ -53,11 +54,12 @@ def _maildir(path: Path) -> Iterator[Add]:
         files.create_folder(folder)
     present = set(mailbox.Maildir(path).keys())
 
-    def add(message: Message, raw: bytes) -> None:
-        name = f"{message.received_at.timestamp():.0f}.{_fingerprint(message)}.gmaild"
+    def add(message: Message, raw: bytes) -> bool:
+        name = f"{message.received_at.timestamp():.0f}.{_mark(message)}.gmaild"
         flags = "F" * ("STARRED" in message.labels) + "S" * ("UNREAD" not in message.labels)
         if name not in present:
             _write(path / "cur" / f"{name}:2,{flags}", raw)
+        return name not in present
 
     yield add
 
@@ -66,21 +68,21 @@ def _maildir(path: Path) -> Iterator[Add]:
 def _attachments(path: Path) -> Iterator[Add]:
     """A name is the date, the sender's name made safe, and a mark of the message. A second export adds what is new."""
 
-    def add(message: Message, raw: bytes) -> None:
-        mail = parse.parse(raw)
-        for attachment, content in zip(mail.summary.attachments, mail.attached, strict=True):
-            given = Path(sanitize_filename(attachment.filename, "_", max_len=10**4).lstrip(".") or "attachment")
-            stem = given.stem.encode()[:MAX_NAME_BYTES].decode(errors="ignore")
-            mark = f"{_fingerprint(message)[:12]}-{attachment.index}"
-            target = path / f"{message.received_at:%Y-%m-%d} {stem} {mark}{given.suffix[:12]}"
+    def add(message: Message, raw: bytes) -> bool:
+        mail, is_new = parse.parse(raw), False
+        for attachment, part in zip(mail.summary.attachments, mail.files, strict=True):
+            stem, suffix = safe_name(attachment.save_as)
+            target = path / f"{message.received_at:%Y-%m-%d} {stem} {_mark(message)[:12]}-{attachment.index}{suffix}"
             if not target.exists():
-                _write(target, content)
+                _write(target, part.content())
+                is_new = True
+        return is_new
 
     files.create_folder(path)
     yield add
 
 
-def _fingerprint(message: Message) -> str:
+def _mark(message: Message) -> str:
     return hashlib.sha256(f"{message.mailbox} {message.id}".encode()).hexdigest()[:24]
 
 

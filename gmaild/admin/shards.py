@@ -1,17 +1,21 @@
 """Changing the number of shards: each takes, from the old shards' backups, the mailboxes that are now its own."""
 
 import logging
+import shutil
 import sqlite3
+import tempfile
 from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import NamedTuple
 
+from gmaild import files
 from gmaild.clock import Clock
 from gmaild.config import Config
 from gmaild.errors import GmaildError
-from gmaild.store import directories, mailboxes, meta, schema, transfer
-from gmaild.store.database import Database, open_database
+from gmaild.store import directories, mailboxes, meta, registrations, schema, transfer
+from gmaild.store.database import Database
 from gmaild.store.mailboxes import MailboxRow
+from gmaild.store.opening import open_database
 from gmaild.store.transaction import Sql, Transaction
 
 log = logging.getLogger(__name__)
@@ -41,17 +45,23 @@ async def claim(db: Database, config: Config) -> None:
 
 async def adopt(config: Config, backups: list[Path]) -> Moves:
     """One transaction: it happens whole or not at all, and running it again changes nothing."""
-    for path in backups:
-        if schema.version_of(path) != schema.VERSION:
-            raise GmaildError(f"{path} is not a backup by this version of gmaild. Make it again with `gmaild backup`.")
     with ExitStack() as stack:
-        uris = [schema.read_only_uri(path) for path in backups]
-        sources = [
-            stack.enter_context(closing(sqlite3.connect(uri, uri=True, check_same_thread=False))) for uri in uris
-        ]
+        sources = [_open_backup(stack, path, config.store.path.parent) for path in backups]
         _require_every_shard(sources)
         async with open_database(config.store.path, Clock()) as db:
             return await db.write(_adopt, config, sources)
+
+
+def _open_backup(stack: ExitStack, path: Path, scratch: Path) -> Sql:
+    """One in an older format is migrated as a copy."""
+    if (version := schema.version_of(path)) == 0:
+        raise GmaildError(f"{path} is empty. Make it again with `gmaild backup`.")
+    if version < schema.VERSION:
+        files.create_folder(scratch)
+        path = Path(shutil.copy(path, stack.enter_context(tempfile.TemporaryDirectory(dir=scratch))))
+        with closing(sqlite3.connect(path, isolation_level=None)) as copy:
+            schema.migrate(copy, version)
+    return stack.enter_context(closing(sqlite3.connect(schema.read_only_uri(path), uri=True, check_same_thread=False)))
 
 
 def _require_every_shard(sources: list[Sql]) -> None:
@@ -68,10 +78,11 @@ def _adopt(tx: Transaction, config: Config, sources: list[Sql]) -> Moves:
     index, count = _place(config)
     if meta.get(tx.sql, "shard_count") == count and (other := meta.get(tx.sql, "shard_index")) != index:
         raise GmaildError(f"{config.store.path} belongs to shard {other}. Put {{shard}} in store.path.")
-    offered = {row.address: (sql, row) for sql in sources for row in mailboxes.load(sql) if _has_state(row)}
-    local = {row.address: row for row in mailboxes.load(tx.sql)}
+    offered = {row.address: (sql, row) for sql in sources for row in _with_state(sql)}
+    destinations = {sql: transfer.take_shared(tx, sql) for sql in sources}
     moves = Moves([], [], [])
-    for address, row in ((address, row) for address, row in local.items() if _has_state(row)):
+    for row in _with_state(tx.sql):
+        address = row.address
         if address not in offered or _progress(offered[address][1]) != _progress(row):
             raise GmaildError(
                 f"{config.store.path} and the backups differ on {address}. If that file is left from before, or was "
@@ -80,12 +91,11 @@ def _adopt(tx: Transaction, config: Config, sources: list[Sql]) -> Moves:
         if config.owns(address):
             moves.kept.append(address)
         else:
-            transfer.give_up(tx, row.key)
+            transfer.give_up(tx, row)
             moves.given_up.append(address)
     for address, (source, row) in sorted(offered.items()):
         if config.owns(address) and address not in moves.kept:
-            key = (local.get(address) or mailboxes.create(tx, [address])[0]).key
-            transfer.take(tx, source, row, key)
+            transfer.take(tx, source, row, destinations[source])
             moves.taken.append(address)
     for name, members in directories.load(sources[0]).items():  # every shard lists the whole directory
         directories.save(tx, name, members)
@@ -93,8 +103,10 @@ def _adopt(tx: Transaction, config: Config, sources: list[Sql]) -> Moves:
     return moves
 
 
-def _has_state(row: MailboxRow) -> bool:
-    return row.cursor is not None or row.stopped
+def _with_state(sql: Sql) -> list[MailboxRow]:
+    """Those that the config alone could not bring back."""
+    added = {row.name for row in registrations.load(sql, "mailbox").values() if row.source == "api"}
+    return [row for row in mailboxes.load(sql) if row.cursor is not None or row.stopped or row.address in added]
 
 
 def _progress(row: MailboxRow) -> tuple[object, ...]:

@@ -1,6 +1,5 @@
 """Writes a first config, with fresh secrets in files beside it."""
 
-import base64
 import json
 import secrets
 from dataclasses import dataclass
@@ -9,6 +8,7 @@ from typing import Literal
 
 from gmaild import files
 from gmaild.config import load
+from gmaild.config.values import new_secret
 from gmaild.errors import ConfigError
 from gmaild.google.credentials import read_service_account
 
@@ -33,7 +33,7 @@ def write(path: Path, answers: Answers) -> None:
     """Leaves nothing behind if the answers do not make a valid config."""
     fresh = {"api-token": secrets.token_urlsafe(32) + "\n"}
     if answers.webhook_url:
-        fresh["webhook"] = f"whsec_{base64.b64encode(secrets.token_bytes(32)).decode()}\n"
+        fresh["webhook"] = new_secret() + "\n"
     if answers.service_account_file:
         read_service_account(answers.service_account_file)
         fresh["service-account.json"] = answers.service_account_file.read_text(encoding="utf-8-sig")
@@ -83,6 +83,7 @@ def _render(answers: Answers, state_folder: str) -> str:
     text += "\n[sync]\n" + line("labels", ["INBOX"], "[] is all mail but spam, trash and drafts")
     text += line("backfill", "30d", 'older mail to store without announcing it; or "none", or "all"')
     text += line("poll_interval", "5m" if notified else "30s", "a safety net" if notified else "how late mail can be")
+    text += "\n[quota]\n" + line("discover", True, "find the rate that Gmail really allows each mailbox")
     for address in answers.mailboxes:
         text += "\n[[mailbox]]\n" + line("address", address)
         if answers.account == "personal":

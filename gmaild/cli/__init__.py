@@ -6,14 +6,15 @@ import sys
 import click
 
 from gmaild import __version__
-from gmaild.cli import destinations, mail, mailboxes, running, setting_up, storage
+from gmaild.cli import destinations, mail, mailboxes, managing, running, setting_up, status, storage
 from gmaild.errors import GmaildError
 
 SECTIONS = {
     "Run": running.COMMANDS,
     "Set up": setting_up.COMMANDS,
     "Read mail": mail.COMMANDS,
-    "Operate": [*mailboxes.COMMANDS, *destinations.COMMANDS, *storage.COMMANDS],
+    "Manage": managing.COMMANDS,
+    "Operate": [status.status, *mailboxes.COMMANDS, *destinations.COMMANDS, *storage.COMMANDS],
 }
 
 

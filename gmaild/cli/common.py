@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import json
+import sys
 import time
 from collections.abc import Callable, Coroutine, Sequence
 from dataclasses import dataclass
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 LOCAL_CONFIG, SYSTEM_CONFIG = Path("config.toml"), Path("/etc/gmaild/config.toml")
 FILE = click.Path(dir_okay=False, path_type=Path)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+yes_option = click.option("--yes", is_flag=True, help="Do not ask first on a terminal.")
 
 
 @dataclass(frozen=True)
@@ -33,10 +35,22 @@ class ConfigFile:
 
         return load(self.path, self.shard)
 
-    def load_checked(self) -> Config:
+    def load_checked(self, **options: bool) -> Config:
         from gmaild.admin.check import load_checked
 
-        return load_checked(self.path, self.shard)
+        return load_checked(self.path, self.shard, **options)
+
+
+async def ask_daemon(file: ConfigFile, method: str, *path: str, body: object = None, **query: Any) -> Any:
+    from gmaild.admin.api_client import connect, route
+
+    async with connect(file.load()) as daemon:
+        return await daemon.send(method, route(*path), body, **query)
+
+
+def confirm(yes: bool, question: str) -> None:
+    if not yes and sys.stdin.isatty():
+        click.confirm(question, abort=True)
 
 
 def run_async(work: Coroutine[Any, Any, None]) -> None:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from gmaild.cli.common import ConfigFile, LogPosition, echo_json, json_option, with_config
+from gmaild.cli.common import ConfigFile, LogPosition, ask_daemon, echo_json, json_option, with_config
 from gmaild.errors import GmaildError
 from gmaild.terminal import event_line
 
@@ -32,9 +32,12 @@ async def dead_letters(
         raise click.UsageError("give --resend or --discard, not both.")
     if discard and not destination:
         raise click.UsageError("--discard needs the name of a destination.")
-    config = file.load()
-    names = [destination] if destination else [item.name for item in config.destinations]
-    async with connect(config) as daemon:
+    async with connect(file.load()) as daemon:
+        names = (
+            [destination]
+            if destination
+            else [one["name"] for one in (await daemon.get(route("destinations")))["destinations"]]
+        )
         if not (resend or discard):
             return _echo_letters([letter for name in names async for letter in _letters(daemon, name)], as_json)
         action, done = ("resend", "put back in line") if resend else ("discard", "discarded")
@@ -64,17 +67,20 @@ def _echo_letters(letters: list[dict[str, Any]], as_json: bool) -> None:
 
 @click.command(epilog="Example: gmaild replay helpdesk --after 2026-12-24T08:00Z")
 @click.argument("destination")
-@click.option(
-    "--after", type=LogPosition(), required=True, help="A seq, a time, an age such as 2h, or 0 for all that is kept."
-)
+@click.option("--after", type=LogPosition(), help="A seq, a time, an age such as 2h, or 0 for all that is kept.")
+@click.option("--stored", is_flag=True, help="In place of events: send the stored mail, oldest first.")
+@click.option("--query", default="", help="With --stored: only mail that matches this search.")
 @with_config
-async def replay(file: ConfigFile, destination: str, after: int) -> None:
-    """Send a destination its events again."""
-    from gmaild.admin.api_client import connect, route
-
-    async with connect(file.load()) as daemon:
-        count = (await daemon.post(route("destinations", destination, "replay"), after=after))["count"]
-    click.echo(f"{destination}: {count} events are in line to be sent again")
+async def replay(file: ConfigFile, destination: str, after: int | None, stored: bool, query: str) -> None:
+    """Send a destination its events again, or the mail that is stored."""
+    if stored == (after is not None) or (query and not stored):
+        raise click.UsageError("give either --after, or --stored with or without --query.")
+    if stored:
+        count = (await ask_daemon(file, "POST", "destinations", destination, "replay-stored", q=query))["count"]
+        click.echo(f"{destination}: {count} stored messages are on their way. `gmaild destination list` shows how far.")
+    else:
+        count = (await ask_daemon(file, "POST", "destinations", destination, "replay", after=after))["count"]
+        click.echo(f"{destination}: {count} events are in line to be sent again")
 
 
 @click.command(epilog="Example: gmaild skip helpdesk")
@@ -82,10 +88,7 @@ async def replay(file: ConfigFile, destination: str, after: int) -> None:
 @with_config
 async def skip(file: ConfigFile, destination: str) -> None:
     """Make dead letters of the events that hold a destination up."""
-    from gmaild.admin.api_client import connect, route
-
-    async with connect(file.load()) as daemon:
-        count = (await daemon.post(route("destinations", destination, "skip")))["count"]
+    count = (await ask_daemon(file, "POST", "destinations", destination, "skip"))["count"]
     click.echo(f"{destination}: {count} set aside as dead letters")
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import AsyncIterator
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -60,13 +61,15 @@ async def tail(
 
     from gmaild.admin.api_client import connect
 
-    filters = {"q": query, "type": list(types or ["message.added"] * bool(query)), "mailbox": list(mailboxes)}
-    seen = 0
+    filters: dict[str, Any] = {
+        "q": query,
+        "type": list(types or ["message.added"] * bool(query)),
+        "mailbox": list(mailboxes),
+    }
+    seen, filters["include"] = 0, ["text"] * text
     try:
         async with connect(file.load()) as daemon, asyncio.timeout(timeout):
             async for event in _follow(daemon, after, filters):
-                if text and "subject" in (message := event["data"].get("message", {})):
-                    message["text"] = await _text_of(daemon, message)
                 _echo_event(event, as_json)
                 if (seen := seen + 1) == count:
                     return
@@ -90,15 +93,6 @@ async def _follow(daemon: ApiClient, after: int | None, filters: dict[str, Any])
             await asyncio.sleep(1)
 
 
-async def _text_of(daemon: ApiClient, message: dict[str, Any]) -> Any:
-    from gmaild.admin.api_client import Refused, route
-
-    try:
-        return (await daemon.get(route("mailboxes", message["mailbox"], "messages", message["id"])))["text"]
-    except Refused:  # deleted since
-        return None
-
-
 def _echo_event(event: dict[str, Any], as_json: bool) -> None:
     if as_json:
         return echo_json(event, indent=None)
@@ -107,7 +101,7 @@ def _echo_event(event: dict[str, Any], as_json: bool) -> None:
 
 
 @click.command(
-    epilog="Example: gmaild search from:vendor.com has:attachment newer_than:30d",
+    epilog="Example: gmaild search from:@vendor.com has:attachment newer_than:30d",
     context_settings={"ignore_unknown_options": True, "help_option_names": ["--help"]},
 )
 @click.argument("words", nargs=-1, required=True, metavar="QUERY...")
@@ -147,7 +141,7 @@ async def search(
     return None
 
 
-@click.command(epilog="Example: gmaild export invoices/ --format attachments --query 'from:vendor.com filename:pdf'")
+@click.command(epilog="Example: gmaild export invoices/ --format attachments --query 'from:@vendor.com filename:pdf'")
 @click.argument("target", type=click.Path(path_type=Path))
 @click.option("--format", "form", type=click.Choice(["mbox", "maildir", "jsonl", "attachments"]), required=True)
 @click.option("--query", "text", default="", help="Only mail that matches this search.")
@@ -157,35 +151,41 @@ async def export(file: ConfigFile, target: Path, form: str, text: str, mailboxes
     """Write stored mail to mbox, Maildir, JSON Lines or a folder of files."""
     import time
 
-    from gmaild.admin.api_client import connect, route
+    from gmaild.admin.api_client import DaemonDown, connect, route
     from gmaild.admin.export import FORMATS
     from gmaild.mail import query
-    from gmaild.store import messages
+    from gmaild.store import bodies, messages
     from gmaild.store.readers import open_readers
-    from gmaild.store.search import keys
+    from gmaild.store.search import oldest_first
 
     if str(target) == "-":
         raise click.UsageError("an export goes to a file or a folder: give its name.")
     config, wanted, written, failures = file.load(), query.parse(text), 0, []
     async with open_readers(config.store.path) as readers, connect(config) as daemon:
-        chosen = await readers.read(keys, wanted, await _known(config, readers, mailboxes), time.time())
+        chosen = await readers.read(oldest_first, wanted, await _known(config, readers, mailboxes), time.time())
         bar = click.progressbar(
             chosen, label="Exporting", file=sys.stderr, show_pos=True, hidden=not sys.stderr.isatty()
         )
         with FORMATS[form](target) as add, bar:
-            for key in bar:
-                if not (stored := await readers.read(messages.with_raw, key)):
+            for _, key in bar:
+                if not (stored := await readers.read(messages.with_owner, key)):
                     continue
-                message, raw = stored
+                message = stored.message
+                raw = await readers.read(bodies.raw, message.mailbox, message.id)
                 try:
                     if message.content != "full" and form != "jsonl":
                         raw = await daemon.download(route("mailboxes", message.mailbox, "messages", message.id, "raw"))
                 except GmaildError as error:
                     failures.append(error)
                     continue
-                add(message, raw or b"")
-                written += 1
-    click.echo(f"Exported {written} messages to {target}.")
+                written += add(message, raw or b"")
+        with suppress(DaemonDown):
+            await daemon.post(route("audit", "exports"), count=written, mailbox=list(mailboxes))
+    nothing_new = len(chosen) - written - len(failures)
+    click.echo(
+        f"Exported {written} messages to {target}."
+        + f" {nothing_new} more matched, with nothing new to write." * bool(nothing_new)
+    )
     if failures:
         raise GmaildError(
             f"{len(failures)} more are stored without a body, and Gmail's copy could not be had: {failures[0]}"

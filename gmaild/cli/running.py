@@ -1,6 +1,6 @@
 """run, demo and check."""
 
-import signal
+from functools import partial
 from pathlib import Path
 
 import click
@@ -12,12 +12,11 @@ from gmaild.cli.common import ConfigFile, Seconds, run_async, with_config
 @with_config
 async def run(file: ConfigFile) -> None:
     """Run the daemon. SIGTERM stops it, and SIGHUP reloads the config."""
-    signal.signal(signal.SIGHUP, signal.SIG_IGN)  # until there is something to reload
     from gmaild import daemon, logs
 
-    config = file.load_checked()
+    config = file.load_checked(with_logins=False)
     logs.configure(config.log.format, config.log.level)
-    await daemon.run(config, file.load_checked)
+    await daemon.run(config, partial(file.load_checked, with_logins=False, may_be_empty=False))
 
 
 @click.command(epilog="Example: gmaild demo --mail ~/saved-mail")

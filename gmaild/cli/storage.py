@@ -15,12 +15,11 @@ async def backup(file: ConfigFile, target: Path) -> None:
     """Copy the database, consistently, while the daemon runs."""
     from gmaild import files
     from gmaild.store.backup import write
-    from gmaild.store.readers import open_readers
     from gmaild.store.schema import version_of
 
     config = file.load()
     path = config.store.path
-    if target.resolve() in [Path(f"{path.resolve()}{suffix}") for suffix in ("", "-wal", "-shm", ".lock")]:
+    if target.resolve() in [Path(f"{path.resolve()}{suffix}") for suffix in ("", "-wal", "-shm", ".lock", ".in-hand")]:
         raise GmaildError(f"{target} is the database itself. Give another name.")
     try:
         if target.exists():
@@ -29,11 +28,14 @@ async def backup(file: ConfigFile, target: Path) -> None:
         raise GmaildError(
             f"{target} is there, and is not an earlier backup. Move it away, or give another name."
         ) from None
-    async with open_readers(path) as readers:
-        with files.replacing(target) as draft:
-            await readers.read(write, draft)
+    if not path.exists() or version_of(path) == 0:
+        raise GmaildError(f"there is no database at {path} yet. Start the daemon with `gmaild run`.")
+    with files.replacing(target) as draft:
+        write(path, draft)
     part = f", with {config.shard} only" if config.shard else ""
     click.echo(f"Wrote {target} ({target.stat().st_size / 2**20:.1f} MB){part}.")
+    if config.key_path.exists():
+        click.echo(f"Keep {config.key_path} too, apart from it: the secrets in the backup cannot be read without it.")
 
 
 @click.command(epilog="Example: gmaild adopt --shard 2 shard-0.db shard-1.db")

@@ -8,7 +8,7 @@ import tomllib
 import unicodedata
 from functools import cache, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import msgspec
 from msgspec import inspect
@@ -17,8 +17,15 @@ from gmaild.config.schema import Config
 from gmaild.config.values import EXPECTED_BY_PATTERN
 from gmaild.errors import ConfigError
 
+T = TypeVar("T")
 MAX_FILE_BYTES = 16 << 20
-SECRET_KEYS = {"Api": ("token",), "ApiKey": ("token",), "Webhook": ("secret", "url", "headers")}
+SECRET_KEYS = {
+    "Api": ("token",),
+    "ApiKey": ("token",),
+    "Webhook": ("secret", "url", "headers"),
+    "Archive": ("options",),
+    "Network": ("proxy",),
+}
 _HINTS = {
     "[“”‘’]": 'Use straight quotes ("), not curly ones.',
     "\xa0": "It has no-break spaces, as pasted text often does: type them again.",
@@ -33,17 +40,19 @@ _TOML_WORDS = {
 }
 
 
-def load(path: Path, shard_index: int | None = None) -> Config:
+def load(path: Path, shard_index: int | None = None, *, may_be_empty: bool = True) -> Config:
     text = unicodedata.normalize("NFC", read_text(path))
     try:
         document = tomllib.loads(text)
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         hints = "".join(f" {hint}" for pasted, hint in _HINTS.items() if re.search(pasted, text))
         raise ConfigError(f"{path}: not valid TOML: {error}.{hints} Compare it with config.example.toml.") from None
+    if not (document or may_be_empty):
+        raise ConfigError(f"{path} is empty, as while it is being written. Reload again once it is whole.")
     folder = path.absolute().parent
     try:
         document.setdefault("store", {})
-        _prepare(document, _schema(), "", folder)
+        _prepare(document, _schema(Config), "", folder)
         document["store"].setdefault("path", "gmaild.db")
         _apply_shard(document, shard_index)
         return msgspec.convert(document, Config, strict=False, dec_hook=partial(_convert, folder))
@@ -51,6 +60,15 @@ def load(path: Path, shard_index: int | None = None) -> Config:
         raise ConfigError(f"{path}: {_explain(str(error))}") from None
     except ConfigError as error:
         raise ConfigError(f"{path}: {error}") from None
+
+
+def from_json(table: dict[str, Any], kind: type[T]) -> T:
+    """One table that came through the API. It is checked as the file's are, and may name no file."""
+    try:
+        _prepare(table, _schema(cast(type, kind)), "", None)
+        return msgspec.convert(table, kind, strict=False, dec_hook=partial(_convert, Path()))
+    except msgspec.ValidationError as error:
+        raise ConfigError(_explain(str(error))) from None
 
 
 def read_text(path: Path) -> str:
@@ -75,19 +93,20 @@ def secret_files(path: Path) -> list[Path]:
     api = document.get("api", {})
     tables = [(api, "Api"), *((key, "ApiKey") for key in api.get("key", ()))]
     tables += [(webhook, "Webhook") for webhook in document.get("webhook", ())]
+    tables += [(archive, "Archive") for archive in document.get("archive", ())]
     keys = [(table, key) for table, kind in tables for key in SECRET_KEYS[kind]]
     named = [_resolve(path.absolute().parent, table[f"{key}_file"]) for table, key in keys if f"{key}_file" in table]
     return named + [path] * any(
-        key in table and (key != "url" or table.get("format") == "slack") for table, key in keys
+        key in table and (key != "url" or table.get("format", "json") != "json") for table, key in keys
     )
 
 
 @cache
-def _schema() -> inspect.Type:
-    return inspect.type_info(Config)
+def _schema(kind: type) -> inspect.Type:
+    return inspect.type_info(kind)
 
 
-def _prepare(value: Any, kind: inspect.Type, where: str, folder: Path) -> None:
+def _prepare(value: Any, kind: inspect.Type, where: str, folder: Path | None) -> None:
     """Walks the document beside the schema: refuses unknown keys and choices, and reads each `*_file` secret."""
     match kind:
         case inspect.UnionType(types=[first, *_]):
@@ -105,13 +124,15 @@ def _prepare(value: Any, kind: inspect.Type, where: str, folder: Path) -> None:
             raise ConfigError(f"{where}: expected a table, written as [{where}]")
 
 
-def _prepare_table(table: dict[str, Any], kind: inspect.StructType, prefix: str, folder: Path) -> None:
+def _prepare_table(table: dict[str, Any], kind: inspect.StructType, prefix: str, folder: Path | None) -> None:
     fields = {field.name: field.type for field in kind.fields}
     secret_files = {f"{key}_file": key for key in SECRET_KEYS.get(kind.cls.__name__, ())}
     for key in list(table):
+        if folder is None and key.endswith("_file"):
+            raise ConfigError(f"{prefix}{key}: only the config file may name a file. Give the value itself.")
         if key in fields:
             _prepare(table[key], fields[key], prefix + key, folder)
-        elif secret := secret_files.get(key):
+        elif folder and (secret := secret_files.get(key)):
             if secret in table:
                 raise ConfigError(f"{prefix}{key}: set {secret} or {key}, not both")
             try:
@@ -119,15 +140,17 @@ def _prepare_table(table: dict[str, Any], kind: inspect.StructType, prefix: str,
             except (ConfigError, ValueError) as error:
                 raise ConfigError(f"{prefix}{key}: {error}") from None
         else:
-            [nearest] = difflib.get_close_matches(key.lower(), [*fields, *secret_files], n=1, cutoff=0)
+            [nearest] = difflib.get_close_matches(
+                key.lower(), [*fields, *(secret_files if folder else ())], n=1, cutoff=0
+            )
             raise ConfigError(f'unknown key "{prefix}{key}". The nearest known key is "{prefix}{nearest}".')
 
 
 def _read_secret(key: str, path: Path) -> object:
     text = read_text(path).strip()
-    if key == "headers":
-        pairs = (line.partition(":") for line in text.splitlines() if line.strip())
-        return {name.strip(): value.strip() for name, _, value in pairs}
+    if key in ("headers", "options"):
+        pairs = (line.partition(":" if key == "headers" else "=") for line in text.splitlines() if line.strip())
+        return {name.strip(): value.strip() if key == "headers" else value.strip(' "') for name, _, value in pairs}
     return text.split() if key == "secret" else text
 
 
@@ -138,7 +161,7 @@ def _apply_shard(document: dict[str, Any], index: int | None) -> None:
         return
     if index is not None:
         document["shard"]["index"] = index
-    for table, key in (("store", "path"), ("api", "listen")):
+    for table, key in (("store", "path"), ("api", "listen"), ("connect", "listen"), ("connect", "url")):
         if isinstance(value := document.get(table, {}).get(key), str):
             document[table][key] = value.replace("{shard}", str(document["shard"].get("index", 0)))
 
@@ -162,7 +185,7 @@ def _explain(error: str) -> str:
     problem, _, location = error.partition(" - at `")
     where = location.rpartition("$")[2].strip(".`")
     if missing := re.fullmatch(r"Object missing required field `(\w+)`", problem):
-        return f"{where}.{missing[1]} is missing: add it. config.example.toml shows how."
+        return f"{where}{'.' * bool(where)}{missing[1]} is missing: add it. config.example.toml shows how."
     if form := re.fullmatch(r"Expected `str` matching regex (.+)", problem):
         problem = f"expected {EXPECTED_BY_PATTERN[ast.literal_eval(form[1])]}"
     elif problem.endswith("of length >= 1"):

@@ -4,27 +4,36 @@ import hashlib
 from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, ClassVar, Literal
 
 from msgspec import Meta, Struct, field
+from yarl import URL
 
 from gmaild.clock import DAY, HOUR, MINUTE, NEVER
 from gmaild.config.values import (
+    Domain,
     Duration,
     Email,
     HeaderName,
     HeaderValue,
+    Interval,
     Lifetime,
     Listen,
     Lookback,
+    MediaType,
     Name,
+    Selector,
+    Size,
+    StoreUrl,
     Subscription,
+    Tag,
     Token,
     Topic,
     Url,
+    is_loopback,
     signing_key,
 )
-from gmaild.model import EventType
+from gmaild.model import EventType, Included
 
 Units = Annotated[int, Meta(ge=200)]  # any less, and a watch or a backfilled message would never fit
 Cost = Annotated[int, Meta(ge=1, le=1000)]
@@ -38,6 +47,7 @@ class Endpoints(Struct, kw_only=True):
     token: Url = Url(GOOGLE_TOKEN_URL)
     jwks: Url = Url("https://www.googleapis.com/oauth2/v3/certs")
     consent: Url = Url("https://accounts.google.com/o/oauth2/v2/auth")
+    revoke: Url = Url("https://oauth2.googleapis.com/revoke")
     directory: Url = Url("https://admin.googleapis.com")
     iam: Url = Url("https://iamcredentials.googleapis.com")
     metadata: Url = Url("http://metadata.google.internal")
@@ -63,18 +73,43 @@ class Google(Struct, kw_only=True):
         return bool(self.service_account_file or self.keyless_service_account)
 
 
-class Push(Struct, kw_only=True):
-    listen: Listen = Listen("127.0.0.1:8080")
-    url: Url
-    service_account: Email
-    extra_audiences: list[str] = []
-    subscription: Subscription | None = None
+class Listener(Struct, kw_only=True):
     certificate_file: Path | None = None
     key_file: Path | None = None
 
     def __post_init__(self) -> None:
         if bool(self.certificate_file) != bool(self.key_file):
             raise ValueError("set both certificate_file and key_file, or neither when a proxy handles TLS")
+
+
+class Push(Listener, kw_only=True):
+    listen: Listen = Listen("127.0.0.1:8080")
+    url: Url
+    service_account: Email
+    extra_audiences: list[str] = []
+    subscription: Subscription | None = None
+
+
+class Connect(Listener, kw_only=True):
+    url: Url
+    listen: Listen = Listen("127.0.0.1:8082")
+    client_file: Path
+    name: Annotated[str, Meta(min_length=1, max_length=100)] | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.url = Url(self.url.rstrip("/"))
+        url = URL(self.url)
+        if url.scheme != "https" and not is_loopback(url.host or ""):
+            raise ValueError("url must begin with https://, unless it is on loopback")
+        if url.query_string or url.fragment:
+            raise ValueError("url may have a path, and nothing after it")
+
+
+class Network(Struct, kw_only=True):
+    proxy: Url | None = None
+    no_proxy: list[str] | None = None
+    ca_file: Path | None = None
 
 
 class Pull(Struct, kw_only=True):
@@ -84,18 +119,19 @@ class Pull(Struct, kw_only=True):
 class ApiKey(Struct, kw_only=True):
     name: Name
     token: Token
-    mailboxes: Annotated[list[Email], NOT_EMPTY]
+    mailboxes: Annotated[list[Selector], NOT_EMPTY]
 
     def __post_init__(self) -> None:
         self.mailboxes = [address.lower() for address in self.mailboxes]
 
 
-class Api(Struct, kw_only=True):
+class Api(Listener, kw_only=True):
     listen: Listen = Listen("127.0.0.1:8081")
     token: Token | None = None
     key: list[ApiKey] = []
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         tokens = [self.token, *(key.token for key in self.key)]
         if len(set(tokens)) < len(tokens):
             raise ValueError("two keys have the same token: give each its own")
@@ -105,6 +141,9 @@ class Store(Struct, kw_only=True):
     path: Path
     keep_mail: Lifetime = Lifetime(NEVER)
     keep_events: Lifetime = Lifetime(7 * DAY)
+    keep_deleted: Lifetime | None = None
+    keep_audit: Lifetime = Lifetime(90 * DAY)
+    key_file: Path | None = None
 
 
 class Sync(Struct, kw_only=True):
@@ -113,6 +152,8 @@ class Sync(Struct, kw_only=True):
     backfill: Lookback = Lookback(30 * DAY)
     poll_interval: Duration = Duration(5 * MINUTE)
     renew_interval: Duration = Duration(DAY)
+    sweep_interval: Interval = Interval(HOUR)
+    own_domains: list[Domain] = []
     narrow_watch: bool = False
     take_over_watch: bool = False
 
@@ -132,6 +173,7 @@ class Quota(Struct, kw_only=True):
     mailbox_per_minute: Units = 6000
     project_per_minute: Units = 1_200_000
     project_per_day: Units = 80_000_000
+    discover: bool = False
     costs: Costs = field(default_factory=Costs)
 
 
@@ -160,6 +202,7 @@ class Overrides(Struct, kw_only=True):
     labels: list[str] | None = None
     content: Literal["full", "headers"] | None = None
     backfill: Lookback | None = None
+    tags: list[Tag] = []
 
 
 class Mailbox(Overrides, kw_only=True):
@@ -188,20 +231,45 @@ class Directory(Overrides, kw_only=True):
 
 
 class Destination(Struct, kw_only=True):
+    """What every kind has."""
+
+    kind: ClassVar[str]
     name: Name
     events: Annotated[list[EventType], NOT_EMPTY] | None = None
-    mailboxes: Annotated[list[Email], NOT_EMPTY] | None = None
+    mailboxes: Annotated[list[Selector], NOT_EMPTY] | None = None
     query: str = ""
-    include_text: bool = False
+    once_per_mail: bool = False
 
     def __post_init__(self) -> None:
         self.mailboxes = self.mailboxes and [address.lower() for address in self.mailboxes]
 
+    @property
+    def target(self) -> str:
+        """Where it sends to."""
+        raise NotImplementedError
 
-class Webhook(Destination, kw_only=True):
+    @property
+    def needs_content(self) -> bool:
+        return True
+
+
+class EventDestination(Destination, kw_only=True):
+    """One that is sent each event as JSON."""
+
+    include: list[Literal[Included, "attachments", "raw"]] = []
+    include_text: bool = False
+    max_bytes: Size | None = None
+
+    @property
+    def needs_content(self) -> bool:
+        return bool(self.include or self.include_text)
+
+
+class Webhook(EventDestination, kw_only=True):
+    kind: ClassVar[str] = "webhook"
     url: Url
     secret: str | list[str] = []
-    format: Literal["json", "slack"] = "json"
+    format: Literal["json", "slack", "discord", "teams", "google_chat"] = "json"
     headers: dict[HeaderName, HeaderValue] = {}
     timeout: Duration = Duration(15)
 
@@ -214,26 +282,53 @@ class Webhook(Destination, kw_only=True):
     def signing_keys(self) -> list[bytes]:
         return [signing_key(secret) for secret in ([self.secret] if isinstance(self.secret, str) else self.secret)]
 
+    @property
+    def target(self) -> str:
+        return self.url
 
-class Publish(Destination, kw_only=True):
+    @property
+    def needs_content(self) -> bool:
+        return super().needs_content or self.format != "json"
+
+
+class Publish(EventDestination, kw_only=True):
+    kind: ClassVar[str] = "publish"
     topic: Topic
 
+    @property
+    def target(self) -> str:
+        return self.topic
 
-class MailboxSettings(Struct, frozen=True):
-    """One mailbox's settings, with those of [sync] filled in."""
 
-    address: str
-    credentials_file: Path | None
-    labels: tuple[str, ...]
-    content: Literal["full", "headers"]
-    backfill: float
-    renamed_to: str | None = None
+class Archive(Destination, kw_only=True):
+    kind: ClassVar[str] = "archive"
+    url: StoreUrl
+    save: Literal["raw", "attachments"] = "raw"
+    types: Annotated[list[MediaType], NOT_EMPTY] | None = None
+    options: dict[str, str | bool] = {}
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.events = self.events or ["message.added", "message.fetched"]
+        if not {"message.added", "message.fetched", "message.changed"}.issuperset(self.events):
+            raise ValueError("an archive's events can be message.added, message.fetched and message.changed")
+        if self.types and self.save != "attachments":
+            raise ValueError('types chooses among attachments: add save = "attachments"')
+
+    @property
+    def target(self) -> str:
+        return self.url
+
+
+DESTINATION_KINDS: dict[str, type[Destination]] = {table.kind: table for table in (Webhook, Publish, Archive)}
 
 
 class Config(Struct, kw_only=True):
     google: Google = field(default_factory=Google)
     push: Push | None = None
     pull: Pull | None = None
+    connect: Connect | None = None
+    network: Network = field(default_factory=Network)
     api: Api = field(default_factory=Api)
     store: Store
     sync: Sync = field(default_factory=Sync)
@@ -244,6 +339,7 @@ class Config(Struct, kw_only=True):
     directory: list[Directory] = []
     webhook: list[Webhook] = []
     publish: list[Publish] = []
+    archive: list[Archive] = []
 
     def __post_init__(self) -> None:
         if (self.push or self.pull) and not self.google.topic:
@@ -266,8 +362,8 @@ class Config(Struct, kw_only=True):
         return delegated and f"set it to reach {delegated} by delegation, or give that mailbox a credentials_file"
 
     @property
-    def destinations(self) -> list[Webhook | Publish]:
-        return [*self.webhook, *self.publish]
+    def destinations(self) -> list[Destination]:
+        return [*self.webhook, *self.publish, *self.archive]
 
     @property
     def topic(self) -> str | None:
@@ -283,6 +379,11 @@ class Config(Struct, kw_only=True):
         """Where the API token is kept when the config sets none."""
         return self.store.path.with_name("api-token")
 
+    @property
+    def key_path(self) -> Path:
+        """Where the key is kept that encrypts the secrets in the database."""
+        return self.store.key_file or self.store.path.with_name("secret-key")
+
     def _for_shard(self, name: str) -> str:
         return f"{name}-{self.shard.index}" if self.shard else name
 
@@ -293,16 +394,6 @@ class Config(Struct, kw_only=True):
         if self.shard and not self.owns(address):
             return f"there is no mailbox {address!r} in {self.shard}. Try --shard {self.shard.owner_of(address)}."
         return f"there is no mailbox {address!r}. `gmaild status` lists them."
-
-    def settings(self, address: str, source: Mailbox | Directory) -> MailboxSettings:
-        backfill = self.sync.backfill if source.backfill is None else source.backfill
-        return MailboxSettings(
-            address=address,
-            credentials_file=source.credentials_file if isinstance(source, Mailbox) else None,
-            labels=tuple(self.sync.labels if source.labels is None else source.labels),
-            content=source.content or self.sync.content,
-            backfill=float(min(backfill, self.store.keep_mail)),
-        )
 
 
 def _refuse_repeats(what: str, values: Iterable[str]) -> None:

@@ -3,6 +3,7 @@
 import base64
 import binascii
 import re
+import secrets
 from contextlib import suppress
 from typing import Annotated, Self
 
@@ -29,7 +30,16 @@ def _resource(kind: str, example: str) -> Meta:
     return _form(pattern, f'a full name such as "projects/acme/{kind}/{example}"')
 
 
+_ADDRESS = r"[\w.!#$%&'*+=^`{|}~-]{1,200}@[\w.*-]{1,200}"
 Email = Annotated[str, _form(r"[\w.!#$%&'*+=^`{|}~-]+@[\w.-]+", 'one address, such as "support@acme.com"')]
+_TAG = r"\w[\w.-]{0,63}"
+Tag = Annotated[str, _form(_TAG, 'one word, such as "sales"')]
+Selector = Annotated[
+    str,
+    _form(rf"{_ADDRESS}|\*|tag:{_TAG}", 'one address, a pattern such as "*@acme.com", or a tag such as "tag:sales"'),
+]
+Domain = Annotated[str, _form(r"[\w-]+(?:\.[\w-]+)+", 'a domain such as "acme.com"')]
+MediaType = Annotated[str, _form(r"[\w.+-]+/(?:[\w.+-]+|\*)", 'a media type such as "application/pdf" or "image/*"')]
 Name = Annotated[str, _form(r"\w[\w. -]{0,63}", "up to 64 letters, digits, spaces, dots and dashes")]
 Token = Annotated[str, _form(r"[!-~]{16,512}", "16 or more characters, no spaces: try `openssl rand -hex 32`")]
 HeaderName = Annotated[str, _form(r"[A-Za-z0-9_-]+", 'a header name such as "Authorization"')]
@@ -54,6 +64,22 @@ class Duration(float):
                 return cls(seconds)
         others = "".join(f', or "{word}"' for word in words)
         raise ValueError(f'expected a duration from 1 second to 100 years, such as "90s", "5m", "24h" or "30d"{others}')
+
+
+class Interval(Duration):
+    words = (("never", NEVER),)
+
+
+class Size(int):
+    """Bytes, written as "50KB" or "25MB"."""
+
+    @classmethod
+    def parse(cls, value: object) -> Self:
+        if found := re.fullmatch(r"([0-9]{1,9}(?:\.[0-9]{1,9})?) ?([km]?)i?b?", str(value).strip().lower()):
+            size = float(found[1]) * {"": 1, "k": 1 << 10, "m": 1 << 20}[found[2]]
+            if 4 << 10 <= size <= 100 << 20:
+                return cls(size)
+        raise ValueError('expected a size from 4 KB to 100 MB, such as "50KB" or "25MB"')
 
 
 class Age(Duration):
@@ -83,6 +109,14 @@ class Url(str):
         raise ValueError('expected a URL such as "https://example.com/path"')
 
 
+class StoreUrl(str):
+    @classmethod
+    def parse(cls, value: object) -> Self:
+        if re.fullmatch(r"file:///[^\0?#]*|(?:s3|gs)://[\w.-]+(?:/[^\0?#]*)?", str(value)):
+            return cls(value)
+        raise ValueError('expected "file:///an/absolute/folder", "s3://bucket/prefix" or "gs://bucket/prefix"')
+
+
 class Listen(str):
     """HOST:PORT."""
 
@@ -100,6 +134,14 @@ class Listen(str):
     @property
     def port(self) -> int:
         return int(self.rpartition(":")[2])
+
+
+def is_loopback(host: str) -> bool:
+    return host in ("localhost", "::1") or bool(re.fullmatch(r"127(?:\.[0-9]{1,3}){3}", host))
+
+
+def new_secret() -> str:
+    return f"whsec_{base64.b64encode(secrets.token_bytes(32)).decode()}"
 
 
 def signing_key(secret: str) -> bytes:

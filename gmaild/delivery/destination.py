@@ -1,153 +1,279 @@
 """Sends one destination its events: in order for each mailbox, at least once, and never dropping one unseen."""
 
+import asyncio
 import logging
+import time
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
-
-import msgspec
+from functools import partial
 
 from gmaild import metrics
-from gmaild.clock import HOUR, MINUTE, NEVER, Clock, backoff
-from gmaild.config import schema
-from gmaild.delivery.sender import Outgoing, Sender, Undelivered
-from gmaild.mail.parse import parse
-from gmaild.store import bodies, deliveries
-from gmaild.store.database import Database, StorageFull
-from gmaild.store.events import Logged
-from gmaild.store.transaction import Lane, Sql
-from gmaild.workqueue import WorkQueue
+from gmaild.clock import NEVER, to_datetime
+from gmaild.delivery import kinds, sample
+from gmaild.delivery.alarms import Alarms
+from gmaild.delivery.opening import Opener
+from gmaild.delivery.outbox import Outbox
+from gmaild.delivery.pace import Pace
+from gmaild.delivery.sender import AnySender, Clients, Envelope, Outcome, decode_envelope
+from gmaild.delivery.stored import StoredMail
+from gmaild.delivery.stuck import Stuck, StuckEvent
+from gmaild.errors import ConfigError, NotNow
+from gmaild.problems import Problem
+from gmaild.registry.entries import DestinationEntry
+from gmaild.registry.registry import Registry
+from gmaild.store import attempts, deliveries, destinations, events
+from gmaild.store.attempts import Attempt
+from gmaild.store.database import Database
+from gmaild.store.failures import Unavailable
+from gmaild.store.readers import Readers
+from gmaild.store.transaction import ALARM_LANE, REPLAY_LANE, Lane, Logged, Transaction
 
-LANES_AT_ONCE = 32
-EVENTS_PER_TURN = 20
-LONGEST_RETRY = 5 * MINUTE
-REFUSALS_BEFORE_DEAD = 3
-DEAD_AFTER_FAILING_ALONE_FOR = HOUR
-STORAGE_RETRY = 2.0
-MAX_TEXT_CHARACTERS = 100_000
+REPLAYED_PER_COMMIT = 500
 
 log = logging.getLogger(__name__)
 
 
-@dataclass
-class _Stuck:
-    """The event at the head of a lane, which will not go."""
+@dataclass(frozen=True)
+class Shared:
+    """What all destinations use together."""
 
-    seq: int
-    failed_at: float
-    failures: int = 0
-    refusals: int = 0
-    alone_since: float = NEVER  # from when the destination has been taking other events
-    retry_at: float = 0
-    error: str = ""
+    db: Database
+    readers: Readers
+    registry: Registry
+    clients: Clients
+    opener: Opener
+    wake: Callable[[Lane | int], None]  # a lane, or a destination's own chores
 
 
 class Destination:
-    def __init__(self, db: Database, clock: Clock, config: schema.Webhook | schema.Publish, sender: Sender) -> None:
-        self._db = db
-        self._clock = clock
-        self.config = config
-        self.sender = sender
-        self.queue = WorkQueue(clock, self._deliver, LANES_AT_ONCE)
-        self.accepted_at = 0.0
-        self._stuck: dict[Lane, _Stuck] = {}
+    def __init__(self, shared: Shared, entry: DestinationEntry) -> None:
+        self._shared = shared
+        self._db, self._now = shared.db, shared.clients.clock.now
+        self._outbox = Outbox(shared.db)
+        self._alarms = Alarms(shared.db, entry.id, entry.name)
+        self._under_way: dict[Lane, asyncio.Timeout] = {}
+        self.pace = Pace()
+        self.stuck = Stuck()
+        self.stored_mail = StoredMail(shared.db, shared.readers, entry.id)
+        self.update(entry)
+
+    def update(self, entry: DestinationEntry) -> None:
+        self.entry, self.problem = entry, entry.problem
+        self._sender: AnySender | None = None
+        try:
+            self._sender = kinds.sender_for(self._shared.clients, entry.table) if entry.table else None
+        except ConfigError as error:
+            self.problem = Problem.of("archive_failed", said=str(error))
+        self.pace.gap = self._sender.gap if self._sender else 0
+        self.retry_now()
+
+    def hand(self, lane: Lane, event: Logged | None) -> None:
+        self._outbox.hand(lane, event)
+        self._shared.wake(lane)
+
+    # One lane's turn
+
+    async def deliver(self, lane: Lane) -> float:
+        """Returns when the lane is next due."""
+        if not (self._sender and self._outbox.is_loaded):
+            return NEVER
+        try:
+            if (retry_at := self.stuck.retry_at(lane)) > self._now():
+                return retry_at
+            if not self.pace.enter(lane, self._now()):
+                return NEVER
+            with suppress(TimeoutError):  # see `interrupt`
+                async with asyncio.timeout(None) as self._under_way[lane]:
+                    await self._send_some(lane, self._sender)
+            return self.stuck.retry_at(lane) or (0 if self._outbox.has_more(lane) else NEVER)
+        finally:
+            self._under_way.pop(lane, None)
+            self.pace.leave(lane)
+            self._wake_waiting()
+
+    async def _send_some(self, lane: Lane, sender: AnySender) -> None:
+        is_finished = False
+        try:
+            owed = await self._outbox.take(lane)
+            if not owed:
+                self._release(lane)
+            for event in owed:
+                if (
+                    self.pace.ready_at > self._now()
+                    or sender is not self._sender
+                    or not await self._send(lane, event, sender)
+                ):
+                    return
+            if lane.number == REPLAY_LANE and not self._outbox.has_more(lane):
+                await self._line_up_stored_mail(lane)
+            is_finished = True
+        finally:
+            if not is_finished:
+                self._outbox.must_read(lane)
+
+    async def _send(self, lane: Lane, event: Logged, sender: AnySender) -> bool:
+        """True if the lane may go on."""
+        envelope, name = decode_envelope(event.body), self.entry.name
+        if envelope.data.mailbox and not self._db.routes.covers(self.entry.route, envelope.data.mailbox):
+            log.warning("%s: event %d is not sent, since its mailbox is no longer among `mailboxes`", name, event.seq)
+            self._db.write_soon(deliveries.finish, lane, event.seq)
+            self._release(lane)
+            return True
+        began = time.monotonic()
+        outcome = await self._attempt(event, envelope, sender)
+        self._record(event.mailbox, envelope, outcome, began)
+        metrics.deliveries.labels(name, "failed" if outcome.problem else "accepted").inc()
+        if outcome.problem is None:
+            self._db.write_soon(deliveries.finish, lane, event.seq)
+            if lane in self.stuck.by_lane or self._alarms.state.is_failing:
+                self._shared.wake(self.entry.id)
+            self.stuck.accepted(lane, self._now())
+            return True
+        if not self.stuck.by_lane:
+            log.warning("%s: %s. Events are kept, and will be tried again.", name, outcome.problem)
+            self._shared.wake(self.entry.id)
+        if self.stuck.failed(lane, event.mailbox, envelope, outcome.problem, outcome, self._now()):
+            await self._give_up(lane)
+            log.error(
+                "%s: event %d is a dead letter (%s). See `gmaild dead-letters`.", name, event.seq, outcome.problem
+            )
+        return False
+
+    async def _attempt(self, event: Logged, envelope: Envelope, sender: AnySender) -> Outcome:
+        try:
+            if not sender.needs_mail(envelope.type):
+                return await _send_prepared(sender, envelope, sender.prepare(event.body, None))
+            prepare = partial(sender.prepare, event.body)
+            async with self._shared.opener.prepared(
+                event.mailbox, envelope, prepare, stays_large=sender.carries_files
+            ) as prepared:
+                return await _send_prepared(sender, envelope, prepared)
+        except Unavailable:
+            raise
+        except Exception as error:
+            metrics.errors.labels("unexpected").inc()
+            log.exception("%s: event %d could not be sent", self.entry.name, event.seq)
+            return Outcome(Problem.fault(error))
+
+    def _record(self, mailbox: int, envelope: Envelope, outcome: Outcome, began: float) -> Attempt:
+        now, duration = self._now(), round((time.monotonic() - began) * 1000)
+        self.pace.sent(outcome, now)
+        attempt = Attempt(
+            envelope.id, envelope.seq, to_datetime(now), duration, outcome.status, outcome.response, outcome.problem
+        )
+        self._db.write_soon(attempts.record, self.entry.id, mailbox, now, attempt)
+        return attempt
+
+    async def _give_up(self, lane: Lane) -> None:
+        def write(tx: Transaction, stuck: StuckEvent) -> None:
+            deliveries.give_up(tx, lane, stuck.envelope.seq, stuck.problem)
+            if lane.number != ALARM_LANE:  # or two destinations could tell each other for ever
+                self._alarms.note_dead_letter(tx)
+
+        if stuck := self.stuck.by_lane.get(lane):
+            await self._db.write(write, stuck)
+            metrics.deliveries.labels(self.entry.name, "dead").inc()
+            self._release(lane)
+
+    def _release(self, lane: Lane) -> None:
+        if lane in self.stuck.by_lane:
+            self.stuck.release(lane)
+            self._shared.wake(self.entry.id)
+
+    async def _line_up_stored_mail(self, lane: Lane) -> None:
+        await self.stored_mail.line_up_more(self.entry.route, self._mailboxes)
+        if self.stored_mail.replay:
+            self._outbox.must_read(lane)
+
+    def _wake_waiting(self) -> None:
+        for lane in self.pace.take_waiting(self._now()):
+            self._shared.wake(lane)
+        if self._now() < self.pace.due < NEVER:
+            self._shared.wake(self.entry.id)
 
     @property
-    def error(self) -> str | None:
-        return max(self._stuck.values(), key=lambda stuck: stuck.failed_at).error if self._stuck else None
+    def _mailboxes(self) -> frozenset[str] | None:
+        selection = self.entry.route.selection
+        return self._shared.registry.contents.addresses(selection) if selection else None
 
-    @property
-    def retry_at(self) -> float | None:
-        return min((stuck.retry_at for stuck in self._stuck.values()), default=None)
+    # The destination as a whole
 
-    async def wake_all(self) -> None:
-        """Tries every lane now, without waiting out its backoff."""
-        for stuck in self._stuck.values():
-            stuck.retry_at = 0
-        for lane in await self._db.read(deliveries.lanes, self.config.name):
-            self.queue.wake(lane)
+    async def do_chores(self) -> float:
+        if not self._outbox.is_loaded:
+            self._alarms.state, self.stored_mail.replay = await self._db.read(destinations.load, self.entry.id)
+            lanes = await self._db.read(deliveries.lanes, self.entry.id)
+            for lane in [*lanes, *[Lane(self.entry.id, REPLAY_LANE)] * bool(self.stored_mail.replay)]:
+                self._outbox.must_read(lane)
+            for lane in self._outbox.loaded():
+                self._shared.wake(lane)
+        alarm_due = await self._alarms.tell(self.stuck, self._now())
+        for lane in self.pace.take_waiting(self._now()):
+            self._shared.wake(lane)
+        return min(alarm_due, self.pace.due if self.pace.due > self._now() else NEVER)
+
+    def retry_now(self) -> None:
+        """Without waiting out any backoff or pause."""
+        self.stuck.retry_now()
+        self.pace.pause.cut_short()
+        for lane in self._outbox.lanes:
+            self._shared.wake(lane)
+        self._shared.wake(self.entry.id)
+
+    def interrupt(self, mailboxes: set[int] | None = None) -> None:
+        """Cuts off what is being sent of these mailboxes, or of all, and forgets what was next."""
+        lanes = {*self._under_way, *self._outbox.lanes, *self.stuck.by_lane}
+        for lane in (
+            lane for lane in lanes if mailboxes is None or lane.number in mailboxes or lane.number == REPLAY_LANE
+        ):
+            self.hand(lane, None)
+            self._release(lane)
+            if (scope := self._under_way.get(lane)) and not scope.expired():
+                scope.reschedule(0)
 
     async def skip(self) -> int:
         """Makes a dead letter of each event that is stuck. Only a person can tell that from an outage of one lane."""
-        stuck, self._stuck = self._stuck, {}
-        for lane, event in stuck.items():
-            await self._db.write(deliveries.bury, lane, event.seq, event.error)
-            self.queue.wake(lane)
-        return len(stuck)
+        lanes = list(self.stuck.by_lane)
+        for lane in lanes:
+            await self._give_up(lane)
+            self.hand(lane, None)
+        return len(lanes)
 
-    async def _deliver(self, lane: Lane) -> float:
-        if self._db.problem:  # what was sent could not be recorded, and would be sent again and again
-            return self._clock.now() + STORAGE_RETRY
-        if (stuck := self._stuck.get(lane)) and stuck.retry_at > self._clock.now():
-            return stuck.retry_at
-        try:
-            return await self._send_some(lane)
-        except StorageFull:
-            return self._clock.now() + STORAGE_RETRY
+    async def resend(self, seq: int | None) -> int:
+        """One dead letter, or all of them."""
+        count = await self._db.write(deliveries.resend, self.entry.id, seq)
+        self.retry_now()
+        return count
 
-    async def _send_some(self, lane: Lane) -> float:
-        owed = await self._db.read(deliveries.next_in, lane, EVENTS_PER_TURN)
-        if not owed:
-            self._stuck.pop(lane, None)
-            return NEVER
-        sent: list[int] = []
-        try:
-            for event in owed:
-                if failure := await self._send(event):
-                    return await self._retry_or_bury(lane, event.seq, failure)
-                sent.append(event.seq)
-                self._stuck.pop(lane, None)
-        finally:
-            if sent:
-                await self._db.write(deliveries.finish, lane, sent)
-        return 0 if len(owed) == EVENTS_PER_TURN else NEVER
+    async def replay(self, after: int) -> int:
+        route, last, count = self.entry.route, self._db.last_seq, 0
+        while after < last:
+            wanted = events.Filter(route.types, self._mailboxes, route.query)
+            page = await self._shared.readers.read(events.read, after, wanted, self._now(), REPLAYED_PER_COMMIT)
+            chosen = [
+                event
+                for event in page.events
+                if event.seq <= last and decode_envelope(event.body).data.destination != self.entry.name
+            ]
+            await self._db.write(deliveries.replay, self.entry.id, chosen, route.needs_content)
+            after, count = last if page.is_last else page.next_after, count + len(chosen)
+        return count
 
-    async def _send(self, event: Logged) -> Undelivered | None:
-        try:
-            await self.sender.send(await self._outgoing(event))
-        except Undelivered as failure:
-            metrics.deliveries.labels(self.config.name, "failed").inc()
-            return failure
-        except Exception as error:
-            metrics.errors.labels("unexpected").inc()
-            log.exception("%s: event %d could not be sent", self.config.name, event.seq)
-            return Undelivered(f"a fault in gmaild ({type(error).__name__}). The log has its trace")
-        metrics.deliveries.labels(self.config.name, "accepted").inc()
-        self.accepted_at = self._clock.now()
-        return None
+    async def replay_stored(self, query: str) -> int:
+        if "message.added" not in self.entry.route.types:
+            raise NotNow(f"stored mail is sent as message.added, which is not among the events of {self.entry.name}.")
+        total = await self.stored_mail.begin(query, self.entry.route, self._mailboxes, self._now())
+        self.hand(Lane(self.entry.id, REPLAY_LANE), None)
+        return total
 
-    async def _outgoing(self, logged: Logged) -> Outgoing:
-        event = msgspec.json.decode(logged.body)
-        if not (self.config.include_text and event["type"] in ("message.added", "message.fetched")):
-            return Outgoing(logged.body, event)
-        message = event["data"]["message"]
-        has_text = message["content"] == "full"
-        message["text"] = await self._db.read(_text, message["mailbox"], message["id"]) if has_text else None
-        return Outgoing(msgspec.json.encode(event), event)
-
-    async def _retry_or_bury(self, lane: Lane, seq: int, failure: Undelivered) -> float:
-        now, stuck = self._clock.now(), self._stuck.get(lane)
-        if not self._stuck:
-            log.warning("%s: %s. Events are kept, and will be tried again.", self.config.name, failure)
-        if stuck is None or stuck.seq != seq:
-            stuck = self._stuck[lane] = _Stuck(seq, now)
-        others_got_through = self.accepted_at > stuck.failed_at
-        if others_got_through:
-            stuck.alone_since = min(stuck.alone_since, now)
-        elif now - self.accepted_at > DEAD_AFTER_FAILING_ALONE_FOR:
-            stuck.alone_since = NEVER  # an outage, which discards nothing
-        stuck.failures, stuck.refusals = stuck.failures + 1, stuck.refusals + failure.blames_event
-        stuck.failed_at, stuck.error = now, str(failure)
-        fails_alone = others_got_through and now - stuck.alone_since >= DEAD_AFTER_FAILING_ALONE_FOR
-        if stuck.refusals >= REFUSALS_BEFORE_DEAD or fails_alone:
-            await self._db.write(deliveries.bury, lane, seq, stuck.error)
-            self._stuck.pop(lane, None)
-            metrics.deliveries.labels(self.config.name, "dead").inc()
-            log.error("%s: event %d is a dead letter (%s). See `gmaild dead-letters`.", self.config.name, seq, failure)
-            return 0
-        stuck.retry_at = now + max(failure.retry_after, backoff(stuck.failures, 1, LONGEST_RETRY))
-        return stuck.retry_at
+    async def test(self) -> Attempt:
+        body, opened = sample.test_event(self.entry.name, self._now())
+        envelope, began, sender = decode_envelope(body), time.monotonic(), self._sender
+        outcome = (
+            await _send_prepared(sender, envelope, sender.prepare(body, opened)) if sender else Outcome(self.problem)
+        )
+        return self._record(0, envelope, outcome._replace(slows_down=False), began)
 
 
-def _text(sql: Sql, mailbox: str, message_id: str) -> str | None:
-    """None if the message has been erased since its event."""
-    raw = bodies.raw(sql, mailbox, message_id)
-    return None if raw is None else (parse(raw).text or "")[:MAX_TEXT_CHARACTERS]
+async def _send_prepared(sender: AnySender, envelope: Envelope, prepared: object) -> Outcome:
+    return prepared if isinstance(prepared, Outcome) else await sender.send(envelope, prepared)

@@ -1,22 +1,33 @@
 """Publishes an event to a Pub/Sub topic, with its mailbox as the ordering key."""
 
-from gmaild.delivery.sender import Outgoing, Undelivered
-from gmaild.google.errors import GoogleError, Rejected
-from gmaild.google.pubsub import PubSub
+from gmaild.config import schema
+from gmaild.delivery.content import JsonSender
+from gmaild.delivery.sender import Clients, Envelope, Outcome
+from gmaild.google.errors import GoogleError, Rejected, Throttled
+from gmaild.problems import Problem
+
+MOST_BYTES = 7 << 20  # a request may have 10 MB, and carries the event as base64
 
 
-class PublishSender:
-    def __init__(self, pubsub: PubSub, topic: str) -> None:
-        self._pubsub = pubsub
-        self._topic = topic
+class PublishSender(JsonSender):
+    def __init__(self, clients: Clients, table: schema.Publish) -> None:
+        super().__init__(table, MOST_BYTES, MOST_BYTES)
+        self._pubsub = clients.pubsub
+        self._topic = table.topic
 
-    async def send(self, outgoing: Outgoing) -> None:
-        mailbox = outgoing.event["data"]["mailbox"]
-        attributes = {"mailbox": mailbox, "type": outgoing.event["type"], "id": outgoing.event["id"]}
+    async def send(self, envelope: Envelope, prepared: bytes) -> Outcome:
+        about = (
+            {"mailbox": envelope.data.mailbox}
+            if envelope.data.mailbox
+            else {"destination": envelope.data.destination or ""}
+        )
         try:
-            await self._pubsub.publish(self._topic, outgoing.body, mailbox, attributes)
+            await self._pubsub.publish(
+                self._topic, prepared, next(iter(about.values())), about | {"type": envelope.type, "id": envelope.id}
+            )
         except Rejected as error:
-            remedy = f"Check that {self._topic} exists, and that gmaild has roles/pubsub.publisher on it."
-            raise Undelivered(f"{error}. {remedy}", blames_event=error.status in (400, 413)) from None
+            problem = Problem.of("publish_refused", error.problem, topic=self._topic)
+            return Outcome(problem, error.status, blames_event=error.is_invalid)
         except GoogleError as error:
-            raise Undelivered(str(error)) from None
+            return Outcome(Problem.of("publish_failed", error.problem), slows_down=isinstance(error, Throttled))
+        return Outcome(status=200)

@@ -1,65 +1,80 @@
 """POSTs an event, signed as the Standard Webhooks specification says."""
 
 import base64
+import hashlib
 import hmac
+import io
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
 
 import aiohttp
 
 from gmaild import __version__
-from gmaild.clock import HOUR, Clock
+from gmaild.clock import HOUR
 from gmaild.config import schema
-from gmaild.delivery import slack
-from gmaild.delivery.sender import Outgoing, Undelivered
+from gmaild.delivery.content import JsonSender
+from gmaild.delivery.sender import MAX_RESPONSE_CHARACTERS, Clients, Envelope, Outcome
+from gmaild.network import explain
+from gmaild.problems import Problem
 
+DEFAULT_BYTES, MOST_BYTES = 25 << 20, 100 << 20
+STREAMED_FROM = 1 << 20
 MAX_REPLY_BYTES = 64 << 10
 LONGEST_RETRY_AFTER = HOUR
 REFUSALS_OF_THE_EVENT = (400, 413, 422)
 
 
-class WebhookSender:
-    def __init__(self, session: aiohttp.ClientSession, clock: Clock, webhook: schema.Webhook) -> None:
-        self._session = session
-        self._clock = clock
-        self._webhook = webhook
-        self._keys = webhook.signing_keys
-        self._timeout = aiohttp.ClientTimeout(total=webhook.timeout)
+class WebhookSender(JsonSender):
+    def __init__(self, clients: Clients, table: schema.Webhook) -> None:
+        super().__init__(table, MOST_BYTES, DEFAULT_BYTES)
+        self._clients = clients
+        self._url: str = table.url
+        self._keys = table.signing_keys
+        self._timeout = aiohttp.ClientTimeout(total=table.timeout)
         fixed = {"content-type": "application/json", "user-agent": f"gmaild/{__version__}"}
-        self._headers = fixed | {name.lower(): value for name, value in webhook.headers.items()}
+        self._headers = fixed | {name.lower(): value for name, value in table.headers.items()}
 
-    async def send(self, outgoing: Outgoing) -> None:
-        body = slack.render(outgoing.event) if self._webhook.format == "slack" else outgoing.body
-        headers = self._headers | self._signature(outgoing.event["id"], body)
+    async def send(self, envelope: Envelope, prepared: bytes) -> Outcome:
+        headers, reply = self._headers | self._signature(envelope.id, prepared), b""
+        body = io.BytesIO(prepared) if len(prepared) > STREAMED_FROM else prepared
         try:
-            async with self._session.post(
-                self._webhook.url, data=body, headers=headers, timeout=self._timeout, allow_redirects=False
+            async with self._clients.session.post(
+                self._url, data=body, headers=headers, timeout=self._timeout, allow_redirects=False
             ) as response:
-                if (response.content_length or 0) <= MAX_REPLY_BYTES:  # read, only so that the connection can be reused
-                    with suppress(aiohttp.ClientError, TimeoutError):
-                        await response.content.read(MAX_REPLY_BYTES)
+                with suppress(aiohttp.ClientError, TimeoutError):
+                    reply = await response.content.read(MAX_REPLY_BYTES) if response.status != 204 else b""
         except TimeoutError:
-            raise Undelivered(f"no reply within {self._webhook.timeout:g} s") from None
+            return Outcome(Problem.of("no_reply", seconds=f"{self._timeout.total:g}"))
         except (aiohttp.ClientError, ValueError) as error:
-            raise Undelivered(f"cannot reach the receiver ({type(error).__name__})") from None
-        if not 200 <= response.status < 300:
-            hint = ", and redirects are not followed: correct the url" if 300 <= response.status < 400 else ""
-            raise Undelivered(
-                f"the receiver answered {response.status}{hint}",
-                blames_event=response.status in REFUSALS_OF_THE_EVENT,
-                retry_after=min(self._seconds_until(response.headers.get("Retry-After", "")), LONGEST_RETRY_AFTER),
-            )
+            return Outcome(explain(error, self._url))
+        status, said = (
+            response.status,
+            reply[: 4 * MAX_RESPONSE_CHARACTERS].decode(errors="replace")[:MAX_RESPONSE_CHARACTERS],
+        )
+        if 200 <= status < 300:
+            return Outcome(None, status, said)
+        problem = Problem.of("redirected" if 300 <= status < 400 else "receiver_refused", status=status)
+        return Outcome(
+            Problem.of("proxy_failed", said="answered 407") if status == 407 else problem,
+            status,
+            said,
+            blames_event=status in REFUSALS_OF_THE_EVENT,
+            slows_down=status == 429,
+            retry_after=min(self._seconds_until(response.headers.get("Retry-After", "")), LONGEST_RETRY_AFTER),
+        )
 
     def _signature(self, event_id: str, body: bytes) -> dict[str, str]:
-        timestamp = str(int(self._clock.now()))
-        signed = f"{event_id}.{timestamp}.".encode() + body
-        signatures = [f"v1,{base64.b64encode(hmac.digest(key, signed, 'sha256')).decode()}" for key in self._keys]
+        timestamp, signatures = str(int(self._clients.clock.now())), []
+        for key in self._keys:
+            signature = hmac.new(key, f"{event_id}.{timestamp}.".encode(), hashlib.sha256)
+            signature.update(body)
+            signatures.append(f"v1,{base64.b64encode(signature.digest()).decode()}")
         headers = {"webhook-id": event_id, "webhook-timestamp": timestamp}
         return headers | {"webhook-signature": " ".join(signatures)} if signatures else headers
 
     def _seconds_until(self, retry_after: str) -> float:
         with suppress(ValueError, OverflowError):
-            if retry_after.isdecimal():
-                return int(retry_after)
-            return parsedate_to_datetime(retry_after).timestamp() - self._clock.now()
+            if retry_after.replace(".", "", 1).isdecimal():  # Discord's has a fraction
+                return float(retry_after)
+            return parsedate_to_datetime(retry_after).timestamp() - self._clients.clock.now()
         return 0

@@ -11,9 +11,9 @@ from pathlib import Path
 import msgspec
 
 from gmaild import logs
-from gmaild.admin import setup
+from gmaild.admin import api_client, setup
 from gmaild.admin.check import load_checked
-from gmaild.clock import Clock
+from gmaild.clock import MINUTE, Clock
 from gmaild.config import Config
 from gmaild.daemon import Daemon
 from gmaild.demo import mischief
@@ -22,7 +22,7 @@ from gmaild.errors import ConfigError, GmaildError
 from gmaild.google.client import Google
 from gmaild.simulator import traffic
 from gmaild.store import events
-from gmaild.store.transaction import Filter
+from gmaild.store.events import Filter
 from gmaild.terminal import event_line, on_each_typed_line
 from gmaild.web.services import Services
 
@@ -43,10 +43,12 @@ async def run(mail_folder: Path | None, duration: float | None) -> None:
             path = stage.write_config(Path(folder), lift_quota=bool(messages))
             config = load_checked(path)
             await _set_up(config, path.with_name("admin.json"))
-            daemon = Daemon(config, partial(load_checked, path), Clock())
+            daemon = Daemon(config, partial(load_checked, path, with_logins=False, may_be_empty=False), Clock())
             daemon.stop_on_signals()
             async with daemon.running():
-                _introduce(stage, f"http://{daemon.api_address}", path)
+                async with api_client.connect(config) as client:
+                    link = await client.send("POST", api_client.route("connect-links"), {"tags": ["customers"]})
+                _introduce(stage, daemon.api_url, link["url"], path)
                 daemon.spawn(_print_events(daemon))
                 daemon.spawn(_send_mail(stage, daemon.services, messages))
                 on_each_typed_line(partial(_break, mischief.Mischief(stage)))
@@ -62,11 +64,12 @@ async def _set_up(config: Config, credentials: Path) -> None:
                 raise GmaildError(step.text)
 
 
-def _introduce(stage: Stage, url: str, config: Path) -> None:
+def _introduce(stage: Stage, url: str, link: str, config: Path) -> None:
     print(
         f"""gmaild is running against a simulated Google with {len(stage.boxes)} mailboxes. Ctrl-C stops it.
 
   Dashboard  {url}/#token={stage.token}
+  Connect    {link}
   API        curl -H 'Authorization: Bearer {stage.token}' '{url}/v1/search?q=invoice&limit=1'
   Commands   export GMAILD_CONFIG={config}; {sys.argv[0] if sys.argv[0].endswith("gmaild") else "gmaild"} status
   Reload     kill -HUP {os.getpid()}
@@ -78,25 +81,25 @@ def _introduce(stage: Stage, url: str, config: Path) -> None:
 
 
 async def _send_mail(stage: Stage, services: Services, own_mail: list[bytes]) -> None:
-    while any(box.row.cursor is None for box in services.fleet.mailboxes.values()):
+    while any(not mailbox.is_enrolled for mailbox in services.supervisor.mailboxes.values()):
         await asyncio.sleep(0.02)  # mail from before enrolment would be backfilled, and not announced
     for raw in own_mail:
         stage.boxes[0].deliver(raw)
     if not own_mail:
-        await traffic.run(stage.boxes, stage.chance, PAUSE)
+        await traffic.run(lambda: [box for box in (*stage.boxes, *stage.customers) if box.watch], stage.chance, PAUSE)
 
 
 async def _print_events(daemon: Daemon) -> None:
     services, after = daemon.services, 0
     with suppress(BrokenPipeError):
-        while not services.bell.is_closing:
-            ring = services.bell.next_ring
+        while not services.recent.is_closing:
+            seen_through = services.recent.last_seq
             page = await services.readers.read(events.read, after, Filter(), 0, 100)
             for event in page.events:
                 print(event_line(msgspec.json.decode(event.body)), flush=True)
             after = page.next_after
-            if page.is_last:
-                await ring.wait()
+            if page.is_last and seen_through == services.recent.last_seq:
+                await services.recent.wait(None, MINUTE)
     daemon.stopping.set()
 
 

@@ -1,6 +1,5 @@
 """The simulated company that the demo runs against: its mailboxes, its webhook receiver and its config."""
 
-import base64
 import json
 import random
 import secrets
@@ -11,10 +10,13 @@ from aiohttp import web
 
 from gmaild import files
 from gmaild.clock import DAY
+from gmaild.config.values import new_secret
 from gmaild.simulator import Simulator, traffic
 from gmaild.simulator.project import OWNER, PROJECT, PROJECT_NUMBER
 
 TEAMS = ("support", "billing", "sales", "orders", "jobs", "security")
+_REPLIES = {422: "KeyError: 'customer_id'", 503: "upstream connect error"}
+CUSTOMERS = ("orders@harbour-cafe.example", "buying@fjord.example")
 
 
 class Stage:
@@ -23,8 +25,12 @@ class Stage:
         self.google.app.router.add_post("/receiver/{name}", self._receive)
         self.chance = random.Random()
         self.boxes = [self.google.mailbox(f"{team}@acme.example") for team in TEAMS]
+        self.customers = [self.google.mailbox(address) for address in CUSTOMERS]
+        self.google.oauth.accounts_to_choose = list(CUSTOMERS)
         self.token = secrets.token_urlsafe(24)
         self.receiver_status = 204
+        for kind in ("reply", "bounce", "forgery"):
+            self.boxes[0].deliver(traffic.compose(self.boxes[0].address, self.chance, kind), ["INBOX"], age=600)
         for box in self.boxes:
             for _ in range(12):
                 box.deliver(
@@ -32,13 +38,15 @@ class Stage:
                 )
 
     async def _receive(self, request: web.Request) -> web.Response:
-        return web.Response(status=self.receiver_status)
+        return web.Response(status=self.receiver_status, text=_REPLIES.get(self.receiver_status))
 
     def write_config(self, folder: Path, lift_quota: bool) -> Path:
         files.write_private(folder / "key.json", json.dumps(self.google.oauth.service_account_key()))
         files.write_private(folder / "admin.json", json.dumps(self.google.oauth.user_grant(OWNER)))
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            port = probe.getsockname()[1]
+        with socket.create_server(("127.0.0.1", 0)) as one, socket.create_server(("127.0.0.1", 0)) as another:
+            port, connect = one.getsockname()[1], f"127.0.0.1:{another.getsockname()[1]}"
+        client = self.google.oauth.web_client(f"http://{connect}/connect/callback")
+        files.write_private(folder / "client.json", json.dumps(client))
         if lift_quota:
             self.google.gmail.units_per_minute = None
         endpoints = "".join(f'{name} = "{url}"\n' for name, url in self.google.endpoints.items())
@@ -57,6 +65,12 @@ subscription = "projects/{PROJECT}/subscriptions/gmaild"
 listen = "127.0.0.1:{port}"
 token = "{self.token}"
 
+[connect]
+url = "http://{connect}/connect"
+listen = "{connect}"
+client_file = "client.json"
+name = "Acme"
+
 [sync]
 poll_interval = "5s"
 
@@ -66,7 +80,7 @@ mailbox_per_minute = {1_200_000 if lift_quota else 6000}
 [[webhook]]
 name = "helpdesk"
 url = "{self.google.url}/receiver/helpdesk"
-secret = "whsec_{base64.b64encode(secrets.token_bytes(32)).decode()}"
+secret = "{new_secret()}"
 """
         files.write_private(folder / "config.toml", text)
         return folder / "config.toml"

@@ -12,9 +12,17 @@ import msgspec
 from gmaild.clock import HOUR, Clock
 from gmaild.config import schema
 from gmaild.errors import ConfigError
-from gmaild.google.credentials import ServiceAccountKey, UserGrant, read_either, read_service_account, read_user_grant
-from gmaild.google.errors import READ_SCOPE, AccessDenied, Rejected, SetupBroken, classify_token
+from gmaild.google.credentials import (
+    Credentials,
+    ServiceAccountKey,
+    UserGrant,
+    read_either,
+    read_service_account,
+    read_user_grant,
+)
+from gmaild.google.errors import READ_SCOPE, AccessDenied, Rejected, SetupBroken, Transient, classify_token
 from gmaild.google.http import Http
+from gmaild.problems import Problem
 
 PUBSUB_SCOPE = "https://www.googleapis.com/auth/pubsub"
 REFRESH_EARLY = 225.0
@@ -71,9 +79,9 @@ class Auth:
         # The metadata server is asked only when the config says so: never as a fallback for a missing key.
         self.project = self._token(partial(self._sign, self.key, PUBSUB_SCOPE) if self.key else self._ask_metadata)
 
-    def mailbox(self, address: str, credentials_file: Path | None) -> AccessToken:
-        if credentials_file:
-            return self._token(partial(self._refresh_from_file, credentials_file, address))
+    def mailbox(self, address: str, credentials: Credentials) -> AccessToken:
+        if credentials.file or credentials.grant or credentials.problem:
+            return self._token(partial(self._refresh_user, address, credentials))
         return self.delegated(address, READ_SCOPE)
 
     def delegated(self, subject: str, scope: str) -> AccessToken:
@@ -85,9 +93,9 @@ class Auth:
         credentials = read_either(path)
         if isinstance(credentials, ServiceAccountKey):
             return self._token(partial(self._sign, credentials, PUBSUB_SCOPE))
-        return self._token(partial(self._refresh, credentials, "Run `gcloud auth application-default login`."))
+        return self._token(partial(self._refresh, credentials, Problem.of("log_in_to_gcloud")))
 
-    async def exchange(self, form: dict[str, str], remedy: str) -> TokenReply:
+    async def exchange(self, form: dict[str, str], remedy: Problem) -> TokenReply:
         reply = await self._http.send("POST", self._endpoints.token, {}, form=form)
         if reply.status != 200:
             raise classify_token(reply.status, reply.read(), remedy)
@@ -96,15 +104,23 @@ class Auth:
     def _token(self, mint: Callable[[], Awaitable[TokenReply]]) -> AccessToken:
         return AccessToken(self._http.clock, mint)
 
-    async def _refresh_from_file(self, path: Path, address: str) -> TokenReply:
+    async def revoke(self, grant: UserGrant) -> None:
+        reply = await self._http.send("POST", self._endpoints.revoke, {}, form={"token": grant.refresh_token})
+        if reply.status not in (200, 400):  # 400: it has ended already
+            raise Transient(f"Google answered {reply.status} when asked to revoke a grant")
+
+    async def _refresh_user(self, address: str, credentials: Credentials) -> TokenReply:
+        if credentials.problem:
+            raise AccessDenied(credentials.problem)
+        if credentials.grant:
+            return await self._refresh(credentials.grant, Problem.of("reconnect", address=address))
         try:
-            grant = read_user_grant(path)  # read each time, so that a new login needs no restart
+            grant = read_user_grant(credentials.file or Path())  # read each time, so that a new login needs no restart
         except ConfigError as error:
             raise AccessDenied(str(error)) from None
-        hint = "If this happens weekly, the OAuth app is still in Testing: publish it."
-        return await self._refresh(grant, f"Run `gmaild login {address}`. {hint}")
+        return await self._refresh(grant, Problem.of("log_in", address=address))
 
-    async def _refresh(self, grant: UserGrant, remedy: str) -> TokenReply:
+    async def _refresh(self, grant: UserGrant, remedy: Problem) -> TokenReply:
         client = {"client_id": grant.client_id, "client_secret": grant.client_secret}
         return await self.exchange(
             {"grant_type": "refresh_token", "refresh_token": grant.refresh_token} | client, remedy
@@ -119,8 +135,8 @@ class Auth:
         claims = self._claims(key.client_email, key.token_uri, scope, subject)
         assertion = jwt.encode(claims, key.signer, "RS256", {"kid": key.private_key_id})
         if subject is None:
-            return await self._present(assertion, f"Check that {key.client_email} exists and is enabled.")
-        return await self._present(assertion, _delegation_remedy(f"client id {key.client_id}", scope))
+            return await self._present(assertion, Problem.of("check_account", account=key.client_email))
+        return await self._present(assertion, Problem.of("delegate", client=f"client id {key.client_id}", scope=scope))
 
     async def _sign_remotely(self, scope: str, subject: str) -> TokenReply:
         account = str(self._keyless_account)
@@ -131,9 +147,11 @@ class Auth:
         except (Rejected, AccessDenied) as error:
             needs = f"the cloud-platform access scope, and roles/iam.serviceAccountTokenCreator on {account}"
             raise SetupBroken(f"signJwt failed. {error}. This VM's service account needs {needs}.") from None
-        return await self._present(signed.signed_jwt, _delegation_remedy(f"the numeric client id of {account}", scope))
+        return await self._present(
+            signed.signed_jwt, Problem.of("delegate", client=f"the numeric client id of {account}", scope=scope)
+        )
 
-    async def _present(self, assertion: str, remedy: str) -> TokenReply:
+    async def _present(self, assertion: str, remedy: Problem) -> TokenReply:
         form = {"grant_type": "urn:ietf:params:oauth:grant-type:jwt-bearer", "assertion": assertion}
         return await self.exchange(form, remedy)
 
@@ -147,10 +165,3 @@ class Auth:
         if 400 <= reply.status < 429:
             raise SetupBroken(f"the metadata server answered {reply.status}. Attach a service account to this VM.")
         return reply.decode(TokenReply)
-
-
-def _delegation_remedy(client: str, scope: str) -> str:
-    return (
-        "Check that the account is active, and that admin.google.com > Security > API controls > "
-        f"Domain-wide delegation grants {scope} to {client}."
-    )

@@ -1,5 +1,6 @@
 """Google, as one config reaches it."""
 
+from contextlib import AsyncExitStack
 from pathlib import Path
 from types import TracebackType
 from typing import Self
@@ -8,11 +9,15 @@ from gmaild.clock import Clock
 from gmaild.config import Config, schema
 from gmaild.google import directory
 from gmaild.google.auth import Auth
+from gmaild.google.credentials import Credentials
 from gmaild.google.gmail import Gmail
 from gmaild.google.http import Http
 from gmaild.google.pubsub import PubSub
 from gmaild.google.pubsub_admin import PubSubAdmin
 from gmaild.google.quota import Quota
+from gmaild.network import Network
+
+PUBSUB_SHARE_OF_FILES = 0.05
 
 
 class Google:
@@ -20,28 +25,27 @@ class Google:
         self._config = config
         self._clock = clock
         self.endpoints = config.google.endpoints
+        self.network = Network(config.network)
         self.quota = Quota(clock, config.quota, config.shard.count if config.shard else 1)
 
     async def __aenter__(self) -> Self:
-        self.http = Http(self._clock, spool_folder=self._config.store.path.parent)
-        try:
+        async with AsyncExitStack() as stack:
+            self.http = Http(self._clock, self.network, spool_folder=self._config.store.path.parent)
+            stack.push_async_callback(self.http.close)
             self.auth = Auth(self.http, self._config.google)
-        except BaseException:
-            await self.http.close()
-            raise
-        self.pubsub = PubSub(self.http, self.endpoints.pubsub, self.auth.project)
+            # Apart from Gmail's, so that calls which hang there cannot keep notifications out.
+            session = await stack.enter_async_context(self.network.session(PUBSUB_SHARE_OF_FILES))
+            self.pubsub = PubSub(self._clock, session, self.endpoints.pubsub, self.auth.project)
+            self._open = stack.pop_all()
         return self
 
     async def __aexit__(self, kind: object, error: object, trace: TracebackType | None) -> None:
-        await self.http.close()
+        await self._open.aclose()
 
-    def gmail(self, settings: schema.MailboxSettings) -> Gmail:
-        address = settings.renamed_to or settings.address
-        return Gmail(
-            self.http, self.endpoints.gmail, address, self.auth.mailbox(address, settings.credentials_file), self.quota
-        )
+    def gmail(self, address: str, credentials: Credentials) -> Gmail:
+        return Gmail(self.http, self.endpoints.gmail, address, self.auth.mailbox(address, credentials), self.quota)
 
-    async def directory(self, source: schema.Directory) -> dict[str, str]:
+    async def directory(self, source: schema.Directory) -> directory.Listed:
         return await directory.list_addresses(self.http, self.auth, self.endpoints.directory, source)
 
     def pubsub_admin(self, credentials: Path | None) -> PubSubAdmin:

@@ -11,6 +11,7 @@ from cryptography.hazmat.primitives.serialization import load_pem_private_key
 from gmaild.config.reader import read_text
 from gmaild.config.schema import GOOGLE_TOKEN_URL
 from gmaild.errors import ConfigError
+from gmaild.problems import Problem
 
 Filled = Annotated[str, msgspec.Meta(min_length=1)]
 T = TypeVar("T")
@@ -39,13 +40,31 @@ class OAuthClient(msgspec.Struct):
     client_secret: Filled
 
 
+class WebClient(OAuthClient):
+    redirect_uris: list[str] | None = None
+
+
 class UserGrant(OAuthClient):
     refresh_token: Filled
     type: str = "authorized_user"
 
 
+class Credentials(msgspec.Struct, frozen=True):
+    """How one mailbox is reached. With neither a file nor a grant, that is by delegation."""
+
+    file: Path | None = None
+    stamp: str = ""  # differs after a new login, so that a change of the registry can tell it from none
+    grant: UserGrant | None = None
+    is_from_link: bool = False
+    problem: Problem | None = None  # why there are none
+
+
 class _ClientFile(msgspec.Struct):
     installed: OAuthClient
+
+
+class _WebClientFile(msgspec.Struct):
+    web: WebClient
 
 
 class _AnyFile(msgspec.Struct):
@@ -64,6 +83,11 @@ def read_user_grant(path: Path) -> UserGrant:
 def read_oauth_client(path: Path) -> OAuthClient:
     remedy = 'Create an OAuth client of type "Desktop app" under APIs & Services > Credentials, and download it.'
     return _read(path, _ClientFile, "a Desktop OAuth client", remedy).installed
+
+
+def read_web_client(path: Path) -> WebClient:
+    remedy = 'Create an OAuth client of type "Web application" under APIs & Services > Credentials, and download it.'
+    return _read(path, _WebClientFile, "a web OAuth client", remedy).web
 
 
 def read_either(path: Path) -> ServiceAccountKey | UserGrant:

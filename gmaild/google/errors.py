@@ -8,6 +8,7 @@ import msgspec
 
 from gmaild.clock import DAY, MINUTE
 from gmaild.errors import GmaildError
+from gmaild.problems import Problem
 
 GMAIL_PUBLISHER = "gmail-api-push@system.gserviceaccount.com"
 READ_SCOPE = "https://www.googleapis.com/auth/gmail.readonly"
@@ -30,9 +31,13 @@ class Throttled(GoogleError):
 
     kind = "throttled"
 
-    def __init__(self, message: str, until: float | None = None) -> None:
-        super().__init__(message)
+    def __init__(self, problem: Problem | str, until: float | None = None) -> None:
+        super().__init__(problem)
         self.until = until
+
+
+class MinuteSpent(Throttled):
+    """This mailbox's units for the minute, as opposed to the project's, or too many calls at once."""
 
 
 class Rejected(GoogleError):
@@ -40,9 +45,10 @@ class Rejected(GoogleError):
 
     kind = "rejected"
 
-    def __init__(self, message: str, status: int = 0) -> None:
+    def __init__(self, message: str, status: int = 0, *, is_invalid: bool = False) -> None:
         super().__init__(message)
         self.status = status
+        self.is_invalid = is_invalid  # what was sent is at fault, and not the state of the project
 
 
 class NotFound(Rejected):
@@ -59,6 +65,10 @@ class AccessDenied(GoogleError):
     """This mailbox, until a person acts."""
 
     kind = "access_denied"
+
+
+class AccountChanged(AccessDenied):
+    """The address now leads to other mail than that which is stored."""
 
 
 class SetupBroken(AccessDenied):
@@ -106,31 +116,39 @@ def _quote(status: int, text: str) -> str:
     return f"Google answered {status}" + (f': "{line}"' if line else "")
 
 
-def classify(status: int, body: bytes, now: float, retry_after: str = "") -> GoogleError:
+def classify(status: int, body: bytes, now: float, retry_after: str = "", *, is_gmail: bool = True) -> GoogleError:
     """For a reply from Gmail, Pub/Sub, the Directory or IAM."""
     reply = _decode(body)
     error = reply.error if isinstance(reply.error, _Error) else _Error(reply.message)
     reasons = {error.status, *(item.reason for item in error.errors + error.details)}
     text, said = error.message.lower(), _quote(status, error.message)
+    if status == 407:
+        return Transient(Problem.of("proxy_failed", said="answered 407"))
     if "dailyLimitExceeded" in reasons:
-        return Throttled(f"{said}. Lower quota.project_per_day, or ask Google for more.", now + 15 * MINUTE)
+        return Throttled(Problem.of("daily_limit", said=said), now + 15 * MINUTE)
     if status == 429 or reasons & _RATE_REASONS or "rate limit exceeded" in text:
-        return Throttled(said, _retry_time(error.message, retry_after, now))
-    if status >= 500 or status == 408 or not isinstance(reply.error, _Error):
+        until = _retry_time(error.message, retry_after, now)
+        is_minute = not until and ("per user" in text or "userRateLimitExceeded" in reasons)
+        return MinuteSpent(said) if is_minute else Throttled(said, until)
+    if status >= 499 or status == 408 or not isinstance(reply.error, _Error):  # 499 is Google's own cancelling
         return Transient(said)
     if reasons & {"accessNotConfigured", "SERVICE_DISABLED"}:
-        return SetupBroken(f"{said}. Enable that API in the project with `gcloud services enable`.")
+        return SetupBroken(Problem.of("api_disabled", said=said))
     if "domainPolicy" in reasons:
-        return SetupBroken(f"{said}. Ask a Workspace admin to allow this app under Security > API controls.")
+        return SetupBroken(Problem.of("app_blocked", said=said))
     if reasons & {"insufficientPermissions", "ACCESS_TOKEN_SCOPE_INSUFFICIENT"} or "metadata scope" in text:
-        return AccessDenied(f"{said}. The token has the wrong scope: Gmail needs {READ_SCOPE} without gmail.metadata.")
+        if not is_gmail:
+            return SetupBroken(Problem.of("wrong_cloud_scope", said=said))
+        return AccessDenied(Problem.of("wrong_scope", said=said, scope=READ_SCOPE))
     if "delegation denied" in text:
-        return AccessDenied(f"{said}. The credentials belong to another account: run `gmaild login` for this one.")
+        return AccessDenied(Problem.of("other_account", said=said))
     if "mail service not enabled" in text:
-        return AccessDenied(f"{said}. This account has no Gmail: give it a licence, or leave it out of the config.")
+        return AccessDenied(Problem.of("no_gmail", said=said))
     if status == 401:
-        return AccessDenied(f"{said}, even to a fresh token. Renew the credentials; `gmaild doctor` shows which.")
-    return NotFound(said, status) if status == 404 else Rejected(said, status)
+        return AccessDenied(Problem.of("token_refused", said=said))
+    if status == 404:
+        return NotFound(said, status)
+    return Rejected(said, status, is_invalid=status == 413 or "INVALID_ARGUMENT" in reasons)
 
 
 def _retry_time(message: str, retry_after: str, now: float) -> float | None:
@@ -141,37 +159,38 @@ def _retry_time(message: str, retry_after: str, now: float) -> float | None:
 
 
 def classify_watch(error: Rejected, topic: str) -> GoogleError:
-    text = str(error).lower()
+    said = str(error)
+    text = said.lower()
     if "precondition check failed" in text:
         return error
     if "only one user push notification client" in text:
-        return WatchConflict(
-            f"{error}. Another program in this project watches the mailbox. Stop it, or set sync.take_over_watch."
-        )
+        return WatchConflict(Problem.of("watch_taken", said=said))
     if "invalid topicname" in text:
-        return WatchRefused(f"{error}. {topic} must be in the project that the credentials belong to: move the topic.")
+        return WatchRefused(Problem.of("topic_elsewhere", said=said, topic=topic))
     if isinstance(error, NotFound):
-        return WatchRefused(f"{error}. The topic {topic} does not exist: run `gmaild setup`.")
+        return WatchRefused(Problem.of("no_topic", said=said, topic=topic))
     if "not authorized" in text:
-        return WatchRefused(
-            f"{error}. Grant roles/pubsub.publisher on {topic} to {GMAIL_PUBLISHER}: `gmaild setup` does so."
-        )
-    return WatchRefused(f"{error}. Run `gmaild doctor`.")
+        return WatchRefused(Problem.of("topic_closed", said=said, topic=topic, publisher=GMAIL_PUBLISHER))
+    return WatchRefused(Problem.of("see_doctor", said=said))
 
 
-def classify_token(status: int, body: bytes, remedy: str) -> GoogleError:
+def classify_token(status: int, body: bytes, remedy: Problem) -> GoogleError:
     """For a reply from the token endpoint. `remedy` says how this grant is given again."""
     reply = _decode(body)
     code = reply.error if isinstance(reply.error, str) else ""
     text, said = reply.error_description.lower(), _quote(status, f"{code}: {reply.error_description}".strip(": "))
+    if status == 407:
+        return classify(status, body, 0)
     if status == 429:
         return Throttled(said)
     if status >= 500 or code in ("", "internal_failure", "server_error", "temporarily_unavailable"):
         return Transient(said)
+    if code == "deleted_client":
+        return SetupBroken(Problem.of("client_deleted", said=said))
     if "short-lived token" in text:
-        return SetupBroken(f"{said}. This machine's clock is wrong: run `timedatectl set-ntp true`.")
+        return SetupBroken(Problem.of("clock_wrong", said=said))
     if "jwt signature" in text:
-        return SetupBroken(f"{said}. The key was deleted or disabled: make a new google.service_account_file.")
+        return SetupBroken(Problem.of("key_deleted", said=said))
     if "invalid email" in text or "not a valid email" in text:
-        return AccessDenied(f"{said}. The Workspace has no such user: check the address.")
-    return AccessDenied(f"{said}. {remedy}") if code == "invalid_grant" else SetupBroken(f"{said}. {remedy}")
+        return AccessDenied(Problem.of("no_such_user", said=said))
+    return (AccessDenied if code == "invalid_grant" else SetupBroken)(Problem.of("grant_refused", remedy, said=said))

@@ -7,9 +7,10 @@ import pybase64
 from msgspec import Struct, field
 
 from gmaild import metrics
-from gmaild.google.errors import Rejected, Transient, classify_watch
+from gmaild.google.errors import MinuteSpent, Rejected, Transient, classify_watch
 from gmaild.google.http import Http, Reply, SizeCheck, TokenSource
-from gmaild.google.quota import Priority, Quota
+from gmaild.google.quota import Quota
+from gmaild.priority import Priority
 
 PAGE_SIZE = 500
 Format = Literal["minimal", "metadata", "raw"]
@@ -32,6 +33,7 @@ class RecordItem(Resource):
 
 class Record(Resource):
     id: str
+    messages: list[Stub] = []  # meant to repeat the lists below, and sometimes the only sign of new mail
     messages_added: list[RecordItem] = []
     messages_deleted: list[RecordItem] = []
     labels_added: list[RecordItem] = []
@@ -109,6 +111,11 @@ class Gmail:
         self._token = token
         self._quota = quota
 
+    def seconds_to_fetch(self, count: int, form: Format, priority: Priority, sharers: int = 1) -> float:
+        costs = self._quota.limits.costs
+        units = count * (costs.get_raw if form == "raw" else costs.get_metadata)
+        return self._quota.seconds_to_spend(self._address, units, priority, sharers)
+
     async def watch(self, topic: str, label_ids: list[str]) -> WatchReply:
         narrowed = {"labelIds": label_ids, "labelFilterBehavior": "include"} if label_ids else {}
         try:
@@ -168,7 +175,11 @@ class Gmail:
         self._quota.spend(self._address, units, priority)
         metrics.gmail_calls.labels(name).inc()
         metrics.gmail_units.inc(units)
-        return await self._http.call(self._token, method, self._base + path, json, check_size)
+        try:
+            return await self._http.call(self._token, method, self._base + path, json, check_size)
+        except MinuteSpent:
+            self._quota.count_refusal(self._address, units)
+            raise
 
 
 def _path(resource: str, **query: str | int | None) -> str:

@@ -5,7 +5,6 @@ import tempfile
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import IO, Any, Protocol, TypeVar, cast
-from urllib.parse import urlsplit
 
 import aiohttp
 import msgspec
@@ -15,8 +14,9 @@ from aiogoogle.sessions.aiohttp_session import AiohttpSession
 
 from gmaild.clock import Clock
 from gmaild.google.errors import TooLarge, Transient, classify
+from gmaild.network import Network, explain
 
-MAX_CONNECTIONS = 256
+SHARE_OF_FILES = 0.25  # for connections. Each may need a file for its reply too
 MAX_REPLY_BYTES = 80 << 20  # the base64 of a 60 MB message; Gmail accepts 50
 IN_MEMORY_BYTES = 256 << 10
 CHUNK_BYTES = 128 << 10
@@ -104,10 +104,9 @@ class _SharedSession(AiohttpSession):
 class Http:
     """aiogoogle only sends. Its credential managers are unused: they can send one mailbox's token for another."""
 
-    def __init__(self, clock: Clock, spool_folder: Path | None = None) -> None:
+    def __init__(self, clock: Clock, network: Network, spool_folder: Path | None = None) -> None:
         self.clock = clock
-        connector = aiohttp.TCPConnector(limit=MAX_CONNECTIONS, keepalive_timeout=60)
-        self.session = aiohttp.ClientSession(connector=connector, cookie_jar=aiohttp.DummyCookieJar())
+        self.session = network.session(SHARE_OF_FILES)
         self._spool_folder = spool_folder
         self._spooling = asyncio.Lock()
         shared = _SharedSession(self.session)
@@ -140,7 +139,7 @@ class Http:
         except BaseException as error:
             reply.close()
             if isinstance(error, aiohttp.ClientError | TimeoutError):
-                raise unreachable(url, error) from None
+                raise Transient(explain(error, url)) from None
             raise
         reply.status, reply.headers = response.status_code, response.headers
         return reply
@@ -156,10 +155,6 @@ class Http:
                 break
             token.forget(bearer)
         if reply.status >= 300:
-            raise classify(reply.status, reply.read(), self.clock.now(), reply.headers.get("Retry-After", ""))
+            retry_after = reply.headers.get("Retry-After", "")
+            raise classify(reply.status, reply.read(), self.clock.now(), retry_after, is_gmail="/gmail/v1/" in url)
         return reply
-
-
-def unreachable(url: str, error: Exception) -> Transient:
-    """Names the type only: aiohttp's errors can carry the request, token and all."""
-    return Transient(f"no answer from {urlsplit(url).hostname} ({type(error).__name__}). Check the network.")

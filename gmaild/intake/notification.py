@@ -5,7 +5,7 @@ from typing import Annotated
 import msgspec
 import pybase64
 
-from gmaild.sync.fleet import Fleet
+from gmaild.sync.supervisor import Supervisor
 
 MAX_BYTES = 64 << 10
 _URL_SAFE = str.maketrans("-_", "+/")
@@ -37,8 +37,8 @@ def decode(body: bytes) -> Notification | None:
         return None
 
 
-def accept(fleet: Fleet, body: bytes) -> None:
+def accept(supervisor: Supervisor, body: bytes) -> None:
     if notification := decode(body):
-        fleet.notify(notification.email_address, int(notification.history_id))
+        supervisor.notify(notification.email_address, int(notification.history_id))
     else:
-        fleet.activity.poisoned(f"{len(body)} bytes that are not a Gmail notification")
+        supervisor.activity.poisoned(f"{len(body)} bytes that are not a Gmail notification")

@@ -6,12 +6,15 @@ import logging
 from gmaild import metrics
 from gmaild.clock import backoff
 from gmaild.google.errors import GoogleError, NotFound, Throttled, Transient
-from gmaild.google.pubsub import Undecodable
+from gmaild.google.pubsub import PubSub, Undecodable
 from gmaild.intake import notification
-from gmaild.sync.fleet import Fleet
+from gmaild.problems import Problem
+from gmaild.sync.supervisor import Supervisor
 
-PULLS_AT_ONCE = 2  # one waits while the other acknowledges, or hangs
+PULLS_AT_ONCE = 2  # one waits while the other starts again, or hangs
 BATCH = 500
+ACKNOWLEDGE_EVERY = 0.5  # a notification that comes again costs nothing, so there is no hurry
+MAX_UNACKNOWLEDGED = 10 * BATCH
 LONGEST_RETRY = 30.0
 SHORTEST_EMPTY_PULL = 0.5
 FAILURES_BEFORE_ALARM = 8
@@ -19,46 +22,60 @@ FAILURES_BEFORE_ALARM = 8
 log = logging.getLogger(__name__)
 
 
-async def run(fleet: Fleet, subscription: str) -> None:
+async def run(supervisor: Supervisor, pubsub: PubSub, subscription: str) -> None:
+    ack_ids = asyncio.Queue[str](MAX_UNACKNOWLEDGED)
     async with asyncio.TaskGroup() as loops:
+        loops.create_task(_acknowledge(pubsub, subscription, ack_ids))
         for _ in range(PULLS_AT_ONCE):
-            loops.create_task(_loop(fleet, subscription))
+            loops.create_task(_pull(supervisor, pubsub, subscription, ack_ids))
 
 
-async def _loop(fleet: Fleet, subscription: str) -> None:
-    pubsub, time = fleet.google.pubsub, asyncio.get_running_loop().time
+async def _pull(supervisor: Supervisor, pubsub: PubSub, subscription: str, ack_ids: asyncio.Queue[str]) -> None:
+    time = asyncio.get_running_loop().time
     failures, limit, is_reported_well = 0, BATCH, False
     while True:
         began = time()
         try:
             pulled = await pubsub.pull(subscription, limit)
-            for message in pulled:
-                notification.accept(fleet, message.data)
-            if pulled:
-                await pubsub.acknowledge(subscription, [message.ack_id for message in pulled])
         except Undecodable as error:
-            fleet.activity.poisoned(str(error))
+            supervisor.activity.poisoned(str(error))
             limit = 1  # so that the good messages of that batch come again without the bad one
             await asyncio.sleep(SHORTEST_EMPTY_PULL)
             continue
         except GoogleError as error:
             failures += 1
-            await _report(fleet, subscription, error, failures)
+            await _report(supervisor, subscription, error, failures)
             await asyncio.sleep(backoff(failures, 0.25, LONGEST_RETRY))
             continue
+        for message in pulled:
+            notification.accept(supervisor, message.data)
+            await ack_ids.put(message.ack_id)
         failures, limit = 0, min(2 * limit, BATCH)
-        if fleet.subscription_problem or not is_reported_well:
-            await fleet.report_subscription(None)
+        if supervisor.subscription_problem or not is_reported_well:
+            await supervisor.report_subscription(None)
             is_reported_well = True
         if not pulled:
             await asyncio.sleep(began + SHORTEST_EMPTY_PULL - time())
 
 
-async def _report(fleet: Fleet, subscription: str, error: GoogleError, failures: int) -> None:
+async def _acknowledge(pubsub: PubSub, subscription: str, ack_ids: asyncio.Queue[str]) -> None:
+    while True:
+        batch = [await ack_ids.get()]
+        batch += [ack_ids.get_nowait() for _ in range(min(ack_ids.qsize(), BATCH - 1))]
+        try:
+            await pubsub.acknowledge(subscription, batch)
+        except GoogleError as error:
+            metrics.errors.labels("pull").inc()
+            log.info("notifications could not be acknowledged, and will come again: %s", error)
+        if len(batch) < BATCH:
+            await asyncio.sleep(ACKNOWLEDGE_EVERY)
+
+
+async def _report(supervisor: Supervisor, subscription: str, error: GoogleError, failures: int) -> None:
     metrics.errors.labels("pull").inc()
     if isinstance(error, NotFound):
-        await fleet.report_subscription(f"The subscription {subscription} does not exist: run `gmaild setup`.")
+        await supervisor.report_subscription(Problem.of("no_subscription", name=subscription))
     elif not isinstance(error, Transient | Throttled) or failures >= FAILURES_BEFORE_ALARM:
-        await fleet.report_subscription(f"{error} (pulling {subscription}). Run `gmaild doctor`.")
+        await supervisor.report_subscription(Problem.of("pull_failed", error.problem, name=subscription))
     else:
         log.info("a pull failed, and will be tried again: %s", error)

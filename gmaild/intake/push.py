@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import ssl
 
 from aiohttp import web
 from yarl import URL
@@ -10,11 +9,11 @@ from yarl import URL
 from gmaild import metrics
 from gmaild.clock import MINUTE
 from gmaild.config import schema
-from gmaild.errors import ConfigError
+from gmaild.google.client import Google
 from gmaild.google.errors import Transient
 from gmaild.google.oidc import Forged, PushVerifier
 from gmaild.intake import notification
-from gmaild.sync.fleet import Fleet
+from gmaild.sync.supervisor import Supervisor
 
 BODY_TIMEOUT = 10
 
@@ -22,10 +21,11 @@ log = logging.getLogger(__name__)
 
 
 class PushEndpoint:
-    def __init__(self, fleet: Fleet, push: schema.Push) -> None:
-        self._fleet = fleet
+    def __init__(self, supervisor: Supervisor, google: Google, push: schema.Push) -> None:
+        self._supervisor = supervisor
+        self._clock = google.http.clock
         self._path = URL(push.url).path
-        self._verifier = PushVerifier(fleet.google.http, fleet.google.endpoints.jwks, push)
+        self._verifier = PushVerifier(google.http, google.endpoints.jwks, push)
         self._quiet_until = 0.0
 
     async def handle(self, request: web.BaseRequest) -> web.Response:
@@ -49,26 +49,12 @@ class PushEndpoint:
             return self._refuse(413, f"the body is over {notification.MAX_BYTES} bytes")
         except (TimeoutError, ConnectionError, web.RequestPayloadError):
             return self._refuse(400, "the body did not arrive whole")
-        notification.accept(self._fleet, body)
+        notification.accept(self._supervisor, body)
         return web.Response(status=204)
 
     def _refuse(self, status: int, problem: object) -> web.Response:
         metrics.notifications.labels("refused").inc()
-        if (now := self._fleet.clock.now()) >= self._quiet_until:  # strangers must not be able to fill the log
+        if (now := self._clock.now()) >= self._quiet_until:  # strangers must not be able to fill the log
             self._quiet_until = now + MINUTE
             log.warning("refused a push: %s. If it was Google's, run `gmaild doctor`.", problem)
         return web.Response(status=status)
-
-
-def tls_context(push: schema.Push) -> ssl.SSLContext | None:
-    if not push.certificate_file:
-        return None
-    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
-    try:
-        context.load_cert_chain(push.certificate_file, push.key_file, password=b"")
-    except OSError as error:
-        raise ConfigError(
-            f"push.certificate_file and push.key_file cannot be used ({error.strerror}). "
-            "Give a PEM certificate chain and its unencrypted key."
-        ) from None
-    return context

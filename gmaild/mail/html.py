@@ -1,55 +1,148 @@
-"""The text that a reader of HTML mail would see. No tree is built: misnested tags can make a vast one."""
+"""The text and the links that a reader of HTML mail would see. No tree is built: misnested tags can make a vast one."""
 
 import re
-from collections import Counter
-from html.parser import HTMLParser
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import NamedTuple
 
-MAX_TAGS = 20_000
+from gmaild.model import Link
+
 MAX_CHARACTERS = 1 << 20
+MAX_DEPTH = 500  # the parser looks through every open element for each end tag
+MAX_ATTRIBUTE_WORDS = 20_000  # in one tag
+MAX_QUOTE_DEPTH = 10
+INDENTED = "\ue001"  # follows the > of a blockquote that no mail program marked as a citation
+RULE = "-" * 10
 _UNSEEN = {"title", "script", "style", "template"}
-_BLOCKS = {*"p div br tr li dt dd h1 h2 h3 h4 h5 h6 hr pre table blockquote section article".split()}
-_VOID = {*"area base br col embed hr img input link meta source track wbr".split()}
-_NOT_DISPLAYED = re.compile(r"display\s*:\s*none", re.IGNORECASE)
-_BREAK = "\ue000"  # a private character, so that these breaks outlast the folding of white space
+_BLOCKS = {*"p div br tr li dt dd h1 h2 h3 h4 h5 h6 hr pre table blockquote section article header footer".split()}
+_NOT_DISPLAYED = re.compile(r"display\s{0,20}:\s{0,20}none", re.IGNORECASE)
+_FOLLOWED = re.compile(r"(?:https?://|mailto:|tel:)\S{1,8000}", re.IGNORECASE)
+_LONG_TAG = re.compile(r"<[A-Za-z][^<>]{%d,}" % (2 * MAX_ATTRIBUTE_WORDS))  # noqa: UP031
+_CHUNK = 4096
 
 
-class _TextReader(HTMLParser):
-    def __init__(self) -> None:
-        super().__init__()
-        self.pieces: list[str] = []
-        self._open: list[tuple[str, bool]] = []  # each element, and whether it is hidden
-        self._open_counts = Counter[str]()
+class Seen(NamedTuple):
+    lines: list[tuple[str, str]]  # each after the marks of the blockquotes that it is in
+    links: list[Link]
+    is_whole: bool
 
     @property
-    def _is_hidden(self) -> bool:
-        return bool(self._open) and self._open[-1][1]
+    def text(self) -> str:
+        return "\n".join(line for _, line in self.lines if line and line is not RULE)
 
-    def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
-        self._separate(tag)
-        if tag not in _VOID:
-            named = dict(attrs)
-            hides = tag in _UNSEEN or "hidden" in named or bool(_NOT_DISPLAYED.search(named.get("style") or ""))
-            self._open.append((tag, hides or self._is_hidden))
-            self._open_counts[tag] += 1
-
-    def handle_endtag(self, tag: str) -> None:
-        still_open = self._open_counts[tag] - 1
-        while self._open_counts[tag] > still_open >= 0:  # it closes whatever was left open inside it
-            self._open_counts[self._open.pop()[0]] -= 1
-        self._separate(tag)
-
-    def handle_data(self, data: str) -> None:
-        if not self._is_hidden:
-            self.pieces.append(data)
-
-    def _separate(self, tag: str) -> None:
-        self.handle_data(_BREAK if tag in _BLOCKS else " " if tag in ("td", "th") else "")
+    @property
+    def text_with_quotes(self) -> str:
+        return "\n".join(f"{marks} {line}" if marks else line for marks, line in self.lines)
 
 
-def to_text(html: str) -> str:
-    html = "<".join(html[:MAX_CHARACTERS].split("<", MAX_TAGS + 1)[: MAX_TAGS + 1])
-    reader = _TextReader()
-    # "<![" can make the parser raise. The last tag flushes it, since `close` is quadratic on unfinished tags.
-    reader.feed(html.replace("<![", "<!-[") + "<br>")
-    text = " ".join("".join(reader.pieces).split())
-    return re.sub(f" ?{_BREAK}[ {_BREAK}]*", "\n", text).strip()
+class _Open(NamedTuple):
+    is_hidden: bool = False
+    keeps_lines: bool = False
+    marks: str = ""
+
+
+class _TooDeep(Exception):
+    pass
+
+
+class _Reader:
+    """Hears lxml's events, in which the end tags that HTML lets a writer leave out are supplied."""
+
+    def __init__(self, shows_hidden: bool) -> None:
+        self.lines: list[tuple[str, str]] = []
+        self.links: list[Link] = []
+        self.has_hidden_text = False
+        self._shows_hidden = shows_hidden
+        self._open = [_Open()]
+        self._line: list[str] = []
+        self._link: tuple[str, list[str]] | None = None
+
+    def start(self, tag: str, attributes: Mapping[str, str]) -> None:
+        outer = self._open[-1]
+        if len(self._open) > MAX_DEPTH:
+            raise _TooDeep
+        hides = "hidden" in attributes or bool(_NOT_DISPLAYED.search(attributes.get("style", "")))
+        self.has_hidden_text |= hides
+        is_hidden = outer.is_hidden or tag in _UNSEEN or (hides and not self._shows_hidden)
+        marks = outer.marks
+        if not is_hidden:
+            self._separate(tag, even_if_empty=tag == "br")
+            if tag == "hr":
+                self.lines.append((marks, RULE))
+            elif tag == "a":
+                self._end_link()
+                url = attributes.get("href", "").strip().replace(" ", "%20")
+                self._link = (url, []) if _FOLLOWED.fullmatch(url) else None
+            elif tag == "img" and self._link:
+                self._link[1].append(f" {attributes.get('alt', '')} ")
+            elif tag == "blockquote" and len(marks) < MAX_QUOTE_DEPTH:
+                marks += ">" if attributes.get("type") == "cite" else f">{INDENTED}"
+        self._open.append(_Open(is_hidden, outer.keeps_lines or tag == "pre", marks))
+
+    def end(self, tag: str) -> None:
+        if not self._open[-1].is_hidden:
+            if tag == "a":
+                self._end_link()
+            self._separate(tag)
+        if len(self._open) > 1:
+            self._open.pop()
+
+    def data(self, text: str) -> None:
+        if self._open[-1].is_hidden:
+            return
+        if self._link:
+            self._link[1].append(text)
+        *ended, rest = text.split("\n") if self._open[-1].keeps_lines else (text,)
+        for line in ended:
+            self._line.append(line)
+            self._separate("br", even_if_empty=True)
+        self._line.append(rest)
+
+    def close(self) -> None:
+        self._end_link()
+        self._separate("br")
+
+    def _separate(self, tag: str, even_if_empty: bool = False) -> None:
+        if tag in _BLOCKS:
+            line, self._line = " ".join("".join(self._line).split()), []
+            if line or even_if_empty:
+                self.lines.append((self._open[-1].marks, line))
+        elif tag in ("td", "th"):
+            self._line.append(" ")
+
+    def _end_link(self) -> None:
+        if self._link:
+            (url, pieces), self._link = self._link, None
+            shown = " ".join("".join(pieces).split())
+            self.links.append(Link(url, shown))
+            if url[:4].lower() == "http" and url.partition("://")[2].rstrip("/") not in shown:
+                self._line.append(f" <{url}>")
+
+
+def read(markup: str) -> Seen:
+    is_whole = len(markup) <= MAX_CHARACTERS
+    markup = _LONG_TAG.sub(_cut_attributes, markup[:MAX_CHARACTERS])
+    reader, is_read = _parse(markup, shows_hidden=False)
+    if reader.has_hidden_text and not any(line for _, line in reader.lines):  # a hidden tag was never closed
+        reader, is_read = _parse(markup, shows_hidden=True)
+    return Seen(reader.lines, reader.links, is_whole and is_read)
+
+
+def _cut_attributes(tag: re.Match[str]) -> str:
+    return tag[0] if tag[0].count(" ") < MAX_ATTRIBUTE_WORDS else tag[0].split(None, 1)[0]
+
+
+def _parse(markup: str, shows_hidden: bool) -> tuple[_Reader, bool]:
+    from lxml import etree  # not at the top: mail with a plain part seldom needs it
+
+    reader = _Reader(shows_hidden)
+    parser = etree.HTMLParser(target=reader, huge_tree=True, no_network=True)  # type: ignore[arg-type]
+    try:
+        with suppress(etree.XMLSyntaxError):  # as for a document with no element
+            for start in range(0, len(markup), _CHUNK):
+                parser.feed(markup[start : start + _CHUNK])
+            parser.close()
+    except _TooDeep:
+        reader.close()
+        return reader, False
+    return reader, True

@@ -1,61 +1,63 @@
 """MIME in, a Mail out. Never raises: what cannot be read is left out, and `damage` says why."""
 
+import hashlib
 import re
-from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
-from email.errors import MessageError
-from email.header import decode_header, make_header
 
-import webencodings
-from fast_mail_parser import DecodeError, ParseError, PyAddress, PyLazyMimePart, parse_email, parse_email_tree
-from msgspec.structs import asdict
+import msgspec
 
-from gmaild.mail import html, split_characters
-from gmaild.model import Address, Attachment, Damage, Header, Message, MessageDetail, Summary
+from gmaild.mail import authentication, bounce, invitation
+from gmaild.mail.addresses import domain_of
+from gmaild.mail.attachments import Attachments
+from gmaild.mail.body import Body
+from gmaild.mail.decoding import UNDECODED
+from gmaild.mail.headers import MAX_LISTED, Headers
+from gmaild.mail.mime import Part, Splitter
+from gmaild.model import Address, Summary
 
-MAX_PARTS = 20_000  # counted as lines that start with "--", before parsing
-MAX_LINES = 2_000_000
-MAX_UNPACKED_BYTES = 160 << 20  # a message plus each message attached inside it, which the parser copies
-MAX_BODY_BYTES = 4 << 20  # of each of text and HTML
-MAX_LISTED = 500  # of attachments, of references and of each kind of recipient
-MAX_FIELD = 2000
+VERSION = 2  # raise it whenever a Summary or the index would come out differently: stored mail is then read again
 SNIPPET_LENGTH = 200
-_ALWAYS_SAFE_BYTES = 256 << 10
-_CHARSET = re.compile(r"""charset\s*=\s*["']?([\w.:-]+)""", re.IGNORECASE)
-_MESSAGE_ID = re.compile(r"<[^<>\s]{1,998}>")
-_END_OF_HEADERS = re.compile(rb"\r?\n\r?\n")
+_VACATION_HEADERS = ("x-autoreply", "x-autorespond", "x-autoreply-from", "x-vacation-message")
+_VACATION_SUBJECT = re.compile(r"auto(?:matic|mated)?[ -]?(?:reply|response)\b|out of (?:the )?office\b", re.IGNORECASE)
 
 
 @dataclass
 class Mail:
     summary: Summary = field(default_factory=Summary)
-    headers: dict[str, list[str]] = field(default_factory=dict)
+    headers: Headers = field(default_factory=lambda: Headers(b""))
+    body: Body | None = None
     text: str | None = None
-    html: str | None = None
-    attached: list[bytes] = field(default_factory=list)  # the content of each of summary.attachments
+    files: list[Part] = field(default_factory=list)  # one for each of summary.attachments
+    root: Part | None = None
+
+    @property
+    def html(self) -> str | None:
+        return self.body.html if self.body else None
 
 
-def parse(raw: bytes) -> Mail:
-    raw = raw.removeprefix(b"\xef\xbb\xbf").lstrip(b" \t")
-    damage: Damage | None = None
-    if len(raw) > _ALWAYS_SAFE_BYTES and not _within_limits(raw):
-        raw, damage = raw[:_ALWAYS_SAFE_BYTES], "too_complex"
-    end = _END_OF_HEADERS.search(raw)
-    mail = parse_headers(raw[: end.end()] if end else raw)
-    mail.summary.damage = damage or mail.summary.damage
-    try:
-        _read_parts(mail, parse_email_tree(raw, mode="lazy"))
-    except Exception:  # whatever one odd part does to a library, the mail is still stored and announced
-        mail.summary.damage = damage or "bad_structure"
-    return mail
+def parse(raw: bytes, own_domains: Collection[str] = ()) -> Mail:
+    splitter = Splitter()
+    root = splitter.message(raw)
+    summary, body = _summarise(root.headers, own_domains), Body(root)
+    own_damage = splitter.damage or (None if root.headers.fields or not raw.strip() else "bad_structure")
+    files, text = Attachments(splitter, root, body), body.text
+    opening = " ".join(piece.opening(5 * SNIPPET_LENGTH) for piece in body.pieces[:5])
+    summary.snippet = " ".join(opening.split())[:SNIPPET_LENGTH]
+    summary.attachments = files.listed
+    summary.damage = files.damage or body.damage or own_damage or summary.damage
+    summary.invitation = invitation.read(root)
+    summary.bounce = bounce.read(root, summary.sender, text, summary.auto_reply)
+    summary.auto_reply |= summary.bounce is not None
+    summary.fingerprint = _fingerprint(summary, text.strip(), (body.html or "").replace("\r", "").strip())
+    return Mail(summary, root.headers, body, text, files.parts, root)
 
 
-def detail(message: Message, raw: bytes | None) -> MessageDetail:
-    """Bodies are not stored twice: they are read from the raw message when they are asked for."""
-    mail = Mail() if raw is None else parse(raw) if message.content == "full" else parse_headers(raw)
-    headers = [Header(name, value) for name, values in mail.headers.items() for value in values]
-    return MessageDetail(**asdict(message), text=mail.text, html=mail.html, headers=headers)
+def parse_headers(head: bytes, own_domains: Collection[str] = ()) -> Mail:
+    headers = Splitter().message(head).headers
+    summary = _summarise(headers, own_domains)
+    summary.fingerprint = _fingerprint(summary)
+    return Mail(summary, headers)
 
 
 def header_block(headers: Iterable[tuple[str, str]]) -> bytes:
@@ -63,107 +65,65 @@ def header_block(headers: Iterable[tuple[str, str]]) -> bytes:
     return "".join(f"{name}: {' '.join(value.split())}\r\n" for name, value in headers).encode() + b"\r\n"
 
 
-def _within_limits(raw: bytes) -> bool:
-    """The parser has no limits of its own on width, and 20 MB of empty parts would cost it a gigabyte."""
-    pending, parts, lines, size = [raw], 0, 0, 0
-    while pending:
-        message = pending.pop()
-        parts, lines, size = parts + message.count(b"\n--"), lines + message.count(b"\n"), size + len(message)
-        if parts > MAX_PARTS or lines > MAX_LINES or size > MAX_UNPACKED_BYTES:
-            return False
-        try:
-            if any(part.mimetype == "message/rfc822" for part in parse_email(message, mode="metadata").attachments):
-                attached = parse_email(message, mode="lazy").attachments
-                pending += [part.content for part in attached if part.mimetype == "message/rfc822"]
-        except ParseError:
-            return False
-    return True
-
-
-def parse_headers(head: bytes) -> Mail:
-    try:
-        parsed = parse_email(split_characters.join_words(head), mode="metadata")
-    except ParseError:
-        return Mail(Summary(damage="bad_structure"))
-    first = {name.lower(): values[0] for name, values in parsed.headers.items()}
-    precedence = first.get("precedence", "").strip().lower()
+def _summarise(headers: Headers, own_domains: Collection[str]) -> Summary:
+    authors, verdict = headers.addresses("from"), headers.first("authentication-results")
+    sender = authors[0] if authors else Address(headers.text("from"), "") if headers.first("from") else None
+    precedence = headers.first("precedence").lower()
     summary = Summary(
-        subject=parsed.subject[:MAX_FIELD],
-        sender=_address(parsed.from_) if parsed.from_ else None,
-        to=[_address(address) for address in parsed.to[:MAX_LISTED]],
-        cc=[_address(address) for address in parsed.cc[:MAX_LISTED]],
-        reply_to=[_address(address) for address in parsed.reply_to[:MAX_LISTED]],
-        message_id=next(iter(_MESSAGE_ID.findall(first.get("message-id", ""))), None),
-        in_reply_to=next(iter(_MESSAGE_ID.findall(first.get("in-reply-to", ""))), None),
-        references=_MESSAGE_ID.findall(first.get("references", ""))[-MAX_LISTED:],
-        auto_reply=first.get("auto-submitted", "").strip().lower().startswith("auto-replied")
-        or precedence == "auto_reply"
-        or not first.keys().isdisjoint(("x-autoreply", "x-autorespond")),
-        list_mail=precedence in ("list", "bulk") or not first.keys().isdisjoint(("list-id", "list-unsubscribe")),
+        subject=headers.text("subject"),
+        sender=sender,
+        original_from=_original_sender(headers, sender, own_domains),
+        to=headers.addresses("to"),
+        cc=headers.addresses("cc"),
+        bcc=headers.addresses("bcc"),
+        reply_to=headers.addresses("reply-to"),
+        delivered_to=headers.addresses("delivered-to"),
+        date=headers.date(),
+        message_id=next(iter(headers.message_ids("message-id")), None),
+        in_reply_to=next(iter(headers.message_ids("in-reply-to")), None),
+        references=headers.message_ids("references")[-MAX_LISTED:],
+        auto_reply=_is_vacation(headers, precedence),
+        list_mail=precedence in ("list", "bulk") or "list-id" in headers or "list-unsubscribe" in headers,
+        authentication=authentication.read(verdict, authors) if verdict else None,
     )
-    return Mail(summary, parsed.headers)
+    if UNDECODED in summary.subject or (sender and UNDECODED in sender.name):
+        summary.damage = "bad_encoding"
+    return summary
 
 
-def _address(parsed: PyAddress) -> Address:
-    without_comments = re.sub(r"\([^()]*\)", "", parsed.address[:MAX_FIELD])
-    return Address((parsed.display_name or "")[:MAX_FIELD], without_comments.strip())
+def _is_vacation(headers: Headers, precedence: str) -> bool:
+    submitted = headers.first("auto-submitted").lower()
+    if (
+        submitted.startswith("auto-replied")
+        or precedence == "auto_reply"
+        or any(map(headers.__contains__, _VACATION_HEADERS))
+    ):
+        return True
+    if headers.first("x-apple-action").lower() == "vacation":
+        return True
+    # Exchange marks whatever a rule sends, forwards too. Only its replies have no return path.
+    has_no_return_path = headers.first("return-path").replace(" ", "") == "<>"
+    if "x-ms-exchange-inbox-rules-loop" in headers and has_no_return_path:
+        return True
+    subject = _VACATION_SUBJECT.match(headers.text("subject"))
+    is_automatic = has_no_return_path or submitted.startswith("auto") or "x-auto-response-suppress" in headers
+    return bool(subject and (is_automatic or subject.string[subject.end() :].startswith(":")))
 
 
-def _read_parts(mail: Mail, root: PyLazyMimePart) -> None:
-    bodies: dict[str, list[str]] = {"text/plain": [], "text/html": []}
-    summary = mail.summary
-    for part in _leaves(root):
-        try:
-            content = part.content or b""
-        except DecodeError:
-            content, summary.damage = b"", summary.damage or "bad_encoding"
-        if part.content_type.startswith("multipart/"):  # one whose boundary never appears
-            summary.damage = summary.damage or "bad_structure"
-        elif part.content_type in bodies and not part.filename and part.disposition != "attachment":
-            if len(content) > MAX_BODY_BYTES:
-                summary.damage = summary.damage or "too_large"
-            text, encoding = webencodings.decode(content[:MAX_BODY_BYTES], _charset(part))
-            if encoding.name == "replacement":  # ISO-2022-KR, ISO-2022-CN and HZ, which browsers refuse too
-                summary.damage = summary.damage or "bad_encoding"
-            bodies[part.content_type].append(text)
-        elif (index := len(mail.attached)) < MAX_LISTED:
-            content_id = part.content_id and part.content_id[:MAX_FIELD]
-            kind = part.content_type[:MAX_FIELD]
-            summary.attachments.append(Attachment(index, _filename(part), kind, len(content), content_id))
-            mail.attached.append(content)
-        else:
-            summary.damage = "too_complex"
-    mail.html = "\n".join(bodies["text/html"])[:MAX_BODY_BYTES] or None
-    mail.text = "\n".join(bodies["text/plain"])[:MAX_BODY_BYTES].replace("\r\n", "\n")
-    if mail.html and not mail.text.strip():
-        mail.text = html.to_text(mail.html)
-    summary.snippet = " ".join(mail.text[: 5 * SNIPPET_LENGTH].split())[:SNIPPET_LENGTH]
+def _original_sender(headers: Headers, sender: Address | None, own_domains: Collection[str]) -> Address | None:
+    """Anyone can write these headers, so they are believed only of the team's own groups."""
+    if not sender or domain_of(sender.address) not in own_domains:
+        return None
+    named = headers.addresses("x-original-from") or headers.addresses("x-original-sender")
+    return named[0] if named and named[0].address.lower() != sender.address.lower() else None
 
 
-def _leaves(part: PyLazyMimePart) -> Iterator[PyLazyMimePart]:
-    """An attached message is one leaf: its text is not the sender's."""
-    if part.children and not part.is_message:
-        for child in part.children:
-            yield from _leaves(child)
-    else:
-        yield part
-
-
-def _header(part: PyLazyMimePart, wanted: str) -> str:
-    return next((values[0] for name, values in part.headers.items() if name.lower() == wanted), "")
-
-
-def _charset(part: PyLazyMimePart) -> webencodings.Encoding:
-    label = _CHARSET.search(_header(part, "content-type"))
-    return (webencodings.lookup(label[1]) if label else None) or webencodings.UTF8
-
-
-def _filename(part: PyLazyMimePart) -> str:
-    name = part.filename[:MAX_FIELD]
-    if "\ufffd" in name:
-        headers = (_header(part, "content-disposition"), _header(part, "content-type"))
-        name = next(filter(None, map(split_characters.continued_name, headers)), name)[:MAX_FIELD]
-    if "=?" in name:  # RFC 2047 forbids an encoded word here, and mailers send them anyway
-        with suppress(LookupError, ValueError, MessageError):
-            return str(make_header(decode_header(name))).encode().decode()
-    return name
+def _fingerprint(summary: Summary, *bodies: str) -> str:
+    """Of what every copy shares: not Bcc, and none of the headers that servers add on the way."""
+    people = [
+        [entry.address.lower() for entry in entries]
+        for entries in ([summary.sender] if summary.sender else [], summary.to, summary.cc)
+    ]
+    files = [attachment.sha256 for attachment in summary.attachments]
+    facts = (summary.message_id, summary.date, summary.subject, people, files, bodies)
+    return hashlib.sha256(msgspec.json.encode(facts)).hexdigest()[:32]

@@ -2,18 +2,20 @@
 
 import difflib
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Literal, NamedTuple
 
 from gmaild.clock import DAY, HOUR
 from gmaild.errors import GmaildError
+from gmaild.mail import index
 from gmaild.mail.words import fold
 
 MAX_LENGTH = 2000
 MAX_TERMS = 100
 MAX_DEPTH = 10
-TEXT_FIELDS = ("from", "to", "cc", "deliveredto", "subject", "filename")
+TEXT_FIELDS = index.COLUMNS[:-1]
 
 
 @dataclass(frozen=True)
@@ -22,6 +24,19 @@ class Words:
 
     field: str | None
     folded: str
+
+
+@dataclass(frozen=True)
+class Exact:
+    """An address or a domain, by its mark. Mail that has no marks yet is matched by the words, as it always was."""
+
+    mark: Words
+    words: Words
+
+
+@dataclass(frozen=True)
+class State:
+    name: Literal["internal", "deleted"]
 
 
 @dataclass(frozen=True)
@@ -51,7 +66,7 @@ class AnyOf:
     terms: tuple["Query", ...]
 
 
-Query = Words | Label | Bound | Not | All | AnyOf
+Query = Words | Exact | State | Label | Bound | Not | All | AnyOf
 EVERYTHING = All(())
 
 _FOLDERS: dict[str, Query] = {
@@ -60,8 +75,17 @@ _FOLDERS: dict[str, Query] = {
     "anywhere": EVERYTHING,
 }
 _CHOICES: dict[str, dict[str, Query]] = {
-    "is": {**{name: Label(name) for name in ("unread", "starred", "important")}, "read": Not(Label("unread"))},
-    "has": {"attachment": Bound("attachments", ">", 0)},
+    "is": {
+        **{name: Label(name) for name in ("unread", "starred", "important")},
+        "read": Not(Label("unread")),
+        **{
+            name: Words(None, index.fact(name.replace("-", "")))
+            for name in ("bounce", "auto-reply", "list", "verified")
+        },
+        "internal": State("internal"),
+        "deleted": State("deleted"),
+    },
+    "has": {"attachment": Bound("attachments", ">", 0), "invitation": Words(None, index.fact("invitation"))},
     "category": {
         "primary": Label("category_personal"),
         **{name: Label(f"category_{name}") for name in ("social", "promotions", "updates", "forums")},
@@ -70,6 +94,10 @@ _CHOICES: dict[str, dict[str, Query]] = {
 _OPERATORS = (
     *TEXT_FIELDS,
     *_CHOICES,
+    "with",
+    "bcc",
+    "list",
+    "rfc822msgid",
     "in",
     "label",
     "after",
@@ -218,7 +246,32 @@ def _condition(operator: str | None, value: str) -> Query:
             return Bound("size", ">" if operator == "larger" else "<", float(size[1]) * _BYTES_PER[size[2]])
     if not _has_words(value):
         raise ValueError("there is no letter or digit to search for here.")
-    return Words(operator, fold(value))
+    if operator == "with":
+        return AnyOf(tuple(_participant(role, value) for role in index.ROLES))
+    if operator in index.ROLES:
+        return _participant(operator, value)
+    if operator == "rfc822msgid":
+        return Words(None, index.exact(operator, value.strip("<>")))
+    return Words(None, index.words_of(operator, value)) if operator == "list" else Words(operator, fold(value))
+
+
+def _participant(role: str, value: str) -> Query:
+    words = Words(role, fold(value)) if role in TEXT_FIELDS else Words(None, index.words_of(role, value))
+    address = value.rpartition("<")[2].strip("> ").removeprefix("*")
+    if address.lower() == "me" or "@" in address[:-1]:
+        return Exact(Words(None, index.exact(role, address)), words)
+    return words
+
+
+def terms(query: Query, *, negated: bool = False) -> Iterator[Query]:
+    """The terms that it asks for, leaving out those that it asks against."""
+    if isinstance(query, Not):
+        yield from terms(query.term, negated=not negated)
+    elif isinstance(query, All | AnyOf):
+        for term in query.terms:
+            yield from terms(term, negated=negated)
+    elif not negated:
+        yield query
 
 
 def _date(value: str) -> float:

@@ -3,7 +3,9 @@
 import re
 import unicodedata
 
-_ACCENTS = re.compile("[\u0300-\u036f\u00ad\u200b-\u200d\ufe00-\ufe0f]+")  # and the invisible marks inside words
+MARK = "\ue000"  # begins the words that gmaild itself puts in the index, so `fold` takes it out of mail
+_ACCENTS = re.compile(f"[\u0300-\u036f\u00ad\u200b-\u200d\ufe00-\ufe0f{MARK}]+")  # and invisible marks inside words
+_PIECE = re.compile(r".{1,64}(?:\s|\Z)|.{1,64}", re.DOTALL)  # normalising takes the square of a run of accents
 _STROKED = {"ø": "o", "ł": "l", "đ": "d", "ı": "i"}  # accented letters that Unicode does not decompose
 _UNSPACED = re.compile(  # Thai and Lao, kana, Han, Hangul
     "[\u0e00-\u0eff\u3005\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\U00020000-\U0003ffff]+"
@@ -14,10 +16,16 @@ def fold(text: str) -> str:
     """Each character of an unspaced script becomes a word, so any run of them can be found as a phrase."""
     if text.isascii():
         return text.lower()
-    text = unicodedata.normalize("NFC", _ACCENTS.sub("", unicodedata.normalize("NFKD", text).casefold()))
+    text = "".join(map(_fold_piece, _PIECE.findall(text)))
     for stroked, plain in _STROKED.items():
         text = text.replace(stroked, plain)
     return _UNSPACED.sub(lambda run: f" {' '.join(run[0])} ", text)
+
+
+def _fold_piece(text: str) -> str:
+    if text.isascii():
+        return text.lower()
+    return unicodedata.normalize("NFC", _ACCENTS.sub("", unicodedata.normalize("NFKD", text).casefold()))
 
 
 def label_key(name: str) -> str:

@@ -28,7 +28,7 @@ async def serve(folder: Path, addresses: list[str]) -> None:
         print(
             f"Wrote {', '.join(texts)} to {folder}. The project number is {PROJECT_NUMBER}. Ctrl-C stops.", flush=True
         )
-        await traffic.run(boxes, random.Random(), pause=5)
+        await traffic.run(lambda: boxes, random.Random(), pause=5)
 
 
 if __name__ == "__main__":

@@ -28,6 +28,7 @@ class Directory:
                 "id": box.user_id,
                 "primaryEmail": address,
                 "suspended": box.is_suspended,
+                "archived": box.is_archived,
                 "isMailboxSetup": box.has_gmail,
                 "orgUnitPath": box.org_unit,
             }
@@ -43,9 +44,13 @@ class Directory:
         members = list(self.groups[request.match_info["group"]])
         for member in members if request.query.get("includeDerivedMembership") == "true" else ():
             members += [inner for inner in self.groups.get(member, ()) if inner not in members]
-        return self._page(
-            request, "members", [{"email": m, "type": "GROUP" if m in self.groups else "USER"} for m in members]
-        )
+        return self._page(request, "members", [without_empty(self._member(member)) for member in members])
+
+    def _member(self, address: str) -> Json:
+        """Someone outside the Workspace has no status."""
+        box = self._project.mailboxes.get(address)
+        status = box and ("ARCHIVED" if box.is_archived else "SUSPENDED" if box.is_suspended else "ACTIVE")
+        return {"email": address, "type": "GROUP" if address in self.groups else "USER", "status": status}
 
     def _admit(self, request: web.Request, scope: str) -> None:
         if (

@@ -159,7 +159,7 @@ class Gmail:
         box = call.mailbox
         threads = len({message.thread_id for message in box.messages.values()})
         return {
-            "emailAddress": box.address,
+            "emailAddress": box.notifies_as or box.address,
             "messagesTotal": len(box.messages),
             "threadsTotal": threads,
             "historyId": str(box.head),
@@ -210,6 +210,8 @@ class Gmail:
         return without_empty({"messages": page, "nextPageToken": following, "resultSizeEstimate": min(len(found), 501)})
 
     def _get(self, call: Call) -> Json:
+        if call.mailbox.refuses_fetches:
+            raise Refusal(403, "forbidden", "Forbidden")
         if (message := call.mailbox.messages.get(call.message_id)) is None:
             raise replies.not_found()
         body = message.stub() | {

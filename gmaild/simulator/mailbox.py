@@ -74,7 +74,11 @@ class Mailbox:
         # Faults and quirks
         self.is_revoked = False
         self.is_suspended = False
+        self.is_archived = False
         self.has_gmail = True
+        self.refuses_fetches = False
+        self.notifies_as: str | None = None
+        self.records_arrivals: Literal["yes", "bare", "no"] = "yes"
         self.banned_until = 0.0
         self.history_lag = 0.0
         self.labels_in_records: Literal["then", "today", "absent"] = "then"
@@ -92,7 +96,10 @@ class Mailbox:
         message_id, encoded = f"{next(_message_numbers):016x}", base64.urlsafe_b64encode(raw).decode()
         message = Message(message_id, thread_id or message_id, encoded, len(raw), set(labels), self._now() - age)
         self.messages[message_id] = message
-        self._record("messagesAdded", message)
+        if self.records_arrivals == "no":
+            message.history_id = self.head
+        else:
+            self._record("messagesAdded" if self.records_arrivals == "yes" else None, message)
         return message_id
 
     def relabel(self, message_id: str, add: Iterable[str] = (), remove: Iterable[str] = ()) -> None:
@@ -139,7 +146,7 @@ class Mailbox:
 
     def notify(self) -> None:
         if self.watch and self.watch.expires_at > self._now() and not self.drops_notifications:
-            self._publish(self.watch.topic, {"emailAddress": self.address, "historyId": self.head})
+            self._publish(self.watch.topic, {"emailAddress": self.notifies_as or self.address, "historyId": self.head})
 
     def _record(self, kind: str | None, message: Message, delta: Iterable[str] = ()) -> None:
         now = self._now()

@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import html
 import json
 import secrets
 from collections import Counter
@@ -42,6 +43,9 @@ class OAuth:
         self.may_sign_jwt = True
         self.clock_skew = 0.0
         self.signing_key = "first"
+        self.accounts_to_choose: list[str] = []
+        self.withholds_refresh_token = False
+        self.is_client_deleted = False
         self.consents_as: str | None = None  # who signs in, if not the hinted user
         self._codes: dict[str, Json] = {}
         self._id_tokens: dict[tuple[object, ...], str] = {}
@@ -49,6 +53,7 @@ class OAuth:
     def routes(self) -> list[web.RouteDef]:
         return [
             web.post("/token", self._token),
+            web.post("/revoke", self._revoke),
             web.get("/certs", self._certs),
             web.get("/consent", self._consent),
             web.get("/computeMetadata/v1/instance/service-accounts/default/token", self._metadata),
@@ -78,6 +83,10 @@ class OAuth:
     @staticmethod
     def desktop_client() -> Json:
         return {"installed": {"client_id": CLIENT_ID, "client_secret": CLIENT_SECRET, "project_id": PROJECT}}
+
+    @staticmethod
+    def web_client(callback: str) -> Json:
+        return {"web": OAuth.desktop_client()["installed"] | {"redirect_uris": [callback]}}
 
     def id_token(self, account: str, audience: str, key: str | None = None, **changes: Any) -> str:
         """The same for half an hour, as Pub/Sub's are."""
@@ -130,10 +139,25 @@ class OAuth:
         if proof != (asked.get("code_challenge"), asked.get("redirect_uri")):
             raise TokenRefusal(400, "invalid_grant", "Bad Request")
         self._project.mailboxes[asked["user"]].is_revoked = False
-        lasting = {"refresh_token": self.user_grant(asked["user"])["refresh_token"], "scope": asked["scope"]}
+        lasting = {"scope": asked["scope"]}
+        if (
+            asked.get("access_type") == "offline"
+            and "consent" in asked.get("prompt", "")
+            and not self.withholds_refresh_token
+        ):
+            lasting["refresh_token"] = self.user_grant(asked["user"])["refresh_token"]
         return self.issue(asked["user"], {"gmail.readonly"}) | lasting
 
+    async def _revoke(self, request: web.Request) -> web.Response:
+        box = self._project.mailboxes.get(str((await request.post()).get("token")).removeprefix("1//refresh-"))
+        if box is None or box.is_revoked:
+            return json_reply({"error": "invalid_token"}, 400)
+        box.is_revoked = True
+        return json_reply({})
+
     def _check_client(self, form: dict[str, str]) -> None:
+        if self.is_client_deleted:
+            raise TokenRefusal(401, "deleted_client", "The OAuth client was deleted.")
         if (form.get("client_id"), form.get("client_secret")) != (CLIENT_ID, CLIENT_SECRET):
             raise TokenRefusal(401, "invalid_client", "The OAuth client was not found.")
 
@@ -157,7 +181,7 @@ class OAuth:
         return self.issue(claims["sub"], scopes)
 
     async def _consent(self, request: web.Request) -> web.Response:
-        """The user signs in and agrees at once."""
+        """The user agrees at once, unless there are accounts to choose from on a page."""
         asked, code = dict(request.query), f"4/{secrets.token_hex(12)}"
         if (asked.get("client_id"), asked.get("code_challenge_method"), asked.get("response_type")) != (
             CLIENT_ID,
@@ -165,7 +189,13 @@ class OAuth:
             "code",
         ):
             return web.Response(status=400, text="Error 400: invalid_request")
-        self._codes[code] = asked | {"user": self.consents_as or asked["login_hint"]}
+        if self.accounts_to_choose and "user" not in asked:
+            return _consent_page(asked, self.accounts_to_choose)
+        if asked.get("answer") == "cancel":
+            raise web.HTTPFound(URL(asked["redirect_uri"]).with_query(state=asked["state"], error="access_denied"))
+        if "user" in asked and "ticked" not in asked:
+            asked["scope"] = "openid"
+        self._codes[code] = asked | {"user": asked.get("user") or self.consents_as or asked["login_hint"]}
         raise web.HTTPFound(
             URL(asked["redirect_uri"]).with_query(state=asked["state"], code=code, scope=asked["scope"])
         )
@@ -197,3 +227,22 @@ class OAuth:
             )
         claims = json.loads((await request.json())["payload"])
         return json_reply({"keyId": "1" * 40, "signedJwt": jwt.encode(claims, private_key("service account"), "RS256")})
+
+
+def _consent_page(asked: dict[str, str], accounts: list[str]) -> web.Response:
+    kept = "".join(
+        f'<input type="hidden" name="{html.escape(name)}" value="{html.escape(value)}">'
+        for name, value in asked.items()
+    )
+    choices = "".join(
+        f'<p><label><input type="radio" name="user" value="{account}"{" checked" * (not number)}> {account}</label>'
+        for number, account in enumerate(accounts)
+    )
+    page = f"""<!doctype html><html lang="en"><meta name="viewport" content="width=device-width">
+        <title>Simulated consent</title>
+        <form style="font: 17px system-ui; max-width: 30rem; margin: 12vh auto"><h1>Choose an account</h1>
+        <p>This stands in for Google's consent page.{kept}{choices}
+        <p><label><input type="checkbox" name="ticked" checked> View your email messages and settings</label>
+        <p><button name="answer" value="cancel">Cancel</button>
+        <button name="answer" value="allow">Allow</button></form>"""
+    return web.Response(text=page, content_type="text/html")

@@ -50,7 +50,7 @@ class Simulator:
     @property
     def endpoints(self) -> dict[str, str]:
         """All of [google.endpoints], so that nothing can reach a real host."""
-        paths = {"token": "/token", "jwks": "/certs", "consent": "/consent"}
+        paths = {"token": "/token", "jwks": "/certs", "consent": "/consent", "revoke": "/revoke"}
         return {
             name: self.url + paths.get(name, "") for name in ("gmail", "pubsub", "directory", "iam", "metadata", *paths)
         }
@@ -64,6 +64,13 @@ class Simulator:
         """The old address stays as an alias."""
         box.address = address
         self.project.mailboxes[address] = box
+
+    def give_to_new_account(self, box: Mailbox) -> Mailbox:
+        """As when a leaver's address is used again."""
+        del self.project.mailboxes[box.address]
+        new = self.mailbox(box.address)
+        new.head = new.oldest_cursor = box.head + 100_000
+        return new
 
     def provision(self, topic: str, subscription: str, push_config: Json | None = None) -> None:
         """The least that lets notifications flow."""

@@ -3,7 +3,7 @@
 import asyncio
 import html
 import random
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from email.message import EmailMessage
 from email.utils import formatdate, make_msgid
 
@@ -48,16 +48,61 @@ _KINDS = (  # sender, subject, text
         "Freight rates fall again, and five ways to shorten a stock count.",
     ),
 )
+_REPLY = (
+    "Harbour Café <orders@harbour-cafe.example>",
+    "Re: Order {n} arrived damaged",
+    "New boxes would be better, thank you.",
+)
+_FORGERY = (
+    "Vendor Billing <billing@vendor.example>",
+    "Invoice {n}: our bank has changed",
+    "Please pay to the new account.",
+)
+_QUOTED = "On Friday, 25 December 2026 at 09:00, {to} wrote:\n> We are sorry about order {n}. Would a refund do?"
+_BOUNCE = """Return-Path: <>
+From: Mail Delivery Subsystem <mailer-daemon@mail.example>
+To: {to}
+Subject: Delivery Status Notification (Failure)
+Content-Type: multipart/report; report-type=delivery-status; boundary=report
+
+--report
+
+Your message to buyer{n}@closed-shop.example was not delivered, because the address could not be found.
+--report
+Content-Type: message/delivery-status
+
+Final-Recipient: rfc822; buyer{n}@closed-shop.example
+Action: failed
+Status: 5.1.1
+Diagnostic-Code: smtp; 550 5.1.1 No such user
+--report--
+"""
 
 
-def compose(to: str, chance: random.Random) -> bytes:
+def compose(to: str, chance: random.Random, kind: str | None = None) -> bytes:
+    """`kind` is "plain", "reply", "bounce" or "forgery". By default most mail is plain."""
     numbers = {"n": chance.randint(1000, 9999), "code": chance.randint(100000, 999999)}
-    sender, subject, text = (part.format(**numbers) for part in chance.choice(_KINDS))
-    message = EmailMessage()
+    kind = kind or chance.choices(["plain", "reply", "bounce", "forgery"], [16, 2, 1, 1])[0]
+    if kind == "bounce":
+        return _BOUNCE.format(to=to, **numbers).encode()
+    chosen = {"reply": _REPLY, "forgery": _FORGERY}.get(kind) or chance.choice(_KINDS)
+    sender, subject, text = (part.format(**numbers) for part in chosen)
+    message, domain = EmailMessage(), sender.rpartition("@")[2].rstrip(">")
+    verdict = (
+        "spf=pass smtp.mailfrom=a@evil.example; dmarc=fail"
+        if kind == "forgery"
+        else f"dkim=pass header.i=@{domain}; dmarc=pass"
+    )
+    message["Authentication-Results"] = f"mx.google.com; {verdict} header.from={domain}"
     message["From"], message["To"], message["Subject"] = sender, to, subject
     message["Date"], message["Message-ID"] = formatdate(usegmt=True), make_msgid(domain="mail.example")
     if "Weekly" in sender:
         message["List-Id"] = "<news.trade-weekly.example>"
+    if kind == "forgery":
+        message["Reply-To"] = "accounts@evil.example"
+    if kind == "reply":
+        message.set_content(f"{text}\n\n{_QUOTED.format(to=to, **numbers)}")
+        return message.as_bytes()
     message.set_content(text)
     heading = f'<h2 style="color:#1d4f91;margin:0 0 12px">{html.escape(subject)}</h2>'
     message.add_alternative(
@@ -68,12 +113,14 @@ def compose(to: str, chance: random.Random) -> bytes:
     return message.as_bytes()
 
 
-async def run(boxes: Sequence[Mailbox], chance: random.Random, pause: float) -> None:
+async def run(boxes: Callable[[], Sequence[Mailbox]], chance: random.Random, pause: float) -> None:
     """For ever: mostly new mail, some of which is then read, starred, archived or deleted."""
     recent: list[tuple[Mailbox, str]] = []
     while True:
-        if len(recent) < 3 or chance.random() < 0.7:
-            box = chance.choice(boxes)
+        if not boxes():
+            pass
+        elif len(recent) < 3 or chance.random() < 0.7:
+            box = chance.choice(boxes())
             recent = [*recent[-9:], (box, box.deliver(compose(box.address, chance)))]
         else:
             box, message_id = recent.pop(chance.randrange(len(recent) - 1))

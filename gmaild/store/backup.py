@@ -4,20 +4,41 @@ import sqlite3
 from contextlib import closing
 from pathlib import Path
 
+import zstandard
+
 from gmaild.errors import GmaildError
+from gmaild.store.failures import failure_of
+from gmaild.store.schema import read_only_uri
 from gmaild.store.transaction import Sql
 
 _JOURNAL_MODE_OFFSET, _WITHOUT_LOG = 18, b"\x01"  # in SQLite's file header
 
 
-def write(sql: Sql, target: Path) -> None:
-    """One consistent file, with no log beside it."""
+def write(source: Path, target: Path) -> None:
+    """One consistent file, with no log beside it, and checked. The source may be in any format."""
     try:
-        with closing(sqlite3.connect(target)) as copy:
+        with closing(sqlite3.connect(read_only_uri(source), uri=True)) as sql, closing(sqlite3.connect(target)) as copy:
             sql.backup(copy)
             copy.execute("PRAGMA journal_mode = DELETE")
-    except sqlite3.Error as error:
+            _check(copy)
+    except (sqlite3.Error, zstandard.ZstdError) as error:
+        if (problem := failure_of(error, source)) and problem.code == "database_damaged":
+            raise GmaildError(f"no backup was made, and an earlier one is untouched. {problem}") from None
         raise GmaildError(f"the backup failed: {error}. Check the free space in {target.parent}.") from None
+
+
+def _check(sql: Sql) -> None:
+    """SQLite knows only its own structure, so each compressed value is unpacked too."""
+    if (found := sql.execute("PRAGMA integrity_check(1)").fetchone()[0]) != "ok":
+        error = sqlite3.DatabaseError(" ".join(found.split()))
+        error.sqlite_errorcode = sqlite3.SQLITE_CORRUPT
+        raise error
+    has_parts = sql.execute("SELECT 1 FROM sqlite_schema WHERE name = 'parts'").fetchone()
+    unpack = zstandard.ZstdDecompressor().decompress
+    for statement in ["SELECT indexed, raw FROM bodies", *["SELECT content FROM parts"] * bool(has_parts)]:
+        for row in sql.execute(statement):
+            for packed in row:
+                unpack(packed)
 
 
 def discard_foreign_log(path: Path) -> None:

@@ -6,19 +6,19 @@ from typing import NamedTuple
 import msgspec
 import zstandard
 
+from gmaild.mail import index
 from gmaild.mail.parse import Mail
-from gmaild.mail.query import TEXT_FIELDS
-from gmaild.mail.words import fold
+from gmaild.store import meta, parts
 from gmaild.store.transaction import Sql, Transaction
 
-MAX_INDEXED_CHARACTERS = 200_000  # of each field
-_COLUMNS = ", ".join(f'"{name}"' for name in (*TEXT_FIELDS, "body"))
-_VALUES = ", ".join("?" * (len(TEXT_FIELDS) + 1))
+PAGES_PER_MERGE = 200
+_COLUMNS = ", ".join(f'"{name}"' for name in index.COLUMNS)
+_VALUES = ", ".join("?" * len(index.COLUMNS))
 
 
 class _Compressors(threading.local):
     def __init__(self) -> None:
-        self.zstd = zstandard.ZstdCompressor(level=1)  # dear to make, and not safe to share
+        self.zstd = zstandard.ZstdCompressor(level=1, write_checksum=True)  # dear to make, and not safe to share
 
 
 _compressors = _Compressors()
@@ -30,20 +30,18 @@ class Body(NamedTuple):
     words: list[str]
     packed_words: bytes
     packed_raw: bytes
+    cuts: list[parts.Cut]
 
 
-def prepare(raw: bytes, mail: Mail) -> Body:
-    fields: dict[str, list[str]] = {name: [] for name in TEXT_FIELDS}
-    for name, values in mail.headers.items():
-        fields.get(name.lower().replace("-", ""), []).extend(values)
-    fields["filename"] = [attachment.filename for attachment in mail.summary.attachments]
-    texts = [*map(" ".join, fields.values()), mail.text or ""]
-    words = [fold(text[:MAX_INDEXED_CHARACTERS]) for text in texts]
-    return Body(words, _compressors.zstd.compress(msgspec.json.encode(words)), _compressors.zstd.compress(raw))
+def prepare(raw: bytes, mail: Mail, mailbox: str) -> Body:
+    pack, words = _compressors.zstd.compress, index.columns(mail, mailbox)
+    rest, cuts = parts.cut_out(raw, mail, pack)
+    return Body(words, pack(msgspec.json.encode(words)), pack(rest), cuts)
 
 
-def restore(packed_words: bytes, packed_raw: bytes) -> Body:
-    return Body(_unpack(packed_words), packed_words, packed_raw)
+def load(sql: Sql, key: int) -> Body | None:
+    row = sql.execute("SELECT indexed, raw FROM bodies WHERE key = ?", (key,)).fetchone()
+    return Body(_unpack(row[0]), row[0], row[1], parts.load(sql, key)) if row else None
 
 
 def _unpack(packed_words: bytes) -> list[str]:
@@ -51,7 +49,8 @@ def _unpack(packed_words: bytes) -> list[str]:
 
 
 def insert(tx: Transaction, key: int, body: Body) -> None:
-    tx.sql.execute("INSERT INTO bodies VALUES (?, ?, ?)", (key, body.packed_words, body.packed_raw))
+    tx.sql.execute("INSERT INTO bodies (key, indexed, raw) VALUES (?, ?, ?)", (key, body.packed_words, body.packed_raw))
+    parts.insert(tx, key, body.cuts)
     tx.sql.execute(f"INSERT INTO search (rowid, {_COLUMNS}) VALUES (?, {_VALUES})", (key, *body.words))
 
 
@@ -60,19 +59,35 @@ def erase(tx: Transaction, key: int) -> None:
         words = _unpack(row[0])
         tx.sql.execute(f"INSERT INTO search (search, rowid, {_COLUMNS}) VALUES ('delete', ?, {_VALUES})", (key, *words))
         tx.sql.execute("DELETE FROM bodies WHERE key = ?", (key,))
+        parts.erase(tx, key)
+        meta.put(tx, "erased_since_merge", 1)
+    tx.has_erased = True
 
 
 def raw(sql: Sql, mailbox: str, message_id: str) -> bytes | None:
-    row = sql.execute(
-        """SELECT raw FROM bodies JOIN messages m USING (key)
-           WHERE m.mailbox = (SELECT key FROM mailboxes WHERE address = ?) AND m.id = ?""",
-        (mailbox, message_id),
-    ).fetchone()
-    return zstandard.decompress(row[0]) if row else None
+    """Even of mail that is only held for a destination."""
+    with sql:
+        sql.execute("BEGIN")  # one view, so that its parts cannot go between the two reads
+        row = sql.execute(
+            """SELECT key, raw FROM bodies JOIN messages m USING (key)
+               WHERE m.mailbox = (SELECT key FROM mailboxes WHERE address = ?) AND m.id = ?""",
+            (mailbox, message_id),
+        ).fetchone()
+        cuts = parts.load(sql, row[0]) if row else []
+    return parts.put_back(zstandard.decompress(row[1]), cuts) if row else None
 
 
-def merge_index(tx: Transaction, first: bool) -> bool:
+def index_exceeds(sql: Sql, pages: int) -> bool:
+    return sql.execute("SELECT 1 FROM search_data LIMIT 1 OFFSET ?", (pages,)).fetchone() is not None
+
+
+def merge_index(tx: Transaction, is_first: bool) -> bool:
     """One bounded step of rewriting the index, which drops the words of erased mail. True while there is more."""
+    if is_first:
+        meta.put(tx, "erased_since_merge", 0)
+        meta.put(tx, "merged_at", int(tx.now))
     before = tx.sql.total_changes
-    tx.sql.execute("INSERT INTO search (search, rank) VALUES ('merge', ?)", (-500 if first else 500,))
+    tx.sql.execute(
+        "INSERT INTO search (search, rank) VALUES ('merge', ?)", (-PAGES_PER_MERGE if is_first else PAGES_PER_MERGE,)
+    )
     return tx.sql.total_changes - before > 1

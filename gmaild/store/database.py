@@ -1,99 +1,138 @@
 """The one writer. Jobs that arrive together share a commit; a job's future ends only when it is on disk."""
 
 import asyncio
-import fcntl
 import logging
-import sqlite3
-from collections import deque
-from collections.abc import AsyncIterator, Callable, Iterator, Sequence
-from contextlib import asynccontextmanager, contextmanager, suppress
+from collections import Counter, deque
+from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, Concatenate, NamedTuple, ParamSpec, TypeVar
 
 import aiosqlite
 
-from gmaild import files, metrics
+from gmaild import metrics
 from gmaild.clock import Clock
-from gmaild.errors import GmaildError
-from gmaild.store import backup, events, schema
-from gmaild.store.readers import Readers, open_readers, run_on
-from gmaild.store.transaction import Filter, Sql, Transaction
+from gmaild.priority import Priority
+from gmaild.problems import Problem
+from gmaild.store.failures import Unavailable, failure_of
+from gmaild.store.in_hand import InHand
+from gmaild.store.readers import Readers, run_on
+from gmaild.store.routes import Routes
+from gmaild.store.transaction import Sql, Transaction
 
 MAX_JOBS_PER_COMMIT = 256
+MAX_PUT_OFF = 50_000
+PUT_OFF_FOR = 1.0
+LOCK_PATIENCE_MS = 2000
+READER_PATIENCE_MS = 100
 PROBE_BYTES = 4 << 20
-_PRAGMAS = """
-    PRAGMA journal_mode = WAL;
-    PRAGMA synchronous = FULL;
-    PRAGMA secure_delete = ON;
-    PRAGMA journal_size_limit = 67108864;
-    PRAGMA wal_autocheckpoint = 4000;
-    PRAGMA cache_size = -8192;
-"""
-_STORAGE_ERRORS = {sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_READONLY, sqlite3.SQLITE_CANTOPEN}
 
 P = ParamSpec("P")
 T = TypeVar("T")
 log = logging.getLogger(__name__)
 
 
-class StorageFull(GmaildError):
-    """The job was rolled back whole, and can be done again when there is room."""
-
-
 class _Job(NamedTuple):
     run: Callable[[Transaction], Any]
-    done: asyncio.Future[Any]
+    done: asyncio.Future[Any] | None  # None if nobody waits for it
 
 
 class Database:
     """Jobs must touch nothing but the transaction: one may run twice, if another in its group fails."""
 
-    def __init__(self, path: Path, clock: Clock, writer: aiosqlite.Connection, readers: Readers, last_seq: int) -> None:
+    def __init__(
+        self, path: Path, clock: Clock, writer: aiosqlite.Connection, readers: Readers, in_hand: InHand
+    ) -> None:
         self.path = path
         self.read = readers.read
-        self.last_seq = last_seq
-        self.problem: str | None = None
-        self.routes: Sequence[tuple[str, Filter]] = ()
-        self.with_every_commit: list[Callable[[Transaction], None]] = []  # for what is not worth a commit of its own
+        self.in_hand = in_hand
+        self.problem: Problem | None = None
+        # As of the last commit
+        self.last_seq = 0
+        self.routes = Routes()
+        self.owed = Counter[tuple[int, Priority]]()  # fetches, by mailbox
+        # Listeners
+        self.with_every_commit: list[Callable[[Transaction], None]] = []
         self.after_commit: list[Callable[[Transaction], None]] = []
-        self.when_full: list[Callable[[], None]] = []
+        self.when_unavailable: list[Callable[[], None]] = []
         self._clock = clock
         self._writer = writer
         self._jobs: deque[_Job] = deque()
+        self._put_off: deque[_Job] = deque(maxlen=MAX_PUT_OFF)
+        self._timer: asyncio.TimerHandle | None = None
         self._draining: asyncio.Task[None] | None = None
+        readers.when_damaged = self.report
 
     def write(
         self, job: Callable[Concatenate[Transaction, P], T], *args: P.args, **kwargs: P.kwargs
     ) -> asyncio.Future[T]:
         """Jobs commit in the order of these calls. Cancelling the future does not withdraw the job."""
         done: asyncio.Future[T] = asyncio.get_running_loop().create_future()
+        self._start_draining()
         self._jobs.append(_Job(lambda transaction: job(transaction, *args, **kwargs), done))
-        self._draining = self._draining or asyncio.create_task(self._drain())
         return done
 
-    async def flush(self) -> None:
+    def write_soon(self, job: Callable[Concatenate[Transaction, P], object], *args: P.args, **kwargs: P.kwargs) -> None:
+        """For what is not worth a commit of its own. It joins the next, within a second, and a crash may lose it."""
+        self._put_off.append(_Job(lambda transaction: job(transaction, *args, **kwargs), None))
+        self._timer = self._timer or asyncio.get_running_loop().call_later(PUT_OFF_FOR, self._start_draining)
+
+    async def catch_up(self) -> None:
+        """Until all that was given to `write_soon` can be read, unless the database cannot be written."""
+        if (self._put_off or self._draining) and not self.problem:
+            with suppress(Unavailable):
+                await self.write(lambda transaction: None)
+
+    async def close(self) -> None:
+        self._start_draining()
         if self._draining:
             await asyncio.shield(self._draining)
 
-    async def truncate_log(self) -> None:
-        await run_on(self._writer, lambda sql: sql.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall())
+    async def truncate_log(self) -> bool:
+        """False if a reader, or another writer, is in the way."""
 
-    def report_full(self, cause: object) -> StorageFull:
-        if self.problem is None:
+        def checkpoint(sql: Sql) -> bool:
+            sql.execute(f"PRAGMA busy_timeout = {READER_PATIENCE_MS}")
+            try:
+                return not sql.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]
+            finally:
+                sql.execute(f"PRAGMA busy_timeout = {LOCK_PATIENCE_MS}")
+
+        try:
+            return await run_on(self._writer, checkpoint)
+        except Exception as error:
+            raise self._explain(error) from None
+
+    def report(self, problem: Problem) -> Unavailable:
+        """Damage lasts until a restart, since only a restore mends it."""
+        if self.problem is None or (problem.code == "database_damaged" and not self.is_damaged):
             metrics.errors.labels("storage").inc()
-            self.problem = f"cannot write to {self.path}: {cause}. Free some space; nothing is lost, and sync resumes."
-            log.error("%s", self.problem)
-            for listener in self.when_full:
+            self.problem = problem
+            log.error("%s", problem)
+            for listener in self.when_unavailable:
                 listener()
-        return StorageFull(self.problem)
+        return Unavailable(self.problem)
+
+    @property
+    def is_damaged(self) -> bool:
+        return self.problem is not None and self.problem.code == "database_damaged"
 
     async def probe(self) -> None:
         """Ends the `problem` once there is room for more than the next small row."""
-        with suppress(StorageFull):
+        with suppress(Unavailable):
             await self.write(_write_and_discard)
-            self.problem = None
-            log.info("the database can be written again")
+            if not self.is_damaged:
+                self.problem = None
+                log.info("the database can be written again")
+
+    def _start_draining(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+        self._timer = None
+        self._jobs += self._put_off
+        self._put_off.clear()
+        self._draining = self._draining or asyncio.create_task(self._drain())
 
     async def _drain(self) -> None:
         try:
@@ -104,22 +143,43 @@ class Database:
 
     async def _commit(self, jobs: list[_Job]) -> None:
         try:
+            if self.is_damaged:  # writing on could only spread it
+                raise Unavailable(self.problem)
             transaction, results = await run_on(self._writer, partial(self._transact, jobs))
         except Exception as error:
-            if len(jobs) > 1:  # each alone, so that one bad job fails no other
-                for job in jobs:
-                    await self._commit([job])
-                return
-            is_storage = getattr(error, "sqlite_errorcode", 0) & 0xFF in _STORAGE_ERRORS
-            if not jobs[0].done.done():
-                jobs[0].done.set_exception(self.report_full(error) if is_storage else error)
+            await self._fail(jobs, self._explain(error))
             return
-        self.last_seq = transaction.last_seq
-        for listener in self.after_commit:
-            listener(transaction)
+        self.last_seq, self.routes = transaction.last_seq, transaction.routes
+        self.owed.update(transaction.owed)
+        for callback in transaction.callbacks + [partial(listener, transaction) for listener in self.after_commit]:
+            try:
+                callback()
+            except Exception:  # or every job of this commit would wait for ever
+                metrics.errors.labels("unexpected").inc()
+                log.exception("something that follows a commit failed")
         for job, result in zip(jobs, results, strict=True):
-            if not job.done.done():
+            if job.done and not job.done.done():
                 job.done.set_result(result)
+
+    async def _fail(self, jobs: list[_Job], error: Exception) -> None:
+        if len(jobs) > 1 and not isinstance(error, Unavailable):  # each alone, so that one bad job fails no other
+            for job in jobs:
+                await self._commit([job])
+            return
+        if isinstance(error, Unavailable) and error.problem.code == "database_locked":  # the rest would wait in vain
+            jobs += [self._jobs.popleft() for _ in range(len(self._jobs))]
+        for job in jobs:
+            if job.done is None and isinstance(error, Unavailable):
+                self._put_off.append(job)
+            elif job.done is None:
+                metrics.errors.labels("unexpected").inc()
+                log.error("a write failed", exc_info=error)
+            elif not job.done.done():
+                job.done.set_exception(error)
+
+    def _explain(self, error: Exception) -> Exception:
+        problem = failure_of(error, self.path)
+        return self.report(problem) if problem else error
 
     def _transact(self, jobs: list[_Job], sql: Sql) -> tuple[Transaction, list[Any]]:
         transaction = Transaction(sql, self._clock.now(), self.routes, self.last_seq)
@@ -131,44 +191,5 @@ class Database:
 
 
 def _write_and_discard(transaction: Transaction) -> None:
-    transaction.sql.execute("INSERT INTO bodies VALUES (-1, x'', zeroblob(?))", (PROBE_BYTES,))
+    transaction.sql.execute("INSERT INTO bodies (key, indexed, raw) VALUES (-1, x'', zeroblob(?))", (PROBE_BYTES,))
     transaction.sql.execute("DELETE FROM bodies WHERE key = -1")
-
-
-@contextmanager
-def _sole_writer(path: Path) -> Iterator[None]:
-    resolved = path.resolve()
-    lock_path = resolved.with_name(f"{resolved.name}.lock")
-    try:
-        files.create_private(resolved)
-        files.create_private(lock_path)
-        lock = lock_path.open("rb")
-    except OSError as error:
-        raise GmaildError(
-            f"cannot open {path}: {error.strerror}. Set store.path to a folder of gmaild's own."
-        ) from None
-    with lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise GmaildError(f"another gmaild is using {path}. Stop it first, or set another store.path.") from None
-        yield
-
-
-@asynccontextmanager
-async def open_database(path: Path, clock: Clock) -> AsyncIterator[Database]:
-    with _sole_writer(path):
-        backup.discard_foreign_log(path)
-        version = schema.version_of(path)
-        async with aiosqlite.connect(path, isolation_level=None) as writer:
-            try:
-                await writer.executescript(_PRAGMAS)
-                await run_on(writer, lambda sql: schema.migrate(sql, version))
-            except sqlite3.Error as error:
-                raise GmaildError(f"cannot write to {path}: {error}. Check free space and the file's owner.") from None
-            async with open_readers(path, count=2) as readers:
-                database = Database(path, clock, writer, readers, await readers.read(events.last_seq))
-                try:
-                    yield database
-                finally:
-                    await database.flush()

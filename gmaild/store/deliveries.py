@@ -3,89 +3,134 @@
 import json
 from typing import NamedTuple
 
-from gmaild.store.events import Logged
-from gmaild.store.transaction import Lane, Sql, Transaction
+import msgspec
+
+from gmaild.problems import Problem
+from gmaild.store import erasing, meta
+from gmaild.store.transaction import REPLAY_LANE, Lane, Logged, Sql, Transaction
+
+DROPPED_PER_STEP = 1000
+_INTO = "INSERT OR IGNORE INTO deliveries (destination, lane, seq, message)"
 
 
 class Counts(NamedTuple):
-    backlog: int
-    oldest_seq: int | None
-    dead_letters: int
+    backlog: int = 0
+    oldest_seq: int | None = None
+    dead_letters: int = 0
 
 
 class DeadLetter(NamedTuple):
-    seq: int
     failed_at: float
-    error: str
+    problem: Problem
     body: bytes
 
 
-def destinations(sql: Sql) -> set[str]:
-    return {name for (name,) in sql.execute("SELECT DISTINCT destination FROM deliveries")}
+def owe(tx: Transaction, lane: Lane, event: Logged, message: int | None) -> None:
+    tx.sql.execute(f"{_INTO} VALUES (?, ?, ?, ?)", (*lane, event.seq, message))
+    tx.deliveries.append((lane, event))
 
 
-def lanes(sql: Sql, destination: str) -> list[Lane]:
-    rows = sql.execute("SELECT DISTINCT mailbox FROM deliveries WHERE destination = ?", (destination,))
-    return [Lane(destination, mailbox) for (mailbox,) in rows]
+def claim(tx: Transaction, destination: int, fingerprint: str) -> bool:
+    """True the first time."""
+    query = "INSERT OR IGNORE INTO sent_once (destination, fingerprint) VALUES (?, ?)"
+    return tx.sql.execute(query, (destination, fingerprint)).rowcount > 0
+
+
+def lanes(sql: Sql, destination: int) -> list[Lane]:
+    rows = sql.execute("SELECT DISTINCT lane FROM deliveries WHERE destination = ?", (destination,))
+    return [Lane(destination, number) for (number,) in rows]
 
 
 def next_in(sql: Sql, lane: Lane, limit: int) -> list[Logged]:
     rows = sql.execute(
-        """SELECT seq, body FROM deliveries d CROSS JOIN events USING (seq)
-           WHERE destination = ? AND d.mailbox = ? ORDER BY d.seq LIMIT ?""",
+        """SELECT seq, mailbox, type, body FROM deliveries d CROSS JOIN events USING (seq)
+           WHERE destination = ? AND lane = ? ORDER BY d.seq LIMIT ?""",
         (*lane, limit),
     )
     return [Logged(*row) for row in rows]
 
 
-def finish(tx: Transaction, lane: Lane, seqs: list[int]) -> None:
-    query = "DELETE FROM deliveries WHERE destination = ? AND mailbox = ? AND seq = ?"
-    tx.sql.executemany(query, [(*lane, seq) for seq in seqs])
+def finish(tx: Transaction, lane: Lane, seq: int) -> None:
+    tx.sql.execute("DELETE FROM deliveries WHERE destination = ? AND lane = ? AND seq = ?", (*lane, seq))
+    if lane.number == REPLAY_LANE or seq <= meta.get(tx.sql, "aged_through"):
+        erasing.release_events(tx, [seq])
 
 
-def bury(tx: Transaction, lane: Lane, seq: int, error: str) -> None:
-    query = "INSERT OR REPLACE INTO dead_letters SELECT seq, ?, mailbox, ?, ? FROM events WHERE seq = ?"
-    tx.sql.execute(query, (lane.destination, tx.now, error, seq))
-    finish(tx, lane, [seq])
+def give_up(tx: Transaction, lane: Lane, seq: int, problem: Problem) -> None:
+    """Makes a dead letter of it."""
+    tx.sql.execute(
+        """INSERT OR REPLACE INTO dead_letters (destination, seq, lane, message, failed_at, problem)
+           SELECT destination, seq, lane, message, ?, ? FROM deliveries
+           WHERE destination = ? AND lane = ? AND seq = ?""",
+        (tx.now, msgspec.json.encode(problem).decode(), *lane, seq),
+    )
+    finish(tx, lane, seq)
 
 
-def resend(tx: Transaction, destination: str, seq: int | None) -> int:
+def resend(tx: Transaction, destination: int, seq: int | None) -> int:
     """Puts one dead letter, or all, back in line."""
     chosen, values = "FROM dead_letters WHERE destination = ? AND seq = coalesce(?, seq)", (destination, seq)
-    tx.sql.execute(f"INSERT OR IGNORE INTO deliveries SELECT destination, mailbox, seq {chosen}", values)
-    tx.lanes.update(lanes(tx.sql, destination))
-    return tx.sql.execute(f"DELETE {chosen}", values).rowcount
+    tx.sql.execute(f"{_INTO} SELECT destination, lane, seq, message {chosen}", values)
+    numbers = tx.sql.execute(f"DELETE {chosen} RETURNING lane", values).fetchall()
+    tx.deliveries += [(Lane(destination, number), None) for (number,) in set(numbers)]
+    return len(numbers)
 
 
-def replay(tx: Transaction, destination: str, page: list[int]) -> None:
-    chosen = json.dumps(page)
+def replay(tx: Transaction, destination: int, page: list[Logged], holds_content: bool) -> None:
+    chosen = json.dumps([event.seq for event in page])
+    message = "SELECT key FROM messages m WHERE ? AND m.mailbox = e.mailbox AND m.id = e.message_id"
     tx.sql.execute(
-        """INSERT OR IGNORE INTO deliveries
-           SELECT ?, mailbox, seq FROM events WHERE seq IN (SELECT value FROM json_each(?))""",
-        (destination, chosen),
+        f"{_INTO} SELECT ?, mailbox, seq, ({message}) FROM events e WHERE seq IN (SELECT value FROM json_each(?))",
+        (destination, holds_content, chosen),
     )
     query = "DELETE FROM dead_letters WHERE destination = ? AND seq IN (SELECT value FROM json_each(?))"
     tx.sql.execute(query, (destination, chosen))
-    tx.lanes.update(lanes(tx.sql, destination))
+    tx.deliveries += [(Lane(destination, mailbox), None) for mailbox in {event.mailbox for event in page}]
 
 
-def counts(sql: Sql, destination: str) -> Counts:
-    backlog, oldest = sql.execute(
-        "SELECT count(*), min(seq) FROM deliveries WHERE destination = ?", (destination,)
-    ).fetchone()
-    (dead,) = sql.execute("SELECT count(*) FROM dead_letters WHERE destination = ?", (destination,)).fetchone()
-    return Counts(backlog, oldest, dead)
+def counts(sql: Sql) -> dict[int, Counts]:
+    rows = sql.execute("SELECT destination, count(*), min(seq) FROM deliveries GROUP BY 1")
+    found = {destination: Counts(backlog, oldest) for destination, backlog, oldest in rows}
+    for destination, count in sql.execute("SELECT destination, count(*) FROM dead_letters GROUP BY 1"):
+        found[destination] = found.get(destination, Counts())._replace(dead_letters=count)
+    return found
 
 
-def dead_letters(sql: Sql, destination: str, after: int, limit: int) -> list[DeadLetter]:
+def count_dead(sql: Sql, destination: int) -> int:
+    return int(sql.execute("SELECT count(*) FROM dead_letters WHERE destination = ?", (destination,)).fetchone()[0])
+
+
+def dead_letters(sql: Sql, destination: int, after: int, limit: int) -> list[DeadLetter]:
     rows = sql.execute(
-        """SELECT seq, failed_at, error, body FROM dead_letters CROSS JOIN events USING (seq)
-           WHERE destination = ? AND seq > ? ORDER BY seq LIMIT ?""",
+        """SELECT failed_at, problem, body FROM dead_letters d CROSS JOIN events USING (seq)
+           WHERE destination = ? AND d.seq > ? ORDER BY d.seq LIMIT ?""",
         (destination, after, limit),
     )
-    return [DeadLetter(*row) for row in rows]
+    return [DeadLetter(at, msgspec.json.decode(problem, type=Problem), body) for at, problem, body in rows]
 
 
-def discard(tx: Transaction, destination: str, seq: int | None) -> int:
-    query = "DELETE FROM dead_letters WHERE destination = ? AND seq = coalesce(?, seq)"
-    return tx.sql.execute(query, (destination, seq)).rowcount
+def discard(tx: Transaction, destination: int, seq: int | None) -> int:
+    query = "DELETE FROM dead_letters WHERE destination = ? AND seq = coalesce(?, seq) RETURNING seq"
+    seqs = [seq for (seq,) in tx.sql.execute(query, (destination, seq)).fetchall()]
+    erasing.release_events(tx, seqs)
+    return len(seqs)
+
+
+def withdraw_after(tx: Transaction, destination: int, seq: int) -> None:
+    query = "DELETE FROM deliveries WHERE destination = ? AND seq > ? RETURNING seq"
+    erasing.release_events(tx, [seq for (seq,) in tx.sql.execute(query, (destination, seq)).fetchall()])
+
+
+def drop_some(tx: Transaction, destination: int) -> bool:
+    """Of a destination that is gone for good. True while there is more."""
+    owed = tx.sql.execute(
+        "SELECT lane, seq FROM deliveries WHERE destination = ? LIMIT ?", (destination, DROPPED_PER_STEP)
+    )
+    rows = owed.fetchall()
+    for number, seq in rows:
+        finish(tx, Lane(destination, number), seq)
+    if not rows:
+        discard(tx, destination, None)
+        for table in ("attempts", "sent_once", "destination_states"):
+            tx.sql.execute(f"DELETE FROM {table} WHERE destination = ?", (destination,))
+    return bool(rows)

@@ -23,4 +23,9 @@ def load(sql: Sql) -> dict[str, Members]:
 def save(tx: Transaction, source: str, members: Members) -> None:
     tx.sql.execute("DELETE FROM members WHERE source = ?", (source,))
     rows = [(source, user_id, *member) for user_id, member in members.items()]
-    tx.sql.executemany("INSERT INTO members VALUES (?, ?, ?, ?)", rows)
+    tx.sql.executemany("INSERT INTO members (source, user_id, address, listed_as) VALUES (?, ?, ?, ?)", rows)
+
+
+def keep_only(tx: Transaction, sources: set[str]) -> None:
+    for source in load(tx.sql).keys() - sources:
+        save(tx, source, {})

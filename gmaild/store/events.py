@@ -2,6 +2,8 @@
 
 import hashlib
 import json
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import msgspec
@@ -9,29 +11,40 @@ import msgspec
 from gmaild import model
 from gmaild.clock import to_datetime
 from gmaild.errors import GmaildError
-from gmaild.store import meta, search
+from gmaild.mail.query import Query
+from gmaild.store import deliveries, meta, search
+from gmaild.store.messages import IS_NOT_HELD
+from gmaild.store.routes import Route
 from gmaild.store.search import Condition
-from gmaild.store.transaction import Filter, Lane, Owner, Sql, Transaction
+from gmaild.store.transaction import ALARM_LANE, REPLAY_LANE, Lane, Logged, Owner, Sql, Transaction
 
 MAX_SCANNED = 5000  # events that one read looks at, however few pass its filter
 MAX_PAGE_BYTES = 4 << 20
+MAILBOXES_READ_BY_INDEX = 50
+STORED = "stored"  # the type in the log of stored mail on its way to one destination. The feed never shows it
+MAILBOX_EVENTS = frozenset(name for name in model.EVENT_TYPES if not name.startswith("destination."))
 
 
 class Pruned(GmaildError):
     pass
 
 
+@dataclass(frozen=True)
+class Filter:
+    """Which events a reader wants."""
+
+    types: frozenset[str] = MAILBOX_EVENTS
+    mailboxes: frozenset[str] | None = None
+    query: Query | None = None
+
+
 class About(NamedTuple):
-    """The message that an event is about. `change` tells one of its changes from another."""
+    """The message that an event is about."""
 
     key: int
-    id: str
-    change: str = ""
-
-
-class Logged(NamedTuple):
-    seq: int
-    body: bytes
+    message: model.Message
+    change: str = ""  # tells one of its changes from another
+    words: Sequence[str] | None = None  # what the index was just given
 
 
 class FeedPage(NamedTuple):
@@ -43,24 +56,66 @@ class FeedPage(NamedTuple):
 def append(
     tx: Transaction, owner: Owner, kind: type[model.BaseEvent], data: model.MailboxData, about: About | None = None
 ) -> None:
+    event = _insert(tx, owner, kind, data, about)
+    tx.events.append(event)
+    for route in tx.routes.of_mailbox(owner.address):
+        if event.type in route.types and tx.now < route.until and (about is None or _passes(tx, route, about)):
+            is_held = about and route.needs_content and event.type != "message.deleted"
+            deliveries.owe(tx, Lane(route.destination, owner.key), event, about.key if about and is_held else None)
+
+
+def append_alarm(tx: Transaction, destination: int, kind: type[model.BaseEvent], data: model.DestinationData) -> None:
+    """Never for the destination that it is about."""
+    event = _insert(tx, Owner(ALARM_LANE, data.destination), kind, data, None)
+    tx.events.append(event)
+    for route in tx.routes.all:
+        if event.type in route.types and tx.now < route.until and route.destination != destination:
+            deliveries.owe(tx, Lane(route.destination, ALARM_LANE), event, None)
+
+
+def append_stored(tx: Transaction, route: Route, owner: Owner, about: About) -> bool:
+    """Stored mail for one destination, under the id of its announcement. False if it is not wanted."""
+    if not (tx.routes.covers(route, owner.address) and _passes(tx, route, about)):
+        return False
+    event = _insert(
+        tx, owner, model.MessageAdded, model.AddedData(owner.address, about.message, "stored"), about, STORED
+    )
+    deliveries.owe(tx, Lane(route.destination, REPLAY_LANE), event, about.key if route.needs_content else None)
+    return True
+
+
+def _insert(
+    tx: Transaction,
+    owner: Owner,
+    kind: type[model.BaseEvent],
+    data: model.MailboxData | model.DestinationData,
+    about: About | None,
+    logged_as: str | None = None,
+) -> Logged:
     """The id depends only on the change, so it is the same when a restored backup finds that change again."""
     seq, name = tx.next_seq(), str(kind.__struct_config__.tag)
-    identity = f"{owner.address} {name} {about.id} {about.change}" if about else f"{owner.address} {name} {seq}"
+    identity = f"{owner.address} {name} {about.message.id} {about.change}" if about else f"{owner.address} {name} {seq}"
     event = kind(f"evt_{hashlib.sha256(identity.encode()).hexdigest()[:32]}", seq, to_datetime(tx.now), data)
-    row = (seq, owner.key, name, about and about.id, msgspec.json.encode(event))
-    tx.sql.execute("INSERT INTO events VALUES (?, ?, ?, ?, ?)", row)
-    tx.event_types.append(name)
-    for destination, wanted in tx.routes:
-        if _passes(tx, wanted, owner, name, about):
-            tx.sql.execute("INSERT INTO deliveries VALUES (?, ?, ?)", (destination, owner.key, seq))
-            tx.lanes.add(Lane(destination, owner.key))
+    logged = Logged(seq, owner.key, logged_as or name, msgspec.json.encode(event))
+    insert(tx, logged, about.message.id if about else None)
+    return logged
 
 
-def _passes(tx: Transaction, wanted: Filter, owner: Owner, name: str, about: About | None) -> bool:
-    return (
-        (wanted.types is None or name in wanted.types)
-        and (wanted.mailboxes is None or owner.address in wanted.mailboxes)
-        and (wanted.query is None or about is None or search.matches(tx.sql, about.key, wanted.query, tx.now))
+def insert(tx: Transaction, event: Logged, message_id: str | None) -> None:
+    tx.sql.execute(
+        "INSERT INTO events (seq, mailbox, type, body, message_id) VALUES (?, ?, ?, ?, ?)", (*event, message_id)
+    )
+
+
+def _passes(tx: Transaction, route: Route, about: About) -> bool:
+    """Mail that could not be fetched or read has no fingerprint. It passes everything, so that no filter hides it."""
+    message = about.message
+    if message.content == "unavailable" or (message.fingerprint is None and message.damage == "too_complex"):
+        return True
+    if route.query is not None and not search.matches(tx.sql, about.key, route.query, tx.now, about.words):
+        return False
+    return not (route.once_per_mail and message.fingerprint) or deliveries.claim(
+        tx, route.destination, str(message.fingerprint)
     )
 
 
@@ -68,16 +123,24 @@ def last_seq(sql: Sql) -> int:
     return max(sql.execute("SELECT max(seq) FROM events").fetchone()[0] or 0, meta.get(sql, "last_seq"))
 
 
-def selection(wanted: Filter, now: float) -> Condition:
-    """A Filter on the events table, named `e`. Its query sees each message as it is now."""
-    parts = []
-    if wanted.types is not None:
-        parts.append(Condition("e.type IN (SELECT value FROM json_each(?))", (json.dumps(list(wanted.types)),)))
-    if wanted.mailboxes is not None:
-        parts.append(search.in_mailboxes("e.mailbox", wanted.mailboxes))
+def _source(wanted: Filter) -> tuple[str, Condition]:
+    """Where to find the events of the wanted mailboxes."""
+    if wanted.mailboxes is None:
+        return "events e", Condition("1")
+    if len(wanted.mailboxes) > MAILBOXES_READ_BY_INDEX:
+        return "events e NOT INDEXED", search.in_mailboxes("e.mailbox", wanted.mailboxes)
+    return "events e INDEXED BY events_by_mailbox", search.in_mailboxes("e.mailbox", wanted.mailboxes)
+
+
+def _selection(sql: Sql, wanted: Filter, now: float) -> Condition:
+    """A query sees each message as it is now."""
+    parts = [
+        _source(wanted)[1],
+        Condition("e.type IN (SELECT value FROM json_each(?))", (json.dumps(list(wanted.types)),)),
+    ]
     if wanted.query is not None:
-        where = search.condition(wanted.query, now)
-        same = "m.mailbox = e.mailbox AND m.id = e.message_id"
+        where = search.Translator(sql, now).condition(wanted.query)
+        same = f"m.mailbox = e.mailbox AND m.id = e.message_id AND {IS_NOT_HELD}"
         found = f"SELECT 1 FROM messages m WHERE {same} AND (m.content = 'unavailable' OR {where.sql})"
         nothing_to_match = "e.message_id IS NULL OR e.type = 'message.deleted'"
         parts.append(Condition(f"({nothing_to_match} OR EXISTS ({found}))", where.values))
@@ -85,7 +148,7 @@ def selection(wanted: Filter, now: float) -> Condition:
 
 
 def read(sql: Sql, after: int, wanted: Filter, now: float, limit: int) -> FeedPage:
-    """Oldest first. `after = 0` starts at the oldest event kept."""
+    """Oldest first. `after = 0` starts at the oldest event kept. `next_after` is never another mailbox's seq."""
     with sql:
         sql.execute("BEGIN")  # one view of the log, so that pruning cannot slip in between these reads
         pruned_through = meta.get(sql, "pruned_through")
@@ -93,26 +156,26 @@ def read(sql: Sql, after: int, wanted: Filter, now: float, limit: int) -> FeedPa
             raise Pruned(
                 f"events up to {pruned_through} have been pruned. Read the messages, then follow from after=0."
             )
-        after = max(after, pruned_through)
-        scanned = (
-            "SELECT coalesce(max(seq), ?1), count(*) FROM (SELECT seq FROM events WHERE seq > ?1 ORDER BY seq LIMIT ?2)"
-        )
-        window = limit if wanted == Filter() else MAX_SCANNED
-        through, count = sql.execute(scanned, (after, window)).fetchone()
-        where = selection(wanted, now)
-        statement = f"SELECT seq, body FROM events e WHERE seq > ? AND seq <= ? AND {where.sql} ORDER BY seq LIMIT ?"
+        (source, own), where = _source(wanted), _selection(sql, wanted, now)
+        window = limit if wanted.types == MAILBOX_EVENTS and wanted.query is None else MAX_SCANNED
+        scanned = f"SELECT seq FROM {source} WHERE seq > ? AND {own.sql} ORDER BY seq LIMIT ?"
+        values = (max(after, pruned_through), *own.values, window)
+        through, count = sql.execute(f"SELECT max(seq), count(*) FROM ({scanned})", values).fetchone()
+        chosen = f"SELECT seq FROM {source} WHERE seq > ? AND seq <= ? AND {where.sql} ORDER BY seq LIMIT ?"
+        statement = f"SELECT seq, mailbox, type, body FROM events WHERE seq IN ({chosen}) ORDER BY seq"
         found, size = [], 0
-        for seq, body in sql.execute(statement, (after, through, *where.values, limit)):
-            found.append(Logged(seq, body))
-            size += len(body)
+        for row in sql.execute(statement, (values[0], through or 0, *where.values, limit)):
+            found.append(Logged(*row))
+            size += len(found[-1].body)
             if len(found) == limit or size > MAX_PAGE_BYTES:
-                return FeedPage(found, seq, is_last=False)
-        return FeedPage(found, through, is_last=count < window)
+                return FeedPage(found, found[-1].seq, is_last=False)
+        return FeedPage(found, through or after, is_last=count < window)
 
 
-def newest(sql: Sql, wanted: Filter, now: float, count: int) -> int:
+def newest(sql: Sql, wanted: Filter, now: float, count: int, before: int = 2**62) -> int:
     """The `after` from which a reader gets the last `count` events that it wants."""
-    where = selection(wanted, now)
-    statement = f"SELECT seq FROM events e WHERE seq > ? AND {where.sql} ORDER BY seq DESC LIMIT 1 OFFSET ?"
-    row = sql.execute(statement, (meta.get(sql, "pruned_through"), *where.values, count)).fetchone()
+    where = _selection(sql, wanted, now)
+    statement = f"""SELECT seq FROM {_source(wanted)[0]} WHERE seq > ? AND seq < ? AND {where.sql}
+                    ORDER BY seq DESC LIMIT 1 OFFSET ?"""
+    row = sql.execute(statement, (meta.get(sql, "pruned_through"), before, *where.values, count)).fetchone()
     return int(row[0]) if row else 0

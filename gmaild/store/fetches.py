@@ -1,11 +1,13 @@
 """The fetches that a mailbox owes. A row stays until its message is stored or known to be gone."""
 
+import json
+from collections import Counter
 from collections.abc import Iterable
 from enum import IntFlag
 from typing import NamedTuple
 
 from gmaild.clock import NEVER
-from gmaild.google.quota import Priority
+from gmaild.priority import Priority
 from gmaild.store.transaction import Sql, Transaction
 
 ATTEMPTS_BEFORE_UNAVAILABLE = 5
@@ -21,6 +23,9 @@ class Cause(IntFlag):
     MISSED = 16  # a resync found it in scope
     CHECK = 32  # a resync found that a stored message may differ
     BACKFILL = 64
+    SWEPT = 128  # a sweep found it in scope
+    MAYBE_ENTERED = 256  # gained a scope label, or left spam or trash, and the fetch decides
+    DISCARDED = 512  # an unknown message went to spam or trash: perhaps new mail, with its scope label still on
 
     @property
     def priority(self) -> Priority:
@@ -50,16 +55,17 @@ class Failing(NamedTuple):
     error: str
 
 
-class Backlog(NamedTuple):
-    pending: int = 0
-    backfill: int = 0
-    failing: int = 0
-    first_failing: tuple[Failing, ...] = ()
+class Failures(NamedTuple):
+    total: int = 0
+    first: tuple[Failing, ...] = ()
 
 
-def owe(tx: Transaction, mailbox: int, owed: Iterable[Owed], first_position: int | None = None) -> None:
+def owe(tx: Transaction, mailbox: int, owed: list[Owed], first_position: int | None = None) -> None:
     """Adds to the causes of a fetch that is owed already, and makes it due. A new one joins the back of the line."""
+    if not owed:
+        return
     start = int(tx.now * 1e6) if first_position is None else first_position
+    before = priorities(tx.sql, mailbox, (fetch.id for fetch in owed))
     tx.sql.executemany(
         """INSERT INTO fetches (mailbox, id, thread_id, causes, priority, position) VALUES (?, ?, ?, ?, ?, ?)
            ON CONFLICT DO UPDATE SET causes = causes | excluded.causes, priority = min(priority, excluded.priority),
@@ -69,6 +75,24 @@ def owe(tx: Transaction, mailbox: int, owed: Iterable[Owed], first_position: int
             for position, (message_id, thread_id, cause) in enumerate(owed, start)
         ],
     )
+    for message_id, _, cause in owed:
+        if (was := before.get(message_id)) is not None:
+            tx.owed[mailbox, was] -= 1
+        before[message_id] = cause.priority if was is None else min(was, cause.priority)
+        tx.owed[mailbox, before[message_id]] += 1
+
+
+def priorities(sql: Sql, mailbox: int, ids: Iterable[str]) -> dict[str, Priority]:
+    """Of those that are owed."""
+    query = "SELECT id, priority FROM fetches WHERE mailbox = ? AND id IN (SELECT value FROM json_each(?))"
+    return {message_id: Priority(number) for message_id, number in sql.execute(query, (mailbox, json.dumps(list(ids))))}
+
+
+def announcing(sql: Sql, mailbox: int, ids: Iterable[str]) -> set[str]:
+    """Those that are owed for a cause which will announce them if they are new."""
+    causes = Cause.ARRIVED | Cause.MAYBE_ARRIVED | Cause.ENTERED | Cause.MISSED | Cause.SWEPT
+    query = "SELECT id FROM fetches WHERE mailbox = ? AND causes & ? AND id IN (SELECT value FROM json_each(?))"
+    return {message_id for (message_id,) in sql.execute(query, (mailbox, causes.value, json.dumps(list(ids))))}
 
 
 def due(sql: Sql, mailbox: int, now: float, limit: int) -> tuple[list[Fetch], float]:
@@ -85,7 +109,18 @@ def due(sql: Sql, mailbox: int, now: float, limit: int) -> tuple[list[Fetch], fl
 
 def settle(tx: Transaction, mailbox: int, message_id: str) -> bool:
     """False if it was not owed."""
-    return tx.sql.execute("DELETE FROM fetches WHERE mailbox = ? AND id = ?", (mailbox, message_id)).rowcount > 0
+    priority = tx.sql.execute(
+        "SELECT priority FROM fetches WHERE mailbox = ? AND id = ?", (mailbox, message_id)
+    ).fetchone()
+    if priority:  # not by RETURNING, which would make FTS5 flush
+        tx.sql.execute("DELETE FROM fetches WHERE mailbox = ? AND id = ?", (mailbox, message_id))
+        tx.owed[mailbox, priority[0]] -= 1
+    return bool(priority)
+
+
+def retry_now(tx: Transaction, mailbox: int) -> None:
+    query = "UPDATE fetches SET due_at = ?1 WHERE mailbox = ?2 AND due_at > 0 AND due_at > ?1 AND attempts < ?3"
+    tx.sql.execute(query, (tx.now, mailbox, ATTEMPTS_BEFORE_UNAVAILABLE))
 
 
 def put_off(tx: Transaction, mailbox: int, fetch: Fetch, due_at: float, error: str) -> bool:
@@ -106,18 +141,31 @@ def any_pending(sql: Sql, mailbox: int, causes: Cause) -> bool:
 
 def drop_backfill(tx: Transaction, mailbox: int) -> None:
     query = "DELETE FROM fetches WHERE mailbox = ? AND causes = ? AND attempts < ?"
-    tx.sql.execute(query, (mailbox, Cause.BACKFILL.value, ATTEMPTS_BEFORE_UNAVAILABLE))
+    dropped = tx.sql.execute(query, (mailbox, Cause.BACKFILL.value, ATTEMPTS_BEFORE_UNAVAILABLE)).rowcount
+    tx.owed[mailbox, Priority.BACKFILL] -= dropped
+
+
+def drop_all(tx: Transaction, mailbox: int) -> None:
+    for priority in Priority:
+        query = "DELETE FROM fetches WHERE mailbox = ? AND priority = ?"
+        tx.owed[mailbox, priority] -= tx.sql.execute(query, (mailbox, priority.value)).rowcount
 
 
 def owed_ids(sql: Sql, mailbox: int) -> set[str]:
     return {message_id for (message_id,) in sql.execute("SELECT id FROM fetches WHERE mailbox = ?", (mailbox,))}
 
 
-def backlogs(sql: Sql, listed_per_mailbox: int = 10) -> dict[int, Backlog]:
-    counts = "SELECT mailbox, count(*), sum(priority = ?) FROM fetches GROUP BY mailbox"
-    found = {mailbox: Backlog(*rest) for mailbox, *rest in sql.execute(counts, (Priority.BACKFILL.value,)).fetchall()}
-    failing = "SELECT id, attempts, due_at, error FROM fetches WHERE mailbox = ? AND due_at > 0 LIMIT ?"
-    for mailbox, count in sql.execute("SELECT mailbox, count(*) FROM fetches WHERE due_at > 0 GROUP BY 1").fetchall():
-        first = tuple(Failing(*row) for row in sql.execute(failing, (mailbox, listed_per_mailbox)))
-        found[mailbox] = found.get(mailbox, Backlog())._replace(failing=count, first_failing=first)
-    return found
+def counts(sql: Sql) -> Counter[tuple[int, Priority]]:
+    """It reads every row, so the daemon asks once, and then keeps count in Database.owed."""
+    rows = sql.execute("SELECT mailbox, priority, count(*) FROM fetches GROUP BY 1, 2")
+    return Counter({(mailbox, Priority(priority)): count for mailbox, priority, count in rows})
+
+
+def failures(sql: Sql, mailbox: int | None = None, listed: int = 10) -> dict[int, Failures]:
+    put_off = "FROM fetches INDEXED BY fetches_put_off WHERE due_at > 0"
+    chosen, values = ("AND mailbox = ?", (mailbox,)) if mailbox else ("", ())
+    first = f"SELECT id, attempts, due_at, error {put_off} AND mailbox = ? LIMIT ?"
+    return {
+        key: Failures(count, tuple(Failing(*row) for row in sql.execute(first, (key, listed))))
+        for key, count in sql.execute(f"SELECT mailbox, count(*) {put_off} {chosen} GROUP BY 1", values).fetchall()
+    }

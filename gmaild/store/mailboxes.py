@@ -1,5 +1,6 @@
 """Each mailbox's cursor and progress, and its label names."""
 
+import json
 from collections.abc import Iterable
 from typing import Any, Literal
 
@@ -7,11 +8,11 @@ import msgspec
 from msgspec import Struct
 
 from gmaild.mail.words import label_key
+from gmaild.problems import MailboxCode, Problem
 from gmaild.store.transaction import Owner, Sql, Transaction
 
 ALL_MAIL = "*"  # stands for a label where the scope is `labels = []`
-Trouble = Literal["access", "watch", "subscription", "unreachable", "quota", "silence"]
-_JSON_COLUMNS = {"watch", "troubles", "coverage", "backfill", "resync"}
+_JSON_COLUMNS = {"watch", "problems", "coverage", "backfill", "resync"}
 
 
 class Watch(Struct, frozen=True):
@@ -19,7 +20,6 @@ class Watch(Struct, frozen=True):
     labels: list[str]
     renewed_at: float
     expires_at: float
-    credentials_file: str | None  # so that the watch can be ended after the mailbox has left the config
 
 
 class Coverage(Struct, frozen=True):
@@ -33,7 +33,7 @@ class Coverage(Struct, frozen=True):
 class Listing(Struct, frozen=True):
     """One walk through `messages.list`."""
 
-    purpose: Literal["backfill", "missed", "compare"]
+    purpose: Literal["backfill", "missed", "older", "overlap", "compare", "sweep"]
     label: str
     after: float
 
@@ -55,9 +55,10 @@ class Backfill(Scan, frozen=True, kw_only=True):
 
 class Resync(Scan, frozen=True, kw_only=True):
     newest_key: int  # rows above it were fetched after the resync began, and need no comparing
+    stored: int = 0
 
 
-class MailboxRow(Struct):
+class MailboxRow(Struct, frozen=True):
     key: int
     address: str
     cursor: int | None = None
@@ -68,24 +69,24 @@ class MailboxRow(Struct):
     banned_until: float = 0
     renamed_to: str | None = None
     watch: Watch | None = None
-    troubles: dict[Trouble, str] = {}
+    problems: dict[MailboxCode, Problem] = {}
     coverage: dict[str, Coverage] = {}
     backfill: Backfill | None = None
     resync: Resync | None = None
+    purging: bool = False
+    swept_at: float | None = None
+    swept_messages: int = 0
 
     @property
     def owner(self) -> Owner:
         return Owner(self.key, self.address)
 
-    @property
-    def scope_since(self) -> float:
-        """Mail received from here on arrived under the scope as it is now."""
-        return max((covered.since for covered in self.coverage.values()), default=self.enrolled_at)
 
-
-def load(sql: Sql) -> list[MailboxRow]:
+def load(sql: Sql, keys: Iterable[int] | None = None) -> list[MailboxRow]:
     columns = MailboxRow.__struct_fields__
-    rows = sql.execute(f"SELECT {', '.join(columns)} FROM mailboxes ORDER BY address")
+    chosen = "?1 IS NULL OR key IN (SELECT value FROM json_each(?1))"
+    statement = f"SELECT {', '.join(columns)} FROM mailboxes WHERE {chosen} ORDER BY address"
+    rows = sql.execute(statement, (None if keys is None else json.dumps(list(keys)),))
     return [msgspec.convert(dict(map(_decode, columns, row)), MailboxRow, strict=False) for row in rows]
 
 
@@ -101,30 +102,100 @@ def _encode(column: str, value: object) -> object:
     return str(value) if value is not None and column == "cursor" else value
 
 
-def create(tx: Transaction, addresses: Iterable[str]) -> list[MailboxRow]:
-    insert = "INSERT INTO mailboxes (address) VALUES (?)"
-    return [MailboxRow(tx.sql.execute(insert, (address,)).lastrowid or 0, address) for address in addresses]
+def keys(sql: Sql) -> dict[str, int]:
+    return dict(sql.execute("SELECT address, key FROM mailboxes").fetchall())
 
 
-def update(tx: Transaction, key: int, columns: dict[str, Any]) -> None:
-    if columns:
-        assignments = ", ".join(f"{column} = ?" for column in columns)
-        values = [_encode(column, value) for column, value in columns.items()]
-        tx.sql.execute(f"UPDATE mailboxes SET {assignments} WHERE key = ?", (*values, key))
+def create(tx: Transaction, address: str) -> int:
+    return tx.sql.execute("INSERT INTO mailboxes (address) VALUES (?)", (address,)).lastrowid or 0
 
 
-def troubles(sql: Sql, key: int) -> dict[Trouble, str]:
-    (text,) = sql.execute("SELECT troubles FROM mailboxes WHERE key = ?", (key,)).fetchone()
-    return msgspec.json.decode(text, type=dict[Trouble, str])
+def delete(tx: Transaction, key: int) -> None:
+    for table, column in (("mailboxes", "key"), ("labels", "mailbox")):
+        tx.sql.execute(f"DELETE FROM {table} WHERE {column} = ?", (key,))
+
+
+def _set(tx: Transaction, key: int, /, **columns: object) -> None:
+    assignments = ", ".join(f"{column} = ?" for column in columns)
+    tx.sql.execute(f"UPDATE mailboxes SET {assignments} WHERE key = ?", (*map(_encode, columns, columns.values()), key))
+
+
+def enrol(tx: Transaction, key: int, cursor: int, enrolled_at: float) -> None:
+    _set(tx, key, cursor=cursor, enrolled_at=enrolled_at)
+
+
+def advance_cursor(tx: Transaction, key: int, cursor: int, synced_at: float | None) -> None:
+    _set(tx, key, cursor=cursor, synced_at=synced_at)
 
 
 def save_synced_at(tx: Transaction, times: list[tuple[float, int]]) -> None:
     tx.sql.executemany("UPDATE mailboxes SET synced_at = ? WHERE key = ? AND cursor IS NOT NULL", times)
 
 
-def reset(tx: Transaction, key: int) -> None:
-    """As if it had never been enrolled."""
-    tx.sql.execute("REPLACE INTO mailboxes (key, address) SELECT key, address FROM mailboxes WHERE key = ?", (key,))
+def save_last_mail_at(tx: Transaction, key: int, at: float) -> None:
+    _set(tx, key, last_mail_at=at)
+
+
+def save_watch(tx: Transaction, key: int, watch: Watch | None) -> None:
+    _set(tx, key, watch=watch)
+
+
+def save_backfill(tx: Transaction, key: int, coverage: dict[str, Coverage], backfill: Backfill | None) -> None:
+    _set(tx, key, coverage=coverage, backfill=backfill)
+
+
+def save_resync(tx: Transaction, key: int, resync: Resync | None) -> None:
+    _set(tx, key, resync=resync)
+
+
+def save_swept_at(tx: Transaction, key: int, at: float) -> None:
+    _set(tx, key, swept_at=at)
+
+
+def count_swept(tx: Transaction, key: int, found: int) -> None:
+    tx.sql.execute("UPDATE mailboxes SET swept_messages = swept_messages + ? WHERE key = ?", (found, key))
+
+
+def save_stopped(tx: Transaction, key: int, stopped: bool) -> None:
+    _set(tx, key, stopped=stopped)
+
+
+def unstop_if_empty(tx: Transaction, key: int) -> None:
+    """A purge stops a mailbox only so that it is not filled again while it is still wanted."""
+    tx.sql.execute("UPDATE mailboxes SET stopped = 0 WHERE key = ? AND cursor IS NULL AND NOT purging", (key,))
+
+
+def save_ban(tx: Transaction, key: int, until: float) -> None:
+    _set(tx, key, banned_until=until)
+
+
+def save_renamed_to(tx: Transaction, key: int, address: str | None) -> None:
+    _set(tx, key, renamed_to=address)
+
+
+def problems(sql: Sql, key: int) -> dict[MailboxCode, Problem]:
+    row = sql.execute("SELECT problems FROM mailboxes WHERE key = ?", (key,)).fetchone()
+    return msgspec.json.decode(row[0] if row else "{}", type=dict[MailboxCode, Problem])
+
+
+def save_problems(tx: Transaction, key: int, found: dict[MailboxCode, Problem]) -> None:
+    _set(tx, key, problems=found)
+
+
+def begin_purge(tx: Transaction, key: int) -> MailboxRow:
+    """The cursor goes first: if the purge is cut short, nothing must take the half-erased store for a whole one."""
+    [row] = load(tx.sql, [key])
+    fresh = MailboxRow(key, row.address, stopped=True, purging=True, watch=row.watch, banned_until=row.banned_until)
+    overwrite(tx, fresh)
+    return fresh
+
+
+def end_purge(tx: Transaction, key: int) -> None:
+    _set(tx, key, purging=False)
+
+
+def overwrite(tx: Transaction, row: MailboxRow) -> None:
+    _set(tx, row.key, **msgspec.structs.asdict(row))
 
 
 def labels(sql: Sql, key: int) -> dict[str, str]:
@@ -134,4 +205,4 @@ def labels(sql: Sql, key: int) -> dict[str, str]:
 def save_labels(tx: Transaction, key: int, names: dict[str, str]) -> None:
     tx.sql.execute("DELETE FROM labels WHERE mailbox = ?", (key,))
     rows = [(key, label, name, label_key(name)) for label, name in names.items()]
-    tx.sql.executemany("INSERT INTO labels VALUES (?, ?, ?, ?)", rows)
+    tx.sql.executemany("INSERT INTO labels (mailbox, id, name, search_name) VALUES (?, ?, ?, ?)", rows)

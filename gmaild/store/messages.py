@@ -1,6 +1,7 @@
 """The rows that describe stored messages."""
 
 import json
+import sqlite3
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
@@ -8,16 +9,19 @@ import msgspec
 
 from gmaild.clock import to_datetime
 from gmaild.model import Content, Message, Summary
-from gmaild.store import bodies
+from gmaild.store import bodies, erasing
 from gmaild.store.transaction import Owner, Sql, Transaction
 
 SELECT = """
-    SELECT m.key, m.mailbox, b.address, m.id, m.thread_id, m.labels, m.received_at, m.size, m.content, m.summary
+    SELECT m.key, m.mailbox, b.address, m.id, m.thread_id, m.labels, m.received_at, m.size, m.content, m.summary,
+        (SELECT at FROM deleted WHERE key = m.key)
     FROM messages m CROSS JOIN mailboxes b ON b.key = m.mailbox
 """
+IS_IN_GMAIL = "NOT EXISTS (SELECT 1 FROM deleted WHERE key = m.key)"
+IS_NOT_HELD = "NOT EXISTS (SELECT 1 FROM deleted WHERE key = m.key AND NOT is_kept)"  # so a reader may see it
 _SYSTEM_LABELS = {"INBOX", "UNREAD", "STARRED", "IMPORTANT", "SENT", "DRAFT", "SPAM", "TRASH", "CHAT"}
 _SYSTEM_LABELS |= {f"CATEGORY_{name}" for name in ("PERSONAL", "SOCIAL", "PROMOTIONS", "UPDATES", "FORUMS")}
-_summaries = msgspec.json.Decoder(Summary)
+decode_summary = msgspec.json.Decoder(Summary).decode
 
 
 def is_system_label(label: str) -> bool:
@@ -49,14 +53,20 @@ class Fetched(NamedTuple):
     body: bodies.Body | None
 
 
+class Located(NamedTuple):
+    key: int
+    owner: Owner
+    message: Message
+
+
 def _join(labels: Iterable[str]) -> str:
     return f" {' '.join(sorted(labels))} "
 
 
 def stored(sql: Sql, mailbox: int, ids: Iterable[str]) -> dict[str, Stored]:
     rows = sql.execute(
-        """SELECT id, key, labels, version, announced, content, received_at FROM messages
-           WHERE mailbox = ? AND id IN (SELECT value FROM json_each(?))""",
+        f"""SELECT id, key, labels, version, announced, content, received_at FROM messages m
+           WHERE mailbox = ? AND id IN (SELECT value FROM json_each(?)) AND {IS_IN_GMAIL}""",
         (mailbox, json.dumps(list(ids))),
     )
     return {
@@ -71,14 +81,33 @@ def tombstoned(sql: Sql, mailbox: int, ids: Iterable[str]) -> set[str]:
 
 
 def insert(tx: Transaction, mailbox: int, message: Fetched, announced: bool) -> int:
-    identity = (mailbox, message.id, message.thread_id)
-    state = (_join(message.labels), str(message.version), announced, message.content)
-    facts = (message.received_at, message.size, len(message.summary.attachments), msgspec.json.encode(message.summary))
-    cursor = tx.sql.execute("INSERT INTO messages VALUES (NULL, ?,?,?, ?,?,?,?, ?,?,?,?)", identity + state + facts)
-    key = cursor.lastrowid or 0
+    statement = """INSERT INTO messages (mailbox, id, thread_id, labels, version, announced, content, received_at, size,
+                   attachments, summary) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"""
+    state = (_join(message.labels), str(message.version), announced, message.content, message.received_at, message.size)
+    values = (mailbox, message.id, message.thread_id, *state, *_summary_columns(message.summary))
+    try:
+        key = tx.sql.execute(statement, values).lastrowid or 0
+    except sqlite3.IntegrityError:  # Gmail has it after all, and it is still here as deleted mail
+        same = f"SELECT key FROM messages m WHERE mailbox = ? AND id = ? AND NOT {IS_IN_GMAIL}"
+        erasing.erase_message(tx, tx.sql.execute(same, (mailbox, message.id)).fetchone()[0])
+        key = tx.sql.execute(statement, values).lastrowid or 0
     if message.body:
         bodies.insert(tx, key, message.body)
     return key
+
+
+def _summary_columns(summary: Summary) -> tuple[int, bytes]:
+    return sum(not attachment.inline for attachment in summary.attachments), msgspec.json.encode(summary)
+
+
+def replace_readings(tx: Transaction, read: list[tuple[int, Message, Summary, bodies.Body]]) -> None:
+    """With what a newer parser makes of each, unless it has gone meanwhile."""
+    same = "key = ? AND id = ? AND content = ? AND mailbox = (SELECT key FROM mailboxes WHERE address = ?)"
+    for key, was, summary, body in read:
+        values = (*_summary_columns(summary), key, was.id, was.content, was.mailbox)
+        if tx.sql.execute(f"UPDATE messages SET attachments = ?, summary = ? WHERE {same}", values).rowcount:
+            bodies.erase(tx, key)
+            bodies.insert(tx, key, body)
 
 
 def update(tx: Transaction, row: Stored) -> None:
@@ -88,17 +117,12 @@ def update(tx: Transaction, row: Stored) -> None:
     )
 
 
-def erase(tx: Transaction, key: int) -> None:
-    bodies.erase(tx, key)
-    tx.sql.execute("DELETE FROM messages WHERE key = ?", (key,))
-
-
 def from_row(sql: Sql, row: tuple[Any, ...]) -> Message:
     """For a row of SELECT."""
-    _, mailbox, address, message_id, thread_id, joined_labels, received_at, size, content, summary = row
+    _, mailbox, address, message_id, thread_id, joined_labels, received_at, size, content, summary, deleted_at = row
     labels = joined_labels.split()
     return Message(
-        **msgspec.structs.asdict(_summaries.decode(summary)),
+        **msgspec.structs.asdict(decode_summary(summary)),
         mailbox=address,
         id=message_id,
         thread_id=thread_id,
@@ -107,6 +131,7 @@ def from_row(sql: Sql, row: tuple[Any, ...]) -> Message:
         received_at=to_datetime(received_at),
         size=size,
         content=content,
+        deleted_at=to_datetime(deleted_at) if deleted_at else None,
     )
 
 
@@ -136,23 +161,32 @@ def by_key(sql: Sql, key: int) -> Message:
     return from_row(sql, sql.execute(f"{SELECT} WHERE m.key = ?", (key,)).fetchone())
 
 
-def with_raw(sql: Sql, key: int) -> tuple[Message, bytes | None] | None:
-    """None if it has been erased."""
-    if row := sql.execute(f"{SELECT} WHERE m.key = ?", (key,)).fetchone():
-        message = from_row(sql, row)
-        return message, bodies.raw(sql, message.mailbox, message.id)
-    return None
+def with_owner(sql: Sql, key: int) -> Located | None:
+    """None if it has been erased, or is only held for a destination."""
+    row = sql.execute(f"{SELECT} WHERE m.key = ? AND {IS_NOT_HELD}", (key,)).fetchone()
+    return Located(key, Owner(row[1], row[2]), from_row(sql, row)) if row else None
+
+
+def keys_after(sql: Sql, after: int, until: int, limit: int) -> list[tuple[int, int]]:
+    """With the size of each."""
+    return sql.execute(
+        "SELECT key, size FROM messages WHERE key > ? AND key <= ? LIMIT ?", (after, until, limit)
+    ).fetchall()
+
+
+def highest_key(sql: Sql) -> int:
+    return sql.execute("SELECT max(key) FROM messages").fetchone()[0] or 0
 
 
 def by_id(sql: Sql, mailbox: str, message_id: str) -> Message | None:
     where = "m.mailbox = (SELECT key FROM mailboxes WHERE address = ?) AND m.id = ?"
-    row = sql.execute(f"{SELECT} WHERE {where}", (mailbox, message_id)).fetchone()
+    row = sql.execute(f"{SELECT} WHERE {where} AND {IS_NOT_HELD}", (mailbox, message_id)).fetchone()
     return from_row(sql, row) if row else None
 
 
 def thread(sql: Sql, mailbox: str, thread_id: str, limit: int) -> list[Message]:
     """The newest `limit` messages, oldest first."""
-    where = "m.mailbox = (SELECT key FROM mailboxes WHERE address = ?) AND m.thread_id = ?"
+    where = f"m.mailbox = (SELECT key FROM mailboxes WHERE address = ?) AND m.thread_id = ? AND {IS_IN_GMAIL}"
     order = "+m.received_at DESC, m.key DESC"  # the plus keeps SQLite off the index by time
     rows = sql.execute(f"{SELECT} WHERE {where} ORDER BY {order} LIMIT ?", (mailbox, thread_id, limit)).fetchall()
     return [from_row(sql, row) for row in reversed(rows)]

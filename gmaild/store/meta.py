@@ -4,7 +4,19 @@ from typing import Literal
 
 from gmaild.store.transaction import Sql, Transaction
 
-Name = Literal["pruned_through", "last_seq", "shard_index", "shard_count"]
+Name = Literal[
+    "last_seq",
+    "pruned_through",  # the newest event that age has erased
+    "aged_through",  # events up to here stay only while a destination is owed them
+    "shard_index",
+    "shard_count",
+    "parser_version",  # that which the rereading under way, or the last, is for
+    "reread_through",  # message keys: how far it has come, and where it ends
+    "reread_until",
+    "unmarked_mail",  # 1 while some mail is in the index as format version 1 put it there
+    "erased_since_merge",  # 1 if the index still has words of erased mail
+    "merged_at",
+]
 
 
 def get(sql: Sql, name: Name) -> int:
@@ -13,4 +25,4 @@ def get(sql: Sql, name: Name) -> int:
 
 
 def put(tx: Transaction, name: Name, value: int) -> None:
-    tx.sql.execute("INSERT OR REPLACE INTO meta VALUES (?, ?)", (name, value))
+    tx.sql.execute("INSERT OR REPLACE INTO meta (name, value) VALUES (?, ?)", (name, value))

@@ -6,10 +6,10 @@ from importlib.resources import files
 from pathlib import Path
 
 from gmaild.errors import GmaildError
+from gmaild.store.failures import Unavailable, failure_of
 
 APPLICATION_ID = 0x676D6C64  # "gmld"
-MIGRATIONS = ("schema.sql",)  # each takes a database from one version to the next; released ones never change
-VERSION = len(MIGRATIONS)
+VERSION = 2  # migrations/N.sql takes a database to version N. A released one never changes
 
 
 def read_only_uri(path: Path) -> str:
@@ -24,6 +24,8 @@ def version_of(path: Path) -> int:
                 "SELECT *, (SELECT count(*) FROM sqlite_schema) FROM pragma_application_id, pragma_user_version"
             ).fetchone()
     except sqlite3.Error as error:
+        if error.sqlite_errorcode == sqlite3.SQLITE_CORRUPT:
+            raise Unavailable(failure_of(error, path)) from None
         raise GmaildError(
             f"cannot open {path}: {error}. Check the path and who may read it, or restore a backup."
         ) from None
@@ -38,7 +40,10 @@ def version_of(path: Path) -> int:
 
 
 def migrate(connection: sqlite3.Connection, version: int) -> None:
-    for number, name in enumerate(MIGRATIONS[version:], start=version + 1):
-        script = files(__package__).joinpath(name).read_text(encoding="utf-8")
-        stamp = f"PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {number};"
-        connection.executescript(f"BEGIN IMMEDIATE; {script} {stamp} COMMIT;")
+    """One transaction, so a kill leaves the old version. What is slow belongs in sync/rereading.py, not here."""
+    if version < VERSION:
+        scripts = (files(__package__) / "migrations" / f"{number}.sql" for number in range(version + 1, VERSION + 1))
+        steps = "".join(script.read_text(encoding="utf-8") for script in scripts)
+        stamp = f"PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {VERSION};"
+        with connection:
+            connection.executescript(f"BEGIN IMMEDIATE; {steps} {stamp}")

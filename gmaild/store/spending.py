@@ -1,31 +1,46 @@
-"""Quota spent, kept so that a restart does not spend it again."""
+"""Quota spent, kept so that a restart does not spend it again. Each row is (when, address, amount)."""
 
-from collections import Counter
+from collections.abc import Iterable
 
-from gmaild.clock import DAY
-from gmaild.google.quota import DAY_SLOT, MINUTE_SPAN, Quota
 from gmaild.store.transaction import Sql, Transaction
 
-
-def save(tx: Transaction, quota: Quota) -> None:
-    spent = Counter[tuple[int, str]]()
-    while quota.unsaved:
-        at, address, units = quota.unsaved.popleft()
-        spent[int(at), address] += units
-        spent[int(at // DAY_SLOT * DAY_SLOT), ""] += units
-    if spent:
-        upsert = "INSERT INTO spent VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET units = units + excluded.units"
-        tx.sql.executemany(upsert, [(*slot, units) for slot, units in spent.items()])
+Amount = tuple[float, str, int]
 
 
-def restore(sql: Sql, quota: Quota, now: float) -> None:
-    recent = "SELECT at, address, units FROM spent WHERE address != '' AND at BETWEEN ? AND ? ORDER BY at"
-    today = "SELECT at, units FROM spent WHERE address = '' AND at <= ? ORDER BY at"
-    quota.restore(sql.execute(recent, (now - MINUTE_SPAN - 1, now)).fetchall(), sql.execute(today, (now,)).fetchall())
-
-
-def prune(tx: Transaction) -> None:
-    tx.sql.execute(
-        "DELETE FROM spent WHERE at < CASE address WHEN '' THEN ? ELSE ? END",
-        (tx.now - DAY - DAY_SLOT, tx.now - 2 * MINUTE_SPAN),
+def add_units(tx: Transaction, amounts: Iterable[Amount]) -> None:
+    upsert = (
+        "INSERT INTO spent (at, address, units) VALUES (?, ?, "
+        "?) ON CONFLICT DO UPDATE SET units = units + excluded.units"
     )
+    tx.sql.executemany(upsert, amounts)
+
+
+def add_bytes(tx: Transaction, amounts: Iterable[Amount]) -> None:
+    upsert = (
+        "INSERT INTO downloaded (at, address, bytes) VALUES (?, ?, "
+        "?) ON CONFLICT DO UPDATE SET bytes = bytes + excluded.bytes"
+    )
+    tx.sql.executemany(upsert, amounts)
+
+
+def save_limits(tx: Transaction, amounts: Iterable[Amount]) -> None:
+    tx.sql.executemany("INSERT OR REPLACE INTO discovered (at, address, units) VALUES (?, ?, ?)", amounts)
+
+
+def load(sql: Sql, now: float, minute_from: float) -> tuple[list[Amount], list[Amount], list[Amount]]:
+    units = "SELECT at, address, units FROM spent WHERE at <= ? AND (address = '' OR at >= ?) ORDER BY at"
+    return (
+        sql.execute(units, (now, minute_from)).fetchall(),
+        sql.execute("SELECT at, address, bytes FROM downloaded WHERE at <= ? ORDER BY at", (now,)).fetchall(),
+        sql.execute("SELECT at, address, units FROM discovered").fetchall(),
+    )
+
+
+def prune(tx: Transaction, minute_from: float, day_from: float) -> None:
+    tx.sql.execute("DELETE FROM spent WHERE at < CASE address WHEN '' THEN ? ELSE ? END", (day_from, minute_from))
+    tx.sql.execute("DELETE FROM downloaded WHERE at < ?", (day_from,))
+
+
+def forget_address(tx: Transaction, address: str) -> None:
+    for table in ("spent", "downloaded", "discovered"):
+        tx.sql.execute(f"DELETE FROM {table} WHERE address = ?", (address,))

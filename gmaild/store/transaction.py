@@ -1,13 +1,17 @@
 """What a write job is given, and what it leaves for those who wait on the commit."""
 
 import sqlite3
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from gmaild.mail.query import Query
+from gmaild.priority import Priority
+from gmaild.store.routes import Routes
 
 Sql = sqlite3.Connection
+ALARM_LANE = 0  # for events about destinations, which have no mailbox
+REPLAY_LANE = -1  # for stored mail, so that it holds up no new mail
 
 
 class Owner(NamedTuple):
@@ -20,29 +24,38 @@ class Owner(NamedTuple):
 class Lane(NamedTuple):
     """Deliveries are in order within a lane, and lanes do not wait for each other."""
 
-    destination: str
+    destination: int
+    number: int  # a mailbox's key, or one of the two above
+
+
+class Logged(NamedTuple):
+    """A row of the event log."""
+
+    seq: int
     mailbox: int
-
-
-@dataclass(frozen=True)
-class Filter:
-    """Which events someone wants. None means any."""
-
-    types: frozenset[str] | None = None
-    mailboxes: frozenset[str] | None = None
-    query: Query | None = None
+    type: str
+    body: bytes
 
 
 @dataclass
 class Transaction:
     sql: Sql
     now: float
-    routes: Sequence[tuple[str, Filter]]  # destinations by name
+    routes: Routes
     last_seq: int
-    event_types: list[str] = field(default_factory=list)
-    lanes: set[Lane] = field(default_factory=set)
+    events: list[Logged] = field(default_factory=list)
+    deliveries: list[tuple[Lane, Logged | None]] = field(default_factory=list)  # None: not at the back of its lane
+    purged: set[int] = field(default_factory=set)  # mailboxes whose deliveries were withdrawn
+    owed: Counter[tuple[int, Priority]] = field(default_factory=Counter)  # the change in fetches, by mailbox
+    has_erased: bool = False
+    pruned_through: int = 0
+    callbacks: list[Callable[[], object]] = field(default_factory=list)
 
     def next_seq(self) -> int:
         """Follows the clock, so that a restored backup uses no number twice."""
         self.last_seq = max(self.last_seq + 1, int(self.now * 1e6))
         return self.last_seq
+
+    def on_commit(self, callback: Callable[[], object]) -> None:
+        """Called on the loop, and only if this commits. So memory never runs ahead of the disk."""
+        self.callbacks.append(callback)

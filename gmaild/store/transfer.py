@@ -1,49 +1,106 @@
 """Moves a mailbox from one shard's database to another's."""
 
 import msgspec
+from msgspec.structs import replace
 
-from gmaild.store import bodies, mailboxes, retention
+from gmaild.store import bodies, erasing, events, mailboxes, meta, registrations
 from gmaild.store.mailboxes import MailboxRow
-from gmaild.store.transaction import Sql, Transaction
+from gmaild.store.registrations import Registration
+from gmaild.store.transaction import REPLAY_LANE, Logged, Sql, Transaction
 
-_UNDELIVERED = """seq IN (SELECT seq FROM deliveries WHERE mailbox = :mailbox
-                          UNION SELECT seq FROM dead_letters WHERE mailbox = :mailbox)"""
-
-
-def take(tx: Transaction, source: Sql, row: MailboxRow, key: int) -> None:
-    """Brings a mailbox in under `key`, with its cursor, mail, owed fetches and undelivered events."""
-    columns = msgspec.structs.asdict(row)
-    del columns["key"]
-    resync = row.resync and msgspec.structs.replace(row.resync, newest_key=2**62)  # message keys change here
-    mailboxes.update(tx, key, columns | {"resync": resync})
-    for table in retention.MAILBOX_TABLES:
-        for _, *rest in source.execute(f"SELECT * FROM {table} WHERE mailbox = ?", (row.key,)):
-            tx.sql.execute(f"INSERT INTO {table} VALUES (?{', ?' * len(rest)})", (key, *rest))
-    query = "SELECT b.indexed, b.raw, m.* FROM messages m LEFT JOIN bodies b USING (key) WHERE mailbox = ?"
-    for words, raw, _, _, *rest in source.execute(query, (row.key,)):
-        inserted = tx.sql.execute(f"INSERT INTO messages VALUES (NULL, ?{', ?' * len(rest)})", (key, *rest))
-        if raw is not None:
-            bodies.insert(tx, inserted.lastrowid or 0, bodies.restore(words, raw))
-    _take_events(tx, source, row.key, key)
+_UNDELIVERED = "mailbox = ? AND seq IN (SELECT seq FROM deliveries UNION SELECT seq FROM dead_letters)"
+_MESSAGE = "id, thread_id, labels, version, announced, content, received_at, size, attachments, summary"
 
 
-def _take_events(tx: Transaction, source: Sql, old_key: int, key: int) -> None:
+def take_shared(tx: Transaction, source: Sql) -> dict[int, int]:
+    """Destinations and keys, which every shard needs. Gives each of the source's ids its id here."""
+
+    def identity(row: Registration) -> tuple[object, ...]:
+        return row.kind, row.name, row.source, row.digest if row.kind == "key" or row.removed_at else None
+
+    local = {identity(row): row for row in registrations.load(tx.sql).values()}
+    ids = {}
+    for row in registrations.load(source).values():
+        if row.kind != "mailbox":
+            ids[row.id] = (local.get(identity(row)) or registrations.save(tx, replace(row, id=0))).id
+    for destination, fingerprint in source.execute("SELECT destination, fingerprint FROM sent_once"):
+        tx.sql.execute(
+            "INSERT OR IGNORE INTO sent_once (destination, fingerprint) VALUES (?, ?)", (ids[destination], fingerprint)
+        )
+    return ids
+
+
+def take(tx: Transaction, source: Sql, row: MailboxRow, destinations: dict[int, int]) -> None:
+    """Brings a mailbox in, with its registration, cursor, mail, owed fetches and undelivered events."""
+    key = mailboxes.keys(tx.sql).get(row.address) or mailboxes.create(tx, row.address)
+    resync = row.resync and replace(row.resync, newest_key=2**62)  # message keys change here
+    mailboxes.overwrite(tx, replace(row, key=key, resync=resync))
+    _unregister(tx, row.address)
+    for registration in _registrations_of(source, row.address):
+        registrations.save(tx, replace(registration, id=0))
+    for table in erasing.MAILBOX_TABLES:
+        rows = source.execute(f"SELECT * FROM {table} WHERE mailbox = ?", (row.key,))
+        names = [column[0] for column in rows.description]
+        insert = f"INSERT INTO {table} ({', '.join(names)}) VALUES ({', '.join('?' * len(names))})"
+        tx.sql.executemany(insert, ((key, *rest) for _, *rest in rows))
+    _take_events(tx, source, row.key, key, _take_mail(tx, source, row.key, key), destinations)
+    if meta.get(source, "unmarked_mail") or meta.get(source, "reread_through") < meta.get(source, "reread_until"):
+        meta.put(tx, "unmarked_mail", 1)
+        meta.put(tx, "parser_version", 0)
+
+
+def _take_mail(tx: Transaction, source: Sql, old_key: int, key: int) -> dict[int, int]:
+    keys = {}
+    for old, *rest in source.execute(f"SELECT key, {_MESSAGE} FROM messages WHERE mailbox = ?", (old_key,)):
+        insert = f"INSERT INTO messages (mailbox, {_MESSAGE}) VALUES (?{', ?' * len(rest)})"
+        keys[old] = tx.sql.execute(insert, (key, *rest)).lastrowid or 0
+        if body := bodies.load(source, old):
+            bodies.insert(tx, keys[old], body)
+        deleted = source.execute("SELECT ?, at, is_kept FROM deleted WHERE key = ?", (keys[old], old))
+        tx.sql.executemany("INSERT INTO deleted (key, at, is_kept) VALUES (?, ?, ?)", deleted)
+    return keys
+
+
+def _take_events(
+    tx: Transaction, source: Sql, old_key: int, key: int, messages: dict[int, int], destinations: dict[int, int]
+) -> None:
     """They keep their ids and order, and get new seqs, since this log's readers are past the old ones."""
     query = f"SELECT seq, type, message_id, body FROM events WHERE {_UNDELIVERED} ORDER BY seq"
-    for old_seq, name, message_id, body in source.execute(query, {"mailbox": old_key}):
+    for old_seq, name, message_id, body in source.execute(query, (old_key,)):
         seq = tx.next_seq()
-        renumbered = msgspec.json.encode(msgspec.json.decode(body) | {"seq": seq})
-        tx.sql.execute("INSERT INTO events VALUES (?, ?, ?, ?, ?)", (seq, key, name, message_id, renumbered))
-        owed = source.execute("SELECT destination, ?, ? FROM deliveries WHERE seq = ?", (key, seq, old_seq))
-        tx.sql.executemany("INSERT INTO deliveries VALUES (?, ?, ?)", owed)
-        dead = "SELECT ?, destination, ?, failed_at, error FROM dead_letters WHERE seq = ?"
-        tx.sql.executemany("INSERT INTO dead_letters VALUES (?, ?, ?, ?, ?)", source.execute(dead, (seq, key, old_seq)))
+        events.insert(
+            tx, Logged(seq, key, name, msgspec.json.encode(msgspec.json.decode(body) | {"seq": seq})), message_id
+        )
+        for table, more in (("deliveries", ""), ("dead_letters", ", failed_at, problem")):
+            owed = source.execute(f"SELECT destination, lane, message{more} FROM {table} WHERE seq = ?", (old_seq,))
+            for destination, lane, message, *rest in owed:
+                values = (
+                    destinations[destination],
+                    lane if lane == REPLAY_LANE else key,
+                    messages.get(message),
+                    seq,
+                    *rest,
+                )
+                insert = (
+                    f"INSERT INTO {table} (destination, lane, message, "
+                    f"seq{more}) VALUES (?, ?, ?, ?{', ?' * len(rest)})"
+                )
+                tx.sql.execute(insert, values)
 
 
-def give_up(tx: Transaction, key: int) -> None:
+def give_up(tx: Transaction, row: MailboxRow) -> None:
     """Erases all that `take` would bring. Delivered events stay in this log for its readers, until they age out."""
-    undelivered = tx.sql.execute(f"SELECT seq FROM events WHERE {_UNDELIVERED}", {"mailbox": key}).fetchall()
-    retention.erase_events(tx, undelivered)
-    while retention.erase_mail_of(tx, key):
+    erasing.erase_events(tx, tx.sql.execute(f"SELECT seq FROM events WHERE {_UNDELIVERED}", (row.key,)).fetchall())
+    while erasing.erase_mail_of(tx, row.key):
         pass
-    mailboxes.reset(tx, key)
+    _unregister(tx, row.address)
+    mailboxes.delete(tx, row.key)
+
+
+def _registrations_of(sql: Sql, address: str) -> list[Registration]:
+    return list(registrations.load(sql, "mailbox", address).values())
+
+
+def _unregister(tx: Transaction, address: str) -> None:
+    for registration in _registrations_of(tx.sql, address):
+        registrations.delete(tx, registration)

@@ -1,1 +1,2 @@
-"""Keeps the store equal to Gmail. A notification wakes a mailbox in `fleet`, which then takes a `turn`."""
+"""Keeps the store equal to Gmail. A notification wakes a mailbox in `supervisor`, which then takes a turn in
+`mailbox`."""

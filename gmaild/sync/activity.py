@@ -48,9 +48,9 @@ class Activity:
         self.poison: deque[Poison] = deque(maxlen=POISON_KEPT)
 
     def committed(self, tx: Transaction) -> None:
-        for name in set(tx.event_types):
-            metrics.events.labels(name).inc(tx.event_types.count(name))
-        self._current().messages += tx.event_types.count("message.added")
+        for event in tx.events:
+            metrics.events.labels(event.type).inc()
+        self._current().messages += sum(event.type == "message.added" for event in tx.events)
 
     def delayed(self, seconds: float) -> None:
         metrics.delay.observe(seconds)

@@ -10,6 +10,8 @@ from gmaild.store.messages import Stored
 from gmaild.sync.scope import DISCARDED, NEVER_IN_SCOPE, Scope
 
 NO_CAUSE = Cause(0)
+CHECKED_FIRST = (Cause.LEFT, Cause.DISCARDED, Cause.LEFT | Cause.DISCARDED)  # most such mail is old, and not wanted
+FOUND_BY_LISTING = Cause.MISSED | Cause.SWEPT
 
 
 @dataclass(slots=True)
@@ -27,6 +29,11 @@ class Change:
     def is_arrival(self) -> bool:
         return self.arrived or "DRAFT" in self.removed
 
+    @property
+    def is_bare(self) -> bool:
+        """The record names the message, and says nothing of it."""
+        return not (self.arrived or self.deleted or self.added or self.removed)
+
 
 def changes_in(record: Record) -> list[Change]:
     found: dict[str, Change] = {}
@@ -42,6 +49,8 @@ def changes_in(record: Record) -> list[Change]:
         about(item.message).removed |= set(item.label_ids)
     for item in record.messages_deleted:
         about(item.message).deleted = True
+    for message in record.messages:
+        about(message)
     return list(found.values())
 
 
@@ -54,9 +63,27 @@ def cause_to_fetch(change: Change, scope: Scope) -> Cause:
         return Cause.ARRIVED if scope.holds(set(labels)) else NO_CAUSE
     if NEVER_IN_SCOPE.intersection(labels or ()) or (scope.labels is None and DISCARDED.issubset(labels or ())):
         return NO_CAUSE
-    if scope.is_entered_by(change.added, change.removed):
-        return Cause.ENTERED
-    return Cause.LEFT if scope.is_left_by(change.added, change.removed) else NO_CAUSE
+    if scope.labels is None:
+        if scope.is_entered_by(change.added, change.removed):
+            return Cause.ENTERED
+        return Cause.LEFT if scope.is_left_by(change.added, change.removed) else NO_CAUSE
+    has_left_discarded = bool(change.removed & DISCARDED) and not change.added & DISCARDED
+    if scope.is_entered_by(change.added, change.removed) or has_left_discarded:
+        if labels is None:
+            return Cause.MAYBE_ENTERED if has_left_discarded else Cause.ENTERED
+        return (
+            Cause.ENTERED if scope.holds(set(labels) if has_left_discarded else {*labels, *change.added}) else NO_CAUSE
+        )
+    was_discarded = bool(change.removed & DISCARDED or DISCARDED.intersection(labels or ()) - change.added - {"TRASH"})
+    if scope.is_left_by(change.added, change.removed):
+        return NO_CAUSE if was_discarded and scope.labels.keys().isdisjoint(DISCARDED) else Cause.LEFT
+    is_discarded = change.added & DISCARDED and not was_discarded
+    return Cause.DISCARDED if is_discarded and (labels is None or scope.would_hold(set(labels))) else NO_CAUSE
+
+
+def may_have_arrived(causes: Cause, labels: frozenset[str], scope: Scope) -> bool:
+    """For mail whose labels alone were fetched. If it is new too, it came and went before gmaild looked."""
+    return causes in CHECKED_FIRST and (Cause.LEFT in causes or scope.would_hold(labels))
 
 
 def late_announcement(row: Stored, change: Change, scope: Scope) -> Reason | None:
@@ -84,15 +111,16 @@ def admission(causes: Cause, labels: frozenset[str], is_new: bool, scope: Scope)
     if labels & NEVER_IN_SCOPE:
         return None
     in_scope = scope.holds(labels)
-    if scope.labels is None and not in_scope and Cause.ENTERED in causes and Cause.ARRIVED not in causes:
-        return None  # it left spam for trash, or trash for spam
-    if Cause.ARRIVED in causes or (Cause.MAYBE_ARRIVED in causes and (in_scope or Cause.LEFT in causes)):
+    has_left = Cause.LEFT in causes or (Cause.DISCARDED in causes and scope.would_hold(labels))
+    if Cause.ARRIVED in causes or (Cause.MAYBE_ARRIVED in causes and (in_scope or has_left)):
         return "arrived"
-    if Cause.ENTERED in causes:
+    if Cause.ENTERED in causes and not in_scope and labels & DISCARDED and (scope.labels is None or not has_left):
+        return None  # it was labelled while in spam or trash, or left one for the other
+    if Cause.ENTERED in causes or (Cause.MAYBE_ENTERED in causes and (in_scope or has_left)):
         return "entered_scope"
-    if Cause.MISSED in causes and is_new:
+    if causes & FOUND_BY_LISTING and is_new:
         return "recovered"
-    if Cause.LEFT in causes and is_new:
+    if has_left and is_new:
         return "arrived"
     return "silent" if Cause.BACKFILL in causes and in_scope else None
 
@@ -103,4 +131,4 @@ def reason_if_unavailable(causes: Cause) -> Reason | None:
         return "arrived"
     if Cause.ENTERED in causes:
         return "entered_scope"
-    return "recovered" if Cause.MISSED in causes else None
+    return "recovered" if causes & FOUND_BY_LISTING and Cause.BACKFILL not in causes else None

@@ -1,36 +1,38 @@
 """Each change to a stored message, written together with its event."""
 
 from gmaild import model
-from gmaild.store import events, messages
+from gmaild.store import erasing, events, messages
 from gmaild.store.events import About
 from gmaild.store.messages import Fetched, Stored
 from gmaild.store.transaction import Owner, Transaction
+from gmaild.sync.context import Context
 
 
 def admit(tx: Transaction, owner: Owner, message: Fetched, reason: model.Reason | None) -> None:
     key = messages.insert(tx, owner.key, message, announced=reason is not None)
     if reason:
-        _added(tx, owner, key, messages.from_fetched(tx.sql, owner, message), reason)
+        about = About(
+            key, messages.from_fetched(tx.sql, owner, message), words=message.body.words if message.body else None
+        )
+        _added(tx, owner, about, reason)
 
 
 def announce(tx: Transaction, owner: Owner, row: Stored, reason: model.Reason) -> Stored:
     row = row._replace(announced=True)
     messages.update(tx, row)
-    _added(tx, owner, row.key, messages.by_key(tx.sql, row.key), reason)
+    _added(tx, owner, About(row.key, messages.by_key(tx.sql, row.key)), reason)
     return row
 
 
-def _added(tx: Transaction, owner: Owner, key: int, message: model.Message, reason: model.Reason) -> None:
-    events.append(
-        tx, owner, model.MessageAdded, model.AddedData(owner.address, message, reason), About(key, message.id)
-    )
+def _added(tx: Transaction, owner: Owner, about: About, reason: model.Reason) -> None:
+    events.append(tx, owner, model.MessageAdded, model.AddedData(owner.address, about.message, reason), about)
 
 
 def fill_in(tx: Transaction, owner: Owner, placeholder: Stored, message: Fetched) -> None:
-    messages.erase(tx, placeholder.key)
+    erasing.erase_message(tx, placeholder.key)
     key = messages.insert(tx, owner.key, message._replace(version=max(message.version, placeholder.version)), True)
     data = model.MessageData(owner.address, messages.by_key(tx.sql, key))
-    events.append(tx, owner, model.MessageFetched, data, About(key, message.id))
+    events.append(tx, owner, model.MessageFetched, data, About(key, data.message))
 
 
 def relabel(tx: Transaction, owner: Owner, before: Stored, after: Stored) -> None:
@@ -39,12 +41,12 @@ def relabel(tx: Transaction, owner: Owner, before: Stored, after: Stored) -> Non
     if after.labels != before.labels:
         added, removed = sorted(after.labels - before.labels), sorted(before.labels - after.labels)
         message = messages.by_key(tx.sql, after.key)
-        about = About(after.key, message.id, f"{after.version} +{','.join(added)} -{','.join(removed)}")
+        about = About(after.key, message, f"{after.version} +{','.join(added)} -{','.join(removed)}")
         events.append(tx, owner, model.MessageChanged, model.ChangedData(owner.address, message, added, removed), about)
 
 
-def delete(tx: Transaction, owner: Owner, row: Stored) -> None:
-    message = messages.by_key(tx.sql, row.key)
+def delete(tx: Transaction, context: Context, row: Stored) -> None:
+    owner, message = context.owner, messages.by_key(tx.sql, row.key)
     data = model.DeletedData(owner.address, model.MessageReference(owner.address, message.id, message.thread_id))
-    events.append(tx, owner, model.MessageDeleted, data, About(row.key, message.id))  # while filters can still see it
-    messages.erase(tx, row.key)
+    events.append(tx, owner, model.MessageDeleted, data, About(row.key, message))  # while filters can still see it
+    erasing.remove_message(tx, row.key, keep=context.settings.keeps_deleted and row.content != "unavailable")

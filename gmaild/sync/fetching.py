@@ -1,177 +1,241 @@
-"""Makes the next few fetches that a mailbox owes. One that fails backs off alone, and is never forgotten."""
+"""Makes the next few fetches that a mailbox owes, and stores them. One that fails backs off alone, and is not
+forgotten."""
 
 import asyncio
 import logging
+from collections.abc import Awaitable, Callable, Iterable, Set
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from gmaild import metrics
-from gmaild.clock import DAY, MINUTE, backoff
-from gmaild.google.errors import GoogleError, NotFound, Rejected, Throttled, TooLarge, Transient
-from gmaild.google.gmail import Format
-from gmaild.google.http import IN_MEMORY_BYTES, Reply, SizeCheck
-from gmaild.google.quota import OverBudget, Priority
+from gmaild.clock import MINUTE, NEVER
+from gmaild.google.errors import GoogleError, NotFound, Rejected, Throttled, Transient
+from gmaild.google.http import IN_MEMORY_BYTES
+from gmaild.google.quota import OverBudget
 from gmaild.model import Summary
-from gmaild.store import fetches, messages
-from gmaild.store.database import StorageFull
+from gmaild.priority import Priority
+from gmaild.problems import Problem
+from gmaild.store import fetches, mailboxes, messages
+from gmaild.store.failures import Unavailable
 from gmaild.store.fetches import ATTEMPTS_BEFORE_UNAVAILABLE, Cause, Fetch, Owed
 from gmaild.store.messages import Fetched
 from gmaild.store.transaction import Transaction
-from gmaild.sync import changes, effects, labels, reading
+from gmaild.sync import changes, effects, reading
 from gmaild.sync.activity import Activity
+from gmaild.sync.context import Context
+from gmaild.sync.downloads import Downloads, Started
+from gmaild.sync.failing import FailingFetches
 from gmaild.sync.large_mail import LargeMail, NoRoom
-from gmaild.sync.mailbox import MAX_FETCHES_AT_ONCE, Mailbox
 from gmaild.sync.scope import Scope
 
-PATIENCE = 0.5  # how long fetched mail waits for an earlier message, so as to be announced in order
+MAX_AT_ONCE = 4
+MAX_HANDED = 100
+MAX_TIMED_MESSAGES = 1000
 MISSING_FOR_GOOD_AFTER = MINUTE  # new mail has been seen to 404 for a few seconds
 ROOM_RETRY = 0.5
 
 log = logging.getLogger(__name__)
 
 
-class _Download(NamedTuple):
-    reply: Reply
-    form: Format
-    was_too_large: bool = False
+class Admission(NamedTuple):
+    """What the other parts know of which mail is wanted."""
+
+    scope_for: Callable[[Set[str]], Awaitable[Scope]]
+    enrolled_at: float
+    scope_since: float
 
 
-class Fetcher:
-    def __init__(self, activity: Activity) -> None:
+class Outcome(NamedTuple):
+    has_failures: bool = False
+    swept: int = 0  # messages announced that only a sweep had found
+
+
+class Fetching:
+    def __init__(
+        self,
+        context: Context,
+        large_mail: LargeMail,
+        activity: Activity,
+        wake: Callable[[], None],
+        last_mail_at: float | None,
+    ) -> None:
+        self._context = context
+        self._large_mail = large_mail
         self._activity = activity
-        self._large_mail = LargeMail()
+        self._due = 0.0
+        self._retry_at = NEVER  # of the first fetch that was put off
+        self._handed: list[Fetch] | None = None  # all that is owed, where that is known without a read
+        self._width = MAX_AT_ONCE
+        self._widens_at = 0.0  # after Gmail has said that it was too wide
+        self._notified_at: dict[str, float] = {}  # by message id, until it is fetched
+        self._outcome = Outcome()
+        self.downloads = Downloads(context, large_mail, wake)
+        self.failing = FailingFetches()
+        self.last_mail_at = last_mail_at
+        self.quota_spent_until = 0.0  # for new mail, not only for backfill
 
-    async def fetch_some(self, box: Mailbox) -> None:
-        if box.waits_for_room and not self._large_mail.enter(box):
-            box.fetches_due = box.clock.now() + ROOM_RETRY
+    @property
+    def due(self) -> float:
+        if self.downloads.has_finished:
+            return 0
+        return self._due if self.downloads.room(self._width) else NEVER  # a download wakes the mailbox
+
+    def hurry(self) -> None:
+        self._due, self._handed = 0, None
+
+    def abandon(self, ids: Iterable[str] | None = None) -> None:
+        """What was downloaded before a change that history has now told of would be stale."""
+        if self.downloads.cancel(ids):
+            self.hurry()
+
+    def owe(self, owed: list[Owed], notified_at: float | None = None) -> None:
+        if not owed:
             return
-        try:
-            await self._fetch_wave(box)
-        finally:
-            self._large_mail.leave(box)
+        was_idle = self._due == NEVER and not self.downloads
+        self.abandon(fetch.id for fetch in owed)
+        self.hurry()
+        if was_idle and len(owed) <= MAX_HANDED and all(fetch.cause.priority == Priority.LIVE for fetch in owed):
+            self._handed = [Fetch(*fetch, 0, None) for fetch in owed]
+        if notified_at and len(self._notified_at) < MAX_TIMED_MESSAGES:
+            self._notified_at |= dict.fromkeys((fetch.id for fetch in owed[:MAX_TIMED_MESSAGES]), notified_at)
 
-    async def _fetch_wave(self, box: Mailbox) -> None:
-        due, next_due = await box.db.read(fetches.due, box.row.key, box.clock.now(), box.fetch_width + 1)
-        wave = due[: box.fetch_width]
-        if not wave:
-            box.fetches_due = next_due
-            return
-        check_size = partial(self._large_mail.check_size, box)
-        downloads = [asyncio.create_task(_download(box, fetch, check_size)) for fetch in wave]
-        try:
-            if len(wave) > 1:
-                await asyncio.wait(downloads, timeout=PATIENCE)
-            settling = (self._settle(box, fetch, download) for fetch, download in zip(wave, downloads, strict=True))
-            outcomes = await asyncio.gather(*settling, return_exceptions=True)
-        finally:
-            for download in downloads:
-                download.cancel()
-        box.scan_due = 0
-        _plan_next_wave(box, outcomes, len(due) > len(wave), next_due)
+    def forget(self, message_ids: Iterable[str]) -> None:
+        """They were deleted, and are owed no more."""
+        for message_id in message_ids:
+            self._notified_at.pop(message_id, None)
+            self._handed = None
 
-    async def _settle(self, box: Mailbox, fetch: Fetch, downloading: "asyncio.Task[_Download]") -> bool:
+    async def step(self, admission: Admission) -> Outcome:
+        self._outcome, now = Outcome(), self._context.clock.now()
+        try:
+            if self._due <= now and not self.downloads.may_start():
+                self._due = now + ROOM_RETRY
+            if self._due <= now and (room := self.downloads.room(1 if self.failing.outage.count else self._width)):
+                await self.downloads.start(await self._next_wave(room))
+            settling = [self._settle(started, admission) for started in self.downloads.take_finished()]
+            self._plan_next_wave(await asyncio.gather(*settling, return_exceptions=True))
+        finally:
+            self.downloads.give_room_back()
+        return self._outcome
+
+    async def _next_wave(self, room: int) -> list[Fetch]:
+        if self._handed is None:
+            limit = room + len(self.downloads) + 1
+            due, later = await self._context.db.read(
+                fetches.due, self._context.owner.key, self._context.clock.now(), limit
+            )
+            due = [fetch for fetch in due if fetch.id not in self.downloads]
+        else:
+            due, later, self._handed = self._handed, NEVER, self._handed[room:] or None
+        self._due, self._retry_at = 0 if len(due) > room else later, later
+        return due[:room]
+
+    def _plan_next_wave(self, outcomes: list[bool | BaseException]) -> None:
+        now, waits = self._context.clock.now(), [outcome for outcome in outcomes if isinstance(outcome, OverBudget)]
+        if any(outcome is not True for outcome in outcomes):
+            self.hurry()  # one is still owed, so the next turn reads what is due
+        for outcome in outcomes:
+            if isinstance(outcome, Throttled):
+                self._width, self._widens_at = max(1, len(outcomes) // 2), now + MINUTE
+            if isinstance(outcome, BaseException) and outcome not in waits:
+                raise outcome
+        if now >= self._widens_at:
+            self._width = min(self._width + 1, MAX_AT_ONCE)
+        if waits and False not in outcomes:
+            self._due = min(self._retry_at, *(wait.until for wait in waits))
+        if self.failing.outage.count:
+            self._due = max(self._due, self.failing.outage.until)
+        if outcomes:
+            self.quota_spent_until = max((wait.until for wait in waits if wait.priority == Priority.LIVE), default=0)
+
+    async def _settle(self, started: Started, admission: Admission) -> bool:
         """True if the fetch is owed no longer. Raises only what concerns the whole mailbox."""
+        fetch, db = started.fetch, self._context.db
         try:
-            download = await downloading
+            download = started.task.result()
             if download.reply.size <= IN_MEMORY_BYTES:
-                return await self._store(box, fetch, download, reading.read(download.reply, download.form))
+                return await self._store(fetch, reading.read(download, self._context), admission)
             async with self._large_mail.reading(download.reply.size):
-                message = await asyncio.to_thread(reading.read, download.reply, download.form)
-                return await self._store(box, fetch, download, message)
+                return await self._store(
+                    fetch, await asyncio.to_thread(reading.read, download, self._context), admission
+                )
         except NoRoom:
             return False
         except NotFound:
-            await box.db.write(_note_missing, box, fetch)
+            await db.write(self._note_missing, fetch)
         except (Transient, Rejected) as error:
             metrics.errors.labels(error.kind).inc()
-            await box.db.write(_note_failure, box, fetch, str(error))
-        except (GoogleError, OverBudget, StorageFull, OSError):
+            await self._put_off(fetch, error, error.problem)
+        except (GoogleError, OverBudget, Unavailable, OSError):
             raise
         except Exception as error:
             metrics.errors.labels("unexpected").inc()
-            log.exception("%s: message %s could not be stored", box.address, fetch.id)
-            await box.db.write(_note_failure, box, fetch, f"a fault in gmaild ({type(error).__name__})")
-        box.notified_at.pop(fetch.id, None)
-        box.looks.hurry()  # history tells a deletion from a delay, and an outage from one bad message
+            log.exception("%s: message %s could not be stored", self._context.owner.address, fetch.id)
+            await self._put_off(fetch, error, Problem.fault(error))
+        self._notified_at.pop(fetch.id, None)
+        self._outcome = self._outcome._replace(has_failures=True)
         return False
 
-    async def _store(self, box: Mailbox, fetch: Fetch, download: _Download, message: Fetched) -> bool:
-        scope = await labels.current_scope(box, message.labels)
-        if download.was_too_large:
-            message.summary.damage = "too_large"
-        if fetch.causes == Cause.LEFT and message.received_at >= box.row.scope_since:
-            await box.db.write(fetches.owe, box.row.key, [Owed(fetch.id, fetch.thread_id, Cause.ARRIVED)])
+    async def _store(self, fetch: Fetch, message: Fetched, admission: Admission) -> bool:
+        db, key = self._context.db, self._context.owner.key
+        scope = await admission.scope_for(message.labels)
+        if (
+            changes.may_have_arrived(fetch.causes, message.labels, scope)
+            and message.received_at >= admission.scope_since
+        ):
+            await db.write(fetches.owe, key, [Owed(fetch.id, fetch.thread_id, Cause.ARRIVED)])
             return False
-        await box.commit(lambda tx: _apply(tx, box, scope, fetch, message))
-        if notified_at := box.notified_at.pop(fetch.id, None):
-            self._activity.delayed(box.clock.now() - notified_at)
+        new_from = admission.enrolled_at if fetch.causes & changes.FOUND_BY_LISTING else admission.scope_since
+        is_swept = await db.write(self._write, scope, fetch, message, message.received_at >= new_from)
+        self._outcome = self._outcome._replace(swept=self._outcome.swept + is_swept)
+        if notified_at := self._notified_at.pop(fetch.id, None):
+            self._activity.delayed(self._context.clock.now() - notified_at)
+        if self.failing.succeeded(fetch.id):
+            await db.write(fetches.retry_now, key)
+            return False
         return True
 
+    def _write(self, tx: Transaction, scope: Scope, fetch: Fetch, message: Fetched, is_new: bool) -> bool:
+        """True if it announces mail that only a sweep had found."""
+        owner = self._context.owner
+        if not fetches.settle(tx, owner.key, fetch.id):  # retention erased the message meanwhile
+            return False
+        row = messages.stored(tx.sql, owner.key, [fetch.id]).get(fetch.id)
+        with self._context.db.in_hand.holding(owner.key, fetch.id):
+            if row and row.content == "unavailable" and message.body:
+                effects.fill_in(tx, owner, row, message)
+            elif row:
+                effects.relabel(tx, owner, row, changes.after_snapshot(row, message.labels, message.version))
+            elif reason := changes.admission(fetch.causes, message.labels, is_new, scope):
+                effects.admit(tx, owner, message, None if reason == "silent" else reason)
+                if reason != "silent" and self.last_mail_at != int(tx.now):
+                    mailboxes.save_last_mail_at(tx, owner.key, int(tx.now))
+                    tx.on_commit(partial(setattr, self, "last_mail_at", int(tx.now)))
+                return reason == "recovered" and Cause.MISSED not in fetch.causes
+        return False
 
-def _plan_next_wave(box: Mailbox, outcomes: list[bool | BaseException], more_are_due: bool, next_due: float) -> None:
-    now, waits = box.clock.now(), [outcome for outcome in outcomes if isinstance(outcome, OverBudget)]
-    for outcome in outcomes:
-        if isinstance(outcome, Throttled):
-            box.fetch_width, box.widens_at = max(1, len(outcomes) // 2), now + MINUTE
-        if isinstance(outcome, BaseException) and outcome not in waits:
-            raise outcome
-    if now >= box.widens_at:
-        box.fetch_width = min(box.fetch_width + 1, MAX_FETCHES_AT_ONCE)
-    if False in outcomes:
-        return  # one was put off since `next_due` was read, so the next turn reads it again
-    if waits or not more_are_due:
-        box.fetches_due = min([next_due, *(wait.until for wait in waits)])
-    box.quota_spent_until = max((wait.until for wait in waits if wait.priority == Priority.LIVE), default=0)
+    def _note_missing(self, tx: Transaction, fetch: Fetch) -> None:
+        owner, since = self._context.owner, fetch.missing_since or tx.now
+        if row := messages.stored(tx.sql, owner.key, [fetch.id]).get(fetch.id):
+            effects.delete(tx, self._context, row)
+            fetches.settle(tx, owner.key, fetch.id)
+        elif tx.now - since >= MISSING_FOR_GOOD_AFTER:
+            log.info("%s: Gmail no longer has message %s, which was never fetched", owner.address, fetch.id)
+            fetches.settle(tx, owner.key, fetch.id)
+        else:
+            due_at = tx.now + max(2.0, tx.now - since)
+            fetches.put_off(tx, owner.key, fetch._replace(missing_since=since), due_at, "Gmail does not have it yet")
 
+    async def _put_off(self, fetch: Fetch, error: Exception, problem: Problem) -> None:
+        fetch, due_at = self.failing.failed(fetch, error, problem, self._context.clock.now())
+        await self._context.db.write(self._note_failure, fetch, due_at, str(problem))
 
-async def _download(box: Mailbox, fetch: Fetch, check_size: SizeCheck) -> _Download:
-    form: Format = "raw" if box.settings.content == "full" else "metadata"
-    if fetch.causes in (Cause.CHECK, Cause.LEFT):  # labels and a date are enough, at a third of the quota
-        form = "minimal"
-    try:
-        return _Download(await box.gmail.get(fetch.id, form, fetch.causes.priority, check_size), form)
-    except TooLarge:
-        return _Download(await box.gmail.get(fetch.id, "metadata", fetch.causes.priority), "metadata", True)
-
-
-def _apply(tx: Transaction, box: Mailbox, scope: Scope, fetch: Fetch, message: Fetched) -> dict[str, Any]:
-    owner = box.row.owner
-    if not fetches.settle(tx, owner.key, fetch.id):  # retention erased the message meanwhile
-        return {}
-    row = messages.stored(tx.sql, owner.key, [fetch.id]).get(fetch.id)
-    new_from = box.row.enrolled_at if Cause.MISSED in fetch.causes else box.row.scope_since
-    if row and row.content == "unavailable" and message.body:
-        effects.fill_in(tx, owner, row, message)
-    elif row:
-        effects.relabel(tx, owner, row, changes.after_snapshot(row, message.labels, message.version))
-    elif admission := changes.admission(fetch.causes, message.labels, message.received_at >= new_from, scope):
-        effects.admit(tx, owner, message, None if admission == "silent" else admission)
-        if admission != "silent" and box.row.last_mail_at != int(tx.now):
-            return {"last_mail_at": int(tx.now)}
-    return {}
-
-
-def _note_missing(tx: Transaction, box: Mailbox, fetch: Fetch) -> None:
-    owner, since = box.row.owner, fetch.missing_since or tx.now
-    row = messages.stored(tx.sql, owner.key, [fetch.id]).get(fetch.id)
-    if row:
-        effects.delete(tx, owner, row)
-        fetches.settle(tx, owner.key, fetch.id)
-    elif tx.now - since >= MISSING_FOR_GOOD_AFTER:
-        log.info("%s: Gmail no longer has message %s, which was never fetched", box.address, fetch.id)
-        fetches.settle(tx, owner.key, fetch.id)
-    else:
-        due_at = tx.now + max(2.0, tx.now - since)
-        fetches.put_off(tx, owner.key, fetch._replace(missing_since=since), due_at, "Gmail does not have it yet")
-
-
-def _note_failure(tx: Transaction, box: Mailbox, fetch: Fetch, error: str) -> None:
-    owner, attempts = box.row.owner, fetch.attempts + 1
-    beyond = attempts - ATTEMPTS_BEFORE_UNAVAILABLE
-    delay = backoff(attempts, 1, DAY) if beyond < 0 else backoff(2 * beyond + 1, MINUTE, DAY)
-    if not fetches.put_off(tx, owner.key, fetch._replace(attempts=attempts), tx.now + delay, error) or beyond < 0:
-        return
-    reason = changes.reason_if_unavailable(fetch.causes)
-    if reason and not messages.stored(tx.sql, owner.key, [fetch.id]):
-        placeholder = Fetched(fetch.id, fetch.thread_id, frozenset(), 0, tx.now, 0, "unavailable", Summary(), None)
-        effects.admit(tx, owner, placeholder, reason)
+    def _note_failure(self, tx: Transaction, fetch: Fetch, due_at: float, error: str) -> None:
+        owner = self._context.owner
+        if fetches.put_off(tx, owner.key, fetch, due_at, error) and fetch.attempts >= ATTEMPTS_BEFORE_UNAVAILABLE:
+            reason = changes.reason_if_unavailable(fetch.causes)
+            if reason and not messages.stored(tx.sql, owner.key, [fetch.id]):
+                placeholder = Fetched(
+                    fetch.id, fetch.thread_id, frozenset(), 0, tx.now, 0, "unavailable", Summary(), None
+                )
+                effects.admit(tx, owner, placeholder, reason)

@@ -1,146 +1,188 @@
-"""Reads one page of history. Its label changes, the fetches it owes and the cursor commit together."""
+"""Owns the cursor. Reads a page of history, whose label changes and owed fetches commit together with the cursor."""
 
-import logging
-from typing import Any
+from functools import partial
+from typing import NamedTuple
 
 from gmaild import metrics, model
 from gmaild.clock import MINUTE
-from gmaild.google.errors import AccessDenied, NotFound, Rejected
+from gmaild.google.errors import AccountChanged, NotFound, Rejected
 from gmaild.google.gmail import HistoryPage
-from gmaild.store import events, fetches, messages
+from gmaild.problems import Problem
+from gmaild.store import events, fetches, mailboxes, messages
 from gmaild.store.fetches import Cause, Owed
-from gmaild.store.transaction import Owner, Transaction
-from gmaild.sync import changes, effects, labels, scan
+from gmaild.store.mailboxes import MailboxRow
+from gmaild.store.transaction import Transaction
+from gmaild.sync import changes, effects
 from gmaild.sync.changes import Change
-from gmaild.sync.looks import Look
-from gmaild.sync.mailbox import Head, Mailbox, Paging
+from gmaild.sync.context import Context
 from gmaild.sync.scope import Scope
+from gmaild.sync.timing import Reading, Timing
 
 HEAD_SETTLES_AFTER = 15 * MINUTE  # far above any reported lag, and far below the hours that a cursor lasts
-DEGRADED_POLL_INTERVAL = MINUTE
-MAX_TIMED_MESSAGES = 1000
-
-log = logging.getLogger(__name__)
+FINDS_BEFORE_SILENCE = 3
 
 
-async def look(box: Mailbox, cursor: int) -> None:
-    began = box.clock.now()
-    this_look = box.looks.begin(began, cursor)
-    page = await _next_page(box, cursor)
-    if page is None:
-        return
-    found = [change for record in page.history if int(record.id) > cursor for change in changes.changes_in(record)]
-    reached = max([cursor, *(int(record.id) for record in page.history)])
-    # A reply's own id can run ahead of records that are not readable yet, so it is trusted only once it has aged.
-    settled = box.head if box.head and began - box.head.seen_at >= HEAD_SETTLES_AFTER and not box.paging else None
-    if settled and not page.next_page_token:
-        reached = max(reached, settled.history_id)
-    if reached > cursor:
-        await _commit(box, found, reached, this_look)
-    if page.next_page_token:
-        box.paging = Paging(box.paging.start if box.paging else cursor, page.next_page_token)
-        return
-    now = box.clock.now()
-    if settled or not box.head:
-        box.head = Head(int(page.history_id), now)
-    box.paging, box.row.synced_at = None, now
-    interval = box.config.sync.poll_interval
-    box.looks.end(
-        this_look, now, reached, bool(found), min(interval, DEGRADED_POLL_INTERVAL) if box.row.troubles else interval
-    )
+class _Paging(NamedTuple):
+    start: int  # Gmail wants the same start with every token
+    token: str
 
 
-async def _next_page(box: Mailbox, cursor: int) -> HistoryPage | None:
-    start, token = box.paging or (cursor, None)
-    try:
-        page = await box.gmail.history(start, token)
-        if int(page.history_id) < cursor:  # what Gmail answers to an id from the future is not documented
-            await _head(box, cursor)
-        return page
-    except Rejected as error:
-        box.paging = None  # the token may have expired; the cursor is a safe place to begin again
-        if token or not isinstance(error, NotFound):
-            raise
-    head = await _head(box, cursor)
-    if head == cursor:
-        return HistoryPage(history_id=str(head))  # too old to ask about, but nothing has happened since
-    await _jump_gap(box, head)
-    return None
+class _Head(NamedTuple):
+    history_id: int
+    seen_at: float
 
 
-async def _head(box: Mailbox, cursor: int) -> int:
-    head = int((await box.gmail.profile()).history_id)
-    if head < cursor:
-        raise AccessDenied(
-            "Gmail's history is behind the stored cursor, so this is not the account that was enrolled. "
-            f"Run `gmaild purge {box.address}`, then `gmaild start {box.address}`."
+class Page(NamedTuple):
+    """Read, and not yet applied."""
+
+    reply: HistoryPage
+    changes: list[Change]
+    reading: Reading
+
+    @property
+    def labels(self) -> set[str]:
+        return {
+            label
+            for change in self.changes
+            for label in (*(change.message.label_ids or ()), *change.added, *change.removed)
+        }
+
+
+class Gap(NamedTuple):
+    """Gmail no longer has the cursor."""
+
+    head: int
+
+
+class Applied(NamedTuple):
+    owed: list[Owed]
+    has_strangers: bool  # a record named mail that gmaild does not know, and did not say what happened to it
+
+
+class History:
+    def __init__(self, context: Context, row: MailboxRow) -> None:
+        self._context = context
+        self._paging: _Paging | None = None
+        self._head: _Head | None = None
+        self._unnotified_finds = 0
+        self.timing = Timing()
+        self.cursor = row.cursor
+        self.enrolled_at = row.enrolled_at
+        self.synced_at = row.synced_at
+
+    @property
+    def is_paging(self) -> bool:
+        return self._paging is not None
+
+    @property
+    def is_silent(self) -> bool | None:
+        """Whether polling keeps finding what no notification told of. None while it is too early to say."""
+        if self._unnotified_finds >= FINDS_BEFORE_SILENCE:
+            return True
+        return False if self.timing.notifications and not self._unnotified_finds else None
+
+    def notified(self, history_id: int) -> None:
+        self.timing.notified(history_id, self.cursor or 0, self._context.clock.now())
+        self._unnotified_finds = 0
+
+    def enrol(self, tx: Transaction, head: int, at: float) -> None:
+        mailboxes.enrol(tx, self._context.owner.key, head, at)
+        tx.on_commit(partial(setattr, self, "enrolled_at", at))
+        tx.on_commit(partial(setattr, self, "cursor", head))
+
+    async def read(self) -> Page | Gap:
+        cursor = self.cursor or 0
+        reading = self.timing.begin(self._context.clock.now(), cursor)
+        start, token = self._paging or (cursor, None)
+        try:
+            reply = await self._context.gmail.history(start, token)
+            if int(reply.history_id) < cursor:  # what Gmail answers to an id from the future is not documented
+                await self._ask_head(cursor)
+        except Rejected as error:
+            self._paging = None  # the token may have expired; the cursor is a safe place to begin again
+            if token or not isinstance(error, NotFound):
+                raise
+            if (head := await self._ask_head(cursor)) != cursor:
+                return Gap(head)
+            reply = HistoryPage(history_id=str(head))  # too old to ask about, but nothing has happened since
+        found = [change for record in reply.history if int(record.id) > cursor for change in changes.changes_in(record)]
+        return Page(reply, found, reading)
+
+    async def _ask_head(self, cursor: int) -> int:
+        head = int((await self._context.gmail.profile()).history_id)
+        if head < cursor:
+            raise AccountChanged(Problem.of("history_behind"))
+        return head
+
+    def jump(self, tx: Transaction, gap: Gap) -> None:
+        """Live sync resumes from the head at once. The caller begins a resync in the same transaction."""
+        owner = self._context.owner
+        events.append(tx, owner, model.MailboxGap, model.MailboxData(owner.address))
+        self._advance(tx, gap.head, self.synced_at)
+        tx.on_commit(partial(setattr, self, "_head", None))
+
+    async def apply(self, page: Page, scope: Scope, poll_interval: float) -> Applied:
+        cursor, token, applied = self.cursor or 0, page.reply.next_page_token, Applied([], False)
+        reached = max([cursor, *(int(record.id) for record in page.reply.history)])
+        # A reply's own id can run ahead of records that are not readable yet, so it is trusted only once it has aged.
+        is_settled = self._head and page.reading.began - self._head.seen_at >= HEAD_SETTLES_AFTER and not self._paging
+        if self._head and is_settled and not token:
+            reached = max(reached, self._head.history_id)
+        if reached > cursor:
+            applied = await self._context.db.write(self._write, scope, page.changes, reached)
+            self._count_unnotified(applied.owed, page.reading)
+        if token:
+            self._paging = _Paging(self._paging.start if self._paging else cursor, token)
+            return applied
+        self._paging, self.synced_at = (
+            None,
+            self._context.clock.now(),
+        )  # stored by the next commit of the cursor, or by a chore
+        if is_settled or not self._head:
+            self._head = _Head(int(page.reply.history_id), self.synced_at)
+        self.timing.end(page.reading, self.synced_at, reached, bool(page.changes), poll_interval)
+        return applied
+
+    def _count_unnotified(self, owed: list[Owed], reading: Reading) -> None:
+        count = sum(fetch.cause not in changes.CHECKED_FIRST for fetch in owed)
+        if count and reading.is_unprompted and self._context.deployment.topic:
+            metrics.unnotified_messages.inc(count)
+            self._unnotified_finds += not self._paging
+
+    def _advance(self, tx: Transaction, cursor: int, synced_at: float | None) -> None:
+        mailboxes.advance_cursor(tx, self._context.owner.key, cursor, synced_at)
+        tx.on_commit(partial(setattr, self, "cursor", cursor))
+
+    def _write(self, tx: Transaction, scope: Scope, found: list[Change], reached: int) -> Applied:
+        owner = self._context.owner
+        ids = {change.message.id for change in found}
+        rows = messages.stored(tx.sql, owner.key, ids)
+        pruned = messages.tombstoned(tx.sql, owner.key, ids - rows.keys())
+        explained = (
+            rows.keys() | pruned | {change.message.id for change in found if change.is_arrival or change.deleted}
         )
-    return head
-
-
-async def _jump_gap(box: Mailbox, head: int) -> None:
-    """Live sync resumes from the head at once, and a resync finds what was in the gap."""
-
-    def commit(tx: Transaction) -> dict[str, Any]:
-        events.append(tx, box.row.owner, model.MailboxGap, model.MailboxData(box.address))
-        return {"cursor": head} | scan.begin_resync(tx, box)
-
-    box.labels_due = 0
-    await labels.current_scope(box)
-    await box.commit(commit)
-    box.head, box.scan_due = None, 0
-    log.warning("%s: Gmail no longer has the cursor, so a resync has begun", box.address)
-
-
-async def _commit(box: Mailbox, found: list[Change], reached: int, this_look: Look) -> None:
-    seen = {label for change in found for label in (*(change.message.label_ids or ()), *change.added, *change.removed)}
-    if found and box.scope and box.scope.missing:
-        box.labels_due = 0  # a label that gmaild knows may have been given the missing name
-    scope = await labels.current_scope(box, seen)
-    owed: list[Owed] = []
-
-    def commit(tx: Transaction) -> dict[str, Any]:
-        owed[:] = _apply(tx, box.row.owner, scope, found)
-        return {"cursor": reached, "synced_at": tx.now}
-
-    await box.commit(commit)
-    box.scan_due = 0  # a deletion may have settled the last fetch that a scan was waiting for
-    if owed:
-        box.fetches_due = 0
-    new_mail = [fetch.id for fetch in owed if fetch.cause != Cause.LEFT]
-    if this_look.notified_at and len(box.notified_at) < MAX_TIMED_MESSAGES:
-        box.notified_at.update(dict.fromkeys(new_mail[:MAX_TIMED_MESSAGES], this_look.notified_at))
-    if new_mail and this_look.is_unprompted and box.config.topic:
-        metrics.unnotified_messages.inc(len(new_mail))
-        box.unnotified_finds += not box.paging
-    for change in found:
-        if change.deleted:
-            box.notified_at.pop(change.message.id, None)
-
-
-def _apply(tx: Transaction, owner: Owner, scope: Scope, found: list[Change]) -> list[Owed]:
-    ids = {change.message.id for change in found}
-    rows = messages.stored(tx.sql, owner.key, ids)
-    pruned = messages.tombstoned(tx.sql, owner.key, ids - rows.keys())
-    owed: dict[str, Owed] = {}
-    arrivals = {change.message.id for change in found if change.is_arrival}
-    for change in found:
-        message_id, row = change.message.id, rows.get(change.message.id)
-        if change.deleted:
-            owed.pop(message_id, None)
-            fetches.settle(tx, owner.key, message_id)
-            if row:
-                effects.delete(tx, owner, rows.pop(message_id))
-        elif row:
-            if reason := changes.late_announcement(row, change, scope):
-                row = effects.announce(tx, owner, row, reason)
-            rows[message_id] = changes.after_record(row, change)
-            effects.relabel(tx, owner, row, rows[message_id])
-        elif message_id not in pruned and (cause := changes.cause_to_fetch(change, scope)):
-            if message_id in owed:
-                cause |= owed[message_id].cause
-            elif cause == Cause.LEFT and message_id in arrivals:  # its arrival showed today's labels
-                cause = Cause.ARRIVED
-            owed[message_id] = Owed(message_id, change.message.thread_id, cause)
-    fetches.owe(tx, owner.key, owed.values())
-    return list(owed.values())
+        arrivals = {change.message.id for change in found if change.is_arrival}
+        owed: dict[str, Owed] = {}
+        for change in found:
+            message_id, row = change.message.id, rows.get(change.message.id)
+            if change.deleted:
+                owed.pop(message_id, None)
+                fetches.settle(tx, owner.key, message_id)
+                if row:
+                    effects.delete(tx, self._context, rows.pop(message_id))
+            elif row and not change.is_bare:
+                if reason := changes.late_announcement(row, change, scope):
+                    row = effects.announce(tx, owner, row, reason)
+                rows[message_id] = changes.after_record(row, change)
+                effects.relabel(tx, owner, row, rows[message_id])
+            elif not row and message_id not in pruned and (cause := changes.cause_to_fetch(change, scope)):
+                if message_id in owed:
+                    cause |= owed[message_id].cause
+                elif cause == Cause.LEFT and message_id in arrivals:  # its arrival showed today's labels
+                    cause = Cause.ARRIVED
+                owed[message_id] = Owed(message_id, change.message.thread_id, cause)
+        fetches.owe(tx, owner.key, list(owed.values()))
+        self._advance(tx, reached, tx.now)
+        return Applied(
+            list(owed.values()), any(change.is_bare and change.message.id not in explained for change in found)
+        )

@@ -2,36 +2,75 @@
 
 import logging
 import random
-from collections.abc import Iterable
+from collections.abc import Mapping, Set
 
-from gmaild.clock import DAY
+from gmaild import metrics
+from gmaild.clock import DAY, MINUTE, Backoff
+from gmaild.google.errors import Rejected, Transient
 from gmaild.store import mailboxes
+from gmaild.store.mailboxes import Coverage
 from gmaild.store.messages import is_system_label
-from gmaild.sync import scan
-from gmaild.sync.mailbox import Mailbox
+from gmaild.sync.context import Context
 from gmaild.sync.scope import Scope
 
 log = logging.getLogger(__name__)
 
 
-async def current_scope(box: Mailbox, seen: Iterable[str] = ()) -> Scope:
-    """Asks Gmail daily, and whenever a label is `seen` that is new. If the scope has grown, this plans its backfill."""
-    unknown = {label for label in seen if label not in box.label_names and not is_system_label(label)}
-    if box.scope and unknown <= box.unlisted_labels and box.clock.now() < box.labels_due:
-        return box.scope
-    settings, names = box.settings, await box.gmail.labels()
-    if names != (box.label_names or await box.db.read(mailboxes.labels, box.row.key)):
-        await box.db.write(mailboxes.save_labels, box.row.key, names)
-    scope = Scope.resolve(settings.labels, names, box.row.coverage)
-    if scope.missing and scope != box.scope:
-        log.warning("%s: %s", box.address, missing_label_warning(scope))
-    await scan.plan_backfill(box, scope, settings.backfill)
-    box.label_names, box.scope = names, scope
-    box.unlisted_labels |= unknown - names.keys()
-    if settings is box.settings:  # or a reload came meanwhile, and wants another look
-        box.labels_due = box.clock.now() + DAY * random.uniform(0.8, 1.0)
-    return scope
+class Labels:
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._stored: dict[str, str] | None = None
+        self._unlisted: set[str] = set()  # on messages, though labels.list does not know them
+        self.backoff = Backoff()
+        self.scope: Scope | None = None
+        self.due = 0.0
 
+    @property
+    def names(self) -> dict[str, str]:
+        return self._stored or {}
 
-def missing_label_warning(scope: Scope) -> str:
-    return f"there is no label named {', '.join(scope.missing)}. Create it in Gmail, or correct `labels`."
+    def hurry(self) -> None:
+        self.due = 0
+        self.backoff.cut_short()
+
+    async def current_scope(
+        self, coverage: Mapping[str, Coverage], seen: Set[str] = frozenset(), *, for_changes: bool = False
+    ) -> Scope:
+        """Asks Gmail daily, and whenever a label is `seen` that is new. If Gmail does not answer, the known names will
+        do, unless a change could be lost by them: then this raises."""
+        context, now = self._context, self._context.clock.now()
+        if self._stored is None:
+            self._stored = await context.db.read(mailboxes.labels, context.owner.key)
+        unknown = {label for label in seen if label not in self._stored and not is_system_label(label)} - self._unlisted
+        may_be_misjudged = (
+            for_changes
+            and self.scope is not None
+            and bool(self.scope.missing or (unknown and self.scope.has_user_labels))
+        )
+        if self.scope and not (may_be_misjudged or now >= self.due or (unknown and now >= self.backoff.until)):
+            return self.scope
+        wanted = context.settings.labels
+        try:
+            await self._ask(unknown)
+        except (Transient, Rejected) as error:
+            if may_be_misjudged or (not self._stored and Scope.resolve(wanted, {}, coverage).missing):
+                raise
+            metrics.errors.labels(error.kind).inc()
+            self.backoff.fail(error.problem, now, 2, 5 * MINUTE)
+            self.due = self.backoff.until
+        if wanted != context.settings.labels:  # a reload came meanwhile
+            self.due = 0
+        scope = Scope.resolve(wanted, self._stored, coverage)
+        if scope.missing and scope != self.scope:
+            log.warning("%s: %s", context.owner.address, scope.warning)
+        self.scope = scope
+        return scope
+
+    async def _ask(self, unknown: set[str]) -> None:
+        names = await self._context.gmail.labels()
+        if names != self._stored:
+            await self._context.db.write(mailboxes.save_labels, self._context.owner.key, names)
+        self._stored = names
+        self._unlisted |= unknown - names.keys()
+        self.backoff.clear()
+        self.due = self._context.clock.now() + DAY * random.uniform(0.8, 1.0)

@@ -1,139 +1,360 @@
-"""One mailbox while the daemon runs: its stored row, and what is cheap to lose in a crash."""
+"""One mailbox's sync. It runs a turn, and is the only one that passes a result from one part to another."""
 
 import asyncio
 import logging
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from collections.abc import Callable, Set
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
 
-from gmaild import model
-from gmaild.clock import NEVER, Clock
-from gmaild.config import Config
-from gmaild.config.schema import MailboxSettings
+from gmaild.clock import MINUTE, NEVER, Clock
+from gmaild.errors import NotNow
+from gmaild.google.client import Google
+from gmaild.google.errors import GoogleError
 from gmaild.google.gmail import Gmail
-from gmaild.store import events, mailboxes
+from gmaild.google.quota import OverBudget
+from gmaild.registry.entries import MailboxEntry, MailboxSettings
+from gmaild.store import erasing, mailboxes
 from gmaild.store.database import Database
-from gmaild.store.mailboxes import MailboxRow, Trouble
-from gmaild.store.transaction import Owner, Transaction
-from gmaild.sync.looks import Looks
+from gmaild.store.failures import Unavailable, failure_of
+from gmaild.store.mailboxes import MailboxRow
+from gmaild.store.transaction import Transaction
+from gmaild.sync.activity import Activity
+from gmaild.sync.backfill import Backfilling
+from gmaild.sync.context import Context, Deployment
+from gmaild.sync.fetching import Admission, Fetching
+from gmaild.sync.health import Health
+from gmaild.sync.history import Gap, History
+from gmaild.sync.labels import Labels
+from gmaild.sync.large_mail import LargeMail
+from gmaild.sync.lateness import Lateness
+from gmaild.sync.naming import Naming
+from gmaild.sync.pause import Pause
+from gmaild.sync.resync import Resyncing
 from gmaild.sync.scope import Scope
+from gmaild.sync.sweep import Sweep
+from gmaild.sync.watch import Wanted, Watching
 
-MAX_FETCHES_AT_ONCE = 4
+STORAGE_RETRY = 2.0
+DEGRADED_POLL_INTERVAL = MINUTE
 
 log = logging.getLogger(__name__)
 
 
-class Paging(NamedTuple):
-    start: int  # Gmail wants the same start with every token
-    token: str
+@dataclass(frozen=True)
+class Shared:
+    """What all mailboxes use together."""
+
+    db: Database
+    clock: Clock
+    google: Google
+    deployment: Deployment
+    activity: Activity
+    large_mail: LargeMail
+    wake_turn: Callable[["MailboxSync"], None]
+    wake_watch: Callable[["MailboxSync"], None]
 
 
-class Head(NamedTuple):
-    history_id: int
-    seen_at: float
+class MailboxSync:
+    def __init__(self, shared: Shared, entry: MailboxEntry, row: MailboxRow) -> None:
+        self._shared = shared
+        self._turn_lock = asyncio.Lock()
+        self.entry = entry
+        self.context = Context(
+            row.owner, shared.db, shared.clock, shared.deployment, entry.settings, self._gmail(entry.settings)
+        )
+        self._make_parts(row)
 
+    def _make_parts(self, row: MailboxRow) -> None:
+        context, shared = self.context, self._shared
+        self.is_stopped, self.is_purging = row.stopped, row.purging
+        self.health = Health(context, row.problems)
+        self.pause = Pause(context, self.health, row.banned_until)
+        self.watching = Watching(context, self.health, row)
+        self.labels = Labels(context)
+        self.history = History(context, row)
+        self.fetching = Fetching(
+            context, shared.large_mail, shared.activity, partial(shared.wake_turn, self), row.last_mail_at
+        )
+        self.backfill = Backfilling(context, row)
+        self.resync = Resyncing(context, row)
+        self.sweep = Sweep(context, row, lambda: self.backfill.coverage)
+        self.naming = Naming(context, row.renamed_to)
+        self._lateness = Lateness(context, self.health)
 
-class Retries:
-    """A run of failures, and when to try again."""
-
-    def __init__(self) -> None:
-        self.count = 0
-        self.since = NEVER
-        self.next_at = 0.0
-        self.error: str | None = None
-
-    def failed(self, error: str, now: float) -> None:
-        self.count, self.since, self.error = self.count + 1, min(self.since, now), error
-
-
-class Mailbox:
-    def __init__(
-        self, db: Database, clock: Clock, config: Config, row: MailboxRow, settings: MailboxSettings, gmail: Gmail
-    ) -> None:
-        self.db = db
-        self.clock = clock
-        self.config = config
-        self.row = row  # changed only after the commit that stores the change
-        self.settings = settings
-        self.gmail = gmail
-        self.is_configured = False
-        self.turn_lock = asyncio.Lock()
-        self.watch_lock = asyncio.Lock()
-        self.turn_retries = Retries()
-        self.watch_retries = Retries()
-        self.renews_at = NEVER
-        self.wants_new_watch = "watch" in row.troubles
-        self.forget()
-
-    def forget(self) -> None:
-        """Everything below is learnt again from Gmail and the store."""
-        self.label_names: dict[str, str] = {}
-        self.unlisted_labels: set[str] = set()  # on messages, though labels.list does not know them
-        self.labels_due = 0.0
-        self.scope: Scope | None = None
-        self.looks = Looks()
-        self.paging: Paging | None = None
-        self.head: Head | None = None
-        self.unnotified_finds = 0
-        self.notified_at: dict[str, float] = {}  # by message id, until it is fetched
-        self.fetches_due = 0.0
-        self.waits_for_room = False  # for large mail
-        self.fetch_width = MAX_FETCHES_AT_ONCE
-        self.widens_at = 0.0  # after Gmail has said that it was too wide
-        self.scan_due = 0.0
-        self.scan_retries = Retries()
-        self.quota_spent_until = 0.0  # for new mail, not only for backfill
+    def _gmail(self, settings: MailboxSettings) -> Gmail:
+        return self._shared.google.gmail(settings.renamed_to or settings.address, settings.credentials)
 
     @property
     def address(self) -> str:
-        return self.row.address
+        return self.context.owner.address
 
     @property
     def is_active(self) -> bool:
-        return self.is_configured and not self.row.stopped
+        return self.entry.state == "present" and not self.is_stopped
 
     @property
-    def paused_until(self) -> float:
-        return max(self.turn_retries.next_at, self.row.banned_until)
+    def is_enrolled(self) -> bool:
+        return self.history.cursor is not None
 
-    async def commit(self, job: Callable[[Transaction], dict[str, Any]]) -> None:
-        """Runs a job that returns the columns of this row to change, and stores both in one transaction."""
+    # A turn
 
-        def with_progress(tx: Transaction) -> dict[str, Any]:
-            columns = job(tx)
-            mailboxes.update(tx, self.row.key, columns)
-            return columns
+    async def take_turn(self) -> float:
+        """A page of history, a few fetches, and a page of each listing that is due. Returns when the next is due."""
+        async with self._turn_lock:
+            db, now = self._shared.db, self._shared.clock.now()
+            if not self.is_active or db.problem:
+                self.fetching.abandon()
+                return now + STORAGE_RETRY if self.is_active and not db.is_damaged else NEVER
+            if self.pause.until <= now:
+                wanted = self._wanted_watch()
+                with suppress(Unavailable):
+                    await self._work_or_pause()
+                if self._wanted_watch() != wanted:
+                    self._shared.wake_watch(self)
+            return max(self.pause.until, self._due())
 
-        for column, value in (await self.db.write(with_progress)).items():
-            setattr(self.row, column, value)
+    def _due(self) -> float:
+        if self.resync.must_go_first:
+            return self.resync.due
+        parts = (self.history.timing, self.fetching, self.labels, self.backfill, self.resync, self.sweep)
+        return 0 if self.naming.is_due else min(part.due for part in parts)
 
-    async def save(self, **columns: Any) -> None:
-        await self.commit(lambda _: columns)
+    async def _work_or_pause(self) -> None:
+        quota_spent_until = 0.0
+        try:
+            await self._work()
+        except OverBudget as wait:
+            self.fetching.abandon()
+            self.pause.wait_until(quota_spent_until := wait.until)
+        except Unavailable:
+            raise
+        except Exception as error:
+            if problem := failure_of(error, self._shared.db.path):
+                raise self._shared.db.report(problem) from None
+            self.fetching.abandon()
+            self.history.timing.hurry()
+            await self.pause.failed(error)
+        await self._lateness.check(
+            self.fetching, max(quota_spent_until, self.fetching.quota_spent_until), bool(self.resync.plan)
+        )
 
-    async def set_trouble(self, source: Trouble, text: str | None) -> None:
-        if self.row.troubles.get(source) == text:
+    async def _work(self) -> None:
+        now = self._shared.clock.now
+        if not self.is_enrolled:
+            await self._enrol()
+        if self.resync.must_go_first:
+            if self.resync.due <= now():
+                await self.resync.step()
             return
-        if text is None:
-            log.info("%s: the %s trouble has ended", self.address, source)
-        elif source not in self.row.troubles:
-            log.log(logging.ERROR if source == "access" else logging.WARNING, "%s: %s", self.address, text)
-        await self.commit(lambda tx: {"troubles": _record_trouble(tx, self.row.owner, source, text)})
+        if self.naming.is_due and await self.naming.check():
+            self.history.timing.hurry()
+        await self._scope()
+        is_reading = self.history.timing.due <= now()
+        if is_reading and not await self._read_history():
+            return
+        if self.fetching.due <= now():
+            await self._fetch()
+        for lister in (self.resync, self.backfill, *([] if self.history.is_paging else [self.sweep])):
+            if lister.due <= now() and (owed := await lister.step()):
+                self.fetching.owe(owed)
+                if lister is self.sweep:  # history goes before the fetch, in case the sweep was only quicker than it
+                    self.history.timing.hurry()
+        if is_reading:
+            await self._note_success()
 
+    async def _enrol(self) -> None:
+        began, topic = self._shared.clock.now(), self._shared.deployment.topic
+        head = (topic and await self.watching.arm_first(topic)) or int((await self.context.gmail.profile()).history_id)
+        await self._shared.db.write(self.history.enrol, head, began)
+        log.debug("%s: enrolled", self.address)
 
-def worst_trouble(troubles: dict[Trouble, str]) -> str | None:
-    order: tuple[Trouble, ...] = ("access", "unreachable", "quota", "watch", "subscription", "silence")
-    return next((troubles[source] for source in order if source in troubles), None)
+    async def _scope(self, seen: Set[str] = frozenset(), *, for_changes: bool = False) -> Scope:
+        scope = await self.labels.current_scope(self.backfill.coverage, seen, for_changes=for_changes)
+        await self.backfill.cover(scope, self.history.synced_at or self.history.enrolled_at)
+        return scope
 
+    async def _read_history(self) -> bool:
+        """False after a gap."""
+        page = await self.history.read()
+        if isinstance(page, Gap):
+            await self._refresh_labels()
+            self.fetching.abandon()
+            await self._shared.db.write(self._jump, page)
+            log.warning("%s: Gmail no longer has the cursor, so a resync has begun", self.address)
+            return False
+        scope = await self._scope(page.labels, for_changes=bool(page.changes))
+        interval = min(self.context.settings.poll_interval, DEGRADED_POLL_INTERVAL if self.health.problems else NEVER)
+        self.fetching.abandon(change.message.id for change in page.changes)
+        applied = await self.history.apply(page, scope, interval)
+        self.fetching.forget(change.message.id for change in page.changes if change.deleted)
+        self.fetching.owe(applied.owed, page.reading.notified_at)
+        if applied.has_strangers:  # a sweep is cheaper than a fetch for each
+            self.sweep.bring_forward()
+        if page.changes:  # a deletion may have settled the last fetch that one of these was waiting for
+            self._fetches_settled()
+        return True
 
-def _record_trouble(tx: Transaction, owner: Owner, source: Trouble, text: str | None) -> dict[Trouble, str]:
-    """Only a move between well, degraded and failed is an event, so a restart repeats no alarm."""
-    before = mailboxes.troubles(tx.sql, owner.key)
-    after = before | {source: text} if text else {other: said for other, said in before.items() if other != source}
-    was_failed, is_failed = "access" in before, "access" in after
-    alarm = model.TroubleData(owner.address, worst_trouble(after) or "")
-    if is_failed and not was_failed:
-        events.append(tx, owner, model.MailboxFailed, alarm)
-    if (was_failed and not is_failed) or (before and not after):
-        events.append(tx, owner, model.MailboxRecovered, model.MailboxData(owner.address))
-    if after and not is_failed and (was_failed or not before):
-        events.append(tx, owner, model.MailboxDegraded, alarm)
-    return after
+    def _jump(self, tx: Transaction, gap: Gap) -> None:
+        self.history.jump(tx, gap)
+        self.resync.begin(tx, self.backfill.coverage, self.labels.names)
+        self.backfill.list_again(tx)
+
+    async def _fetch(self) -> None:
+        scope_since = max(
+            (covered.since for covered in self.backfill.coverage.values()), default=self.history.enrolled_at
+        )
+        outcome = await self.fetching.step(Admission(self._scope, self.history.enrolled_at, scope_since))
+        self._fetches_settled()
+        if outcome.has_failures:  # history tells a deletion from a delay, and an outage from one bad message
+            self.history.timing.hurry()
+        if outcome.swept:
+            await self._shared.db.write(self.sweep.count, outcome.swept)
+
+    def _fetches_settled(self) -> None:
+        self.backfill.fetches_settled()
+        self.resync.fetches_settled()
+
+    async def _note_success(self) -> None:
+        if "access_lost" in self.health.problems:
+            self.hurry_watch()
+        await self.pause.succeeded()
+        if self.history.is_silent and "silence" not in self.health.problems:
+            # Two causes can be mended here: the user was renamed, or another program ended the watch.
+            await self.health.report("silence")
+            self.naming.doubt()
+            self.hurry_watch(renew=True)
+        elif self.history.is_silent is False or not self._shared.deployment.topic:
+            await self.health.clear("silence")
+        if not self._shared.deployment.topic:
+            await self.health.clear("watch_refused")
+
+    async def _refresh_labels(self) -> None:
+        self.labels.hurry()
+        await self._scope()
+
+    # The watch, which is renewed outside turns
+
+    def _wanted_watch(self) -> Wanted:
+        topic, scope = self._shared.deployment.topic if self.is_active else None, self.labels.scope
+        labels = None if scope is None else [] if scope.missing else sorted(scope.labels or ())
+        not_before = NEVER if topic and not self.is_enrolled else self.pause.banned_until
+        return Wanted(topic, labels if self.context.settings.narrow_watch else [], not_before)
+
+    @property
+    def watch_due(self) -> float:
+        return self.watching.due(self._wanted_watch())
+
+    async def maintain_watch(self) -> float:
+        await self.watching.maintain(self._wanted_watch())
+        return self.watch_due
+
+    def hurry_watch(self, *, renew: bool = False) -> None:
+        self.watching.hurry(renew=renew)
+        self._shared.wake_watch(self)
+
+    # From outside
+
+    def notify(self, history_id: int) -> None:
+        self.history.notified(history_id)
+        self._shared.wake_turn(self)
+
+    def read_history_soon(self) -> None:
+        self.history.timing.hurry()
+        self._shared.wake_turn(self)
+
+    def doubt_name(self) -> None:
+        self.naming.doubt()
+        self._shared.wake_turn(self)
+
+    def update(self, entry: MailboxEntry) -> None:
+        before, settings = self.context.settings, entry.settings
+        if (settings.credentials, settings.renamed_to) != (before.credentials, before.renamed_to):
+            self.context.gmail = self._gmail(settings)
+        if self.entry.state != "present" == entry.state and not (self.is_enrolled or self.is_purging):
+            self.is_stopped = False  # as the registry has just stored
+        self.entry, self.context.settings = entry, settings
+        self.try_again()
+
+    def try_again(self) -> None:
+        """A person has acted, so whatever failed may work now."""
+        self.pause.cut_short()
+        for part in (self.labels, self.fetching, self.backfill, self.resync, self.sweep):
+            part.hurry()
+        self.read_history_soon()
+        self.hurry_watch()
+
+    async def stop(self) -> None:
+        async with self._turn_lock:
+            await self._shared.db.write(self._set_stopped, True)
+            self.fetching.abandon()
+        self.watching.hurry()
+        await self.maintain_watch()
+        self._shared.wake_watch(self)  # which goes on trying, if Google did not answer
+
+    async def start(self) -> None:
+        if self.entry.state != "present":
+            raise NotNow(f"{self.address} is not in the config. Add it, then reload.")
+        if self.is_purging:
+            raise NotNow(f"{self.address} is still being erased. Try again when `gmaild status` says that it is done.")
+        await self._shared.db.write(self._set_stopped, False)
+        self.try_again()
+
+    def _set_stopped(self, tx: Transaction, is_stopped: bool) -> None:
+        mailboxes.save_stopped(tx, self.context.owner.key, is_stopped)
+        tx.on_commit(partial(setattr, self, "is_stopped", is_stopped))
+
+    async def begin_resync(self, *, may_erase_all: bool) -> None:
+        async with self._turn_lock:
+            self.require_syncing()
+            with suppress(GoogleError, OverBudget):  # the labels that are known will do
+                await self._refresh_labels()
+            await self._shared.db.write(
+                self.resync.begin, self.backfill.coverage, self.labels.names, may_erase_all=may_erase_all
+            )
+        if "account_changed" in self.health.problems:
+            self.pause.cut_short()
+            self.history.timing.hurry()
+        self._shared.wake_turn(self)
+
+    def require_syncing(self) -> None:
+        if not (self.is_active and self.is_enrolled):
+            raise NotNow(f"{self.address} is not syncing. See `gmaild status`.")
+
+    async def purge(self) -> None:
+        """Erases mail, events and cursor, and leaves the mailbox stopped. After a crash it is taken up again."""
+        db, key = self._shared.db, self.context.owner.key
+        await self.stop()
+        async with self._turn_lock:
+            self._make_parts(await db.write(mailboxes.begin_purge, key))
+            for erase_some in (erasing.erase_events_of, erasing.erase_mail_of):
+                while await db.write(erase_some, key):
+                    pass
+            await db.write(mailboxes.end_purge, key)
+            self.is_purging = False
+
+    async def is_empty(self) -> bool:
+        """Whether nothing is left of it, here or at Google, once its current turn has ended."""
+        async with self._turn_lock:
+            return not (self.is_enrolled or self.is_purging) and self.watch_due == NEVER
+
+    def row(self) -> MailboxRow:
+        """Its state as it is now, in the shape in which it is stored."""
+        return MailboxRow(
+            *self.context.owner,
+            cursor=self.history.cursor,
+            enrolled_at=self.history.enrolled_at,
+            synced_at=self.history.synced_at,
+            last_mail_at=self.fetching.last_mail_at,
+            stopped=self.is_stopped,
+            banned_until=self.pause.banned_until,
+            renamed_to=self.naming.renamed_to,
+            watch=self.watching.watch,
+            problems=self.health.problems,
+            coverage=self.backfill.coverage,
+            backfill=self.backfill.plan,
+            resync=self.resync.plan,
+            purging=self.is_purging,
+            swept_at=self.sweep.swept_at,
+            swept_messages=self.sweep.found,
+        )

@@ -1,24 +1,36 @@
 """Turns Gmail's reply into a message that is ready to store. CPU only, so it may run on any thread."""
 
+import logging
+
+from gmaild import metrics
 from gmaild.google.errors import Transient
-from gmaild.google.gmail import Format, Snapshot
-from gmaild.google.http import Reply
+from gmaild.google.gmail import Snapshot
 from gmaild.mail import parse
-from gmaild.model import Summary
+from gmaild.model import Content, Summary
 from gmaild.store import bodies
+from gmaild.store.in_hand import InHand
 from gmaild.store.messages import Fetched
+from gmaild.store.transaction import Owner
+from gmaild.sync.context import Context
+from gmaild.sync.downloads import Download
+
+log = logging.getLogger(__name__)
 
 
-def read(reply: Reply, form: Format) -> Fetched:
-    snapshot = reply.decode(Snapshot)
+def read(download: Download, context: Context) -> Fetched:
+    snapshot, form = download.reply.decode(Snapshot), download.form
+    content: Content = "full" if form == "raw" else "headers"
     summary, body = Summary(), None
     if form != "minimal":
         if form == "raw" and snapshot.raw is None and snapshot.size_estimate:
             raise Transient("Gmail sent a message without its content")
         headers = ((header.name, header.value) for header in snapshot.payload.headers)
         raw = snapshot.take_raw() if form == "raw" else parse.header_block(headers)
-        mail = parse.parse(raw) if form == "raw" else parse.parse_headers(raw)
-        summary, body = mail.summary, bodies.prepare(raw, mail)
+        summary, body = interpret(
+            context.db.in_hand, context.owner, snapshot.id, raw, content, context.settings.own_domains
+        )
+    if download.was_too_large:
+        summary.damage = "too_large"
     return Fetched(
         id=snapshot.id,
         thread_id=snapshot.thread_id,
@@ -26,7 +38,27 @@ def read(reply: Reply, form: Format) -> Fetched:
         version=int(snapshot.history_id),
         received_at=snapshot.internal_date / 1000,
         size=snapshot.size_estimate,
-        content="full" if form == "raw" else "headers",
+        content=content,
         summary=summary,
         body=body,
     )
+
+
+def interpret(
+    in_hand: InHand, owner: Owner, message_id: str, raw: bytes, content: Content, own_domains: frozenset[str]
+) -> tuple[Summary, bodies.Body]:
+    """Mail that cannot be read at all is still kept raw."""
+    if in_hand.is_unreadable(owner.key, message_id):
+        log.warning(
+            "%s: message %s is stored unread, since gmaild died twice while reading it", owner.address, message_id
+        )
+    else:
+        try:
+            with in_hand.holding(owner.key, message_id):
+                mail = parse.parse(raw, own_domains) if content == "full" else parse.parse_headers(raw, own_domains)
+                return mail.summary, bodies.prepare(raw, mail, owner.address)
+        except Exception:
+            metrics.errors.labels("unexpected").inc()
+            log.exception("%s: message %s is stored unread", owner.address, message_id)
+    unread = parse.Mail(Summary(damage="too_complex"))
+    return unread.summary, bodies.prepare(raw, unread, owner.address)

@@ -30,10 +30,25 @@ class Scope:
         """What to ask `messages.list` for, one at a time."""
         return {ALL_MAIL: ALL_MAIL} if self.labels is None else dict(sorted(self.labels.items()))
 
+    @property
+    def has_user_labels(self) -> bool:
+        return not all(map(is_system_label, self.labels or ()))
+
+    @property
+    def warning(self) -> str:
+        return f"there is no label named {', '.join(self.missing)}. Create it in Gmail, or correct `labels`."
+
     def holds(self, labels: Set[str]) -> bool:
+        """Spam and trash keep their other labels, so they are in scope only by name."""
         if labels & NEVER_IN_SCOPE:
             return False
-        return not labels & DISCARDED if self.labels is None else not labels.isdisjoint(self.labels)
+        if discarded := labels & DISCARDED:
+            return not discarded.isdisjoint(self.labels or ())
+        return self.labels is None or not labels.isdisjoint(self.labels)
+
+    def would_hold(self, labels: Set[str]) -> bool:
+        """Were it not in spam or trash."""
+        return self.holds(labels - DISCARDED)
 
     def is_entered_by(self, added: Set[str], removed: Set[str]) -> bool:
         if self.labels is None:

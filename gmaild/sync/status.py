@@ -1,21 +1,25 @@
 """Each mailbox as an operator sees it, from the running daemon or from the database alone."""
 
+from collections import Counter
+from collections.abc import Iterable
 from datetime import datetime
 from typing import Literal
 
 from msgspec import Struct
 
-from gmaild.clock import DAY, MINUTE, NEVER, to_datetime
+from gmaild.clock import NEVER, Clock, to_datetime
 from gmaild.config import Config
-from gmaild.config.schema import MailboxSettings
-from gmaild.google.quota import SHARE, Priority
-from gmaild.store import directories, fetches, mailboxes
-from gmaild.store.fetches import Backlog
+from gmaild.google.quota import Quota
+from gmaild.priority import Priority
+from gmaild.registry.building import stored_mailboxes
+from gmaild.registry.entries import MailboxEntry
+from gmaild.store import fetches, mailboxes
+from gmaild.store.fetches import Failures
 from gmaild.store.mailboxes import MailboxRow
+from gmaild.store.registrations import Source
 from gmaild.store.transaction import Sql
-from gmaild.sync import members
-from gmaild.sync.labels import missing_label_warning
-from gmaild.sync.mailbox import Mailbox, worst_trouble
+from gmaild.sync import health, ledger
+from gmaild.sync.mailbox import MailboxSync
 
 State = Literal["starting", "live", "failed", "stopped"]
 
@@ -45,7 +49,10 @@ class MailboxStatus(Struct, kw_only=True):
     watch_expires_at: datetime | None
     synced_at: datetime | None
     error: str | None
+    error_code: str | None
     configured: bool
+    source: Source
+    tags: list[str]
     last_mail_at: datetime | None
     warning: str | None = None
     last_error: str | None = None
@@ -53,90 +60,126 @@ class MailboxStatus(Struct, kw_only=True):
     watch_renews_at: datetime | None = None
     watch_error: str | None = None
     resyncing: bool
+    erasing: bool
     backfill: BackfillProgress | None
     fetches_pending: int
     fetches_failing: int
     fetch_errors: list[FailingFetch]
+    swept_at: datetime | None
+    swept_messages: int
 
 
 class MailboxList(Struct):
+    """`running` is false only in what `gmaild status` reads from the database while the daemon is down."""
+
     mailboxes: list[MailboxStatus]
+    running: bool = True
 
 
-def state_of(row: MailboxRow, is_configured: bool, config: Config) -> State:
-    if row.stopped or not is_configured:
+class MailboxCounts(Struct):
+    """Here `live` leaves out those that are `degraded`."""
+
+    starting: int = 0
+    live: int = 0
+    degraded: int = 0
+    failed: int = 0
+    stopped: int = 0
+
+
+def state_of(row: MailboxRow, entry: MailboxEntry, topic: str | None) -> State:
+    if row.stopped or entry.state != "present":
         return "stopped"
-    if "access" in row.troubles:
+    if health.has_failed(row.problems):
         return "failed"
-    awaits_watch = config.topic and not row.watch and "watch" not in row.troubles
+    awaits_watch = topic and not row.watch and "watch_refused" not in row.problems
     return "starting" if row.cursor is None or awaits_watch else "live"
 
 
-def is_shown(row: MailboxRow, is_configured: bool) -> bool:
-    return is_configured or row.cursor is not None
+def count(running: Iterable[MailboxSync]) -> MailboxCounts:
+    present = (mailbox for mailbox in running if mailbox.entry.state == "present")
+    states = ((state_of(one.row(), one.entry, one.context.deployment.topic), one.health.problems) for one in present)
+    return MailboxCounts(**Counter("degraded" if state == "live" and problems else state for state, problems in states))
 
 
-def of_running(boxes: list[Mailbox], backlogs: dict[int, Backlog]) -> list[MailboxStatus]:
-    backfills = sum(backlog.backfill > 0 for backlog in backlogs.values())
-    statuses = []
-    for box in boxes:
-        backlog = backlogs.get(box.row.key, Backlog())
-        status = _describe(box.row, box.settings if box.is_configured else None, box.config, backlog, backfills)
-        status.watch_error = box.watch_retries.error
-        if box.is_active:
-            now = box.clock.now()
-            status.last_error = box.turn_retries.error or box.scan_retries.error
-            status.paused_until = _time(box.paused_until) if box.paused_until > now else None
-            status.watch_renews_at = _time(box.renews_at and max(box.renews_at, now))
-            if box.scope and box.scope.missing:
-                status.warning = missing_label_warning(box.scope)
-        statuses.append(status)
-    return statuses
+def is_shown(entry: MailboxEntry, cursor: int | None) -> bool:
+    return entry.state == "present" or cursor is not None
+
+
+class Describer:
+    def __init__(
+        self, topic: str | None, quota: Quota, owed: Counter[tuple[int, Priority]], failures: dict[int, Failures]
+    ) -> None:
+        self._topic = topic
+        self._quota = quota
+        self._owed = owed
+        self._failures = failures
+        self._backfills = max(
+            sum(priority == Priority.BACKFILL and count > 0 for (_, priority), count in owed.items()), 1
+        )
+
+    def running(self, mailbox: MailboxSync) -> MailboxStatus:
+        status, now = self.stored(mailbox.row(), mailbox.entry), mailbox.context.clock.now()
+        status.watch_error = _text(mailbox.watching.backoff.problem)
+        if mailbox.is_active:
+            retried = (
+                part.backoff.problem for part in (mailbox.resync, mailbox.backfill, mailbox.sweep, mailbox.labels)
+            )
+            status.last_error = _text(mailbox.pause.problem or next(filter(None, retried), None))
+            status.paused_until = _time(mailbox.pause.until) if mailbox.pause.until > now else None
+            status.watch_renews_at = _time(max(mailbox.watch_due, now))
+            if mailbox.labels.scope and mailbox.labels.scope.missing:
+                status.warning = mailbox.labels.scope.warning
+        return status
+
+    def stored(self, row: MailboxRow, entry: MailboxEntry) -> MailboxStatus:
+        state, failures = state_of(row, entry, self._topic), self._failures.get(row.key, Failures())
+        problem = None if state == "stopped" else health.worst(row.problems)
+        renamed_to = entry.settings.renamed_to or row.renamed_to
+        return MailboxStatus(
+            address=row.address,
+            state=state,
+            cursor=None if row.cursor is None else str(row.cursor),
+            watch_expires_at=_time(row.watch.expires_at if row.watch else None),
+            synced_at=_time(row.synced_at),
+            error=_text(problem),
+            error_code=problem.code if problem else None,
+            configured=entry.state == "present",
+            source=entry.settings.source,
+            tags=sorted(entry.settings.tags),
+            last_mail_at=_time(row.last_mail_at),
+            warning=renamed_to and f"Gmail now calls this mailbox {renamed_to}. Sync goes on under the old address.",
+            resyncing=row.resync is not None,
+            erasing=row.purging,
+            backfill=self._backfill(row, entry),
+            fetches_pending=sum(self._owed[row.key, priority] for priority in Priority),
+            fetches_failing=failures.total,
+            fetch_errors=[
+                FailingFetch(one.id, one.attempts, to_datetime(one.due_at), one.error) for one in failures.first
+            ],
+            swept_at=_time(row.swept_at),
+            swept_messages=row.swept_messages,
+        )
+
+    def _backfill(self, row: MailboxRow, entry: MailboxEntry) -> BackfillProgress | None:
+        if not row.backfill or entry.state != "present":
+            return None
+        left, costs = self._owed[row.key, Priority.BACKFILL], self._quota.limits.costs
+        units = left * (costs.get_raw if entry.settings.content == "full" else costs.get_metadata)
+        seconds = self._quota.seconds_to_spend(row.address, units, Priority.BACKFILL, self._backfills)
+        total = max(row.backfill.total, left)
+        return BackfillProgress(total - left, total, bool(row.backfill.listings), round(seconds))
 
 
 def of_database(sql: Sql, config: Config) -> MailboxList:
-    wanted, backlogs = members.wanted(config, directories.load(sql)), fetches.backlogs(sql)
-    backfills = sum(backlog.backfill > 0 for backlog in backlogs.values())
-    rows = [row for row in mailboxes.load(sql) if is_shown(row, row.address in wanted)]
-    return MailboxList(
-        [_describe(row, wanted.get(row.address), config, backlogs.get(row.key, Backlog()), backfills) for row in rows]
-    )
+    entries, clock = stored_mailboxes(sql, config), Clock()
+    ledger.restore(sql, quota := Quota(clock, config.quota, config.shard.count if config.shard else 1), clock.now())
+    describer = Describer(config.topic, quota, fetches.counts(sql), fetches.failures(sql))
+    rows = (row for row in mailboxes.load(sql) if row.address in entries and is_shown(entries[row.address], row.cursor))
+    return MailboxList([describer.stored(row, entries[row.address]) for row in rows], running=False)
 
 
-def _describe(
-    row: MailboxRow, settings: MailboxSettings | None, config: Config, backlog: Backlog, backfills: int
-) -> MailboxStatus:
-    state, progress = state_of(row, settings is not None, config), None
-    renamed_to = settings.renamed_to if settings and settings.renamed_to else row.renamed_to
-    if row.backfill and settings:
-        total = max(row.backfill.total, backlog.backfill)
-        seconds = _seconds_to_fetch(backlog.backfill, settings, config, backfills)
-        progress = BackfillProgress(total - backlog.backfill, total, bool(row.backfill.listings), seconds)
-    return MailboxStatus(
-        address=row.address,
-        state=state,
-        cursor=None if row.cursor is None else str(row.cursor),
-        watch_expires_at=_time(row.watch.expires_at if row.watch else None),
-        synced_at=_time(row.synced_at),
-        error=None if state == "stopped" else worst_trouble(row.troubles),
-        configured=settings is not None,
-        last_mail_at=_time(row.last_mail_at),
-        warning=renamed_to and f"Gmail now calls this mailbox {renamed_to}. Sync goes on under the old address.",
-        resyncing=row.resync is not None,
-        backfill=progress,
-        fetches_pending=backlog.pending,
-        fetches_failing=backlog.failing,
-        fetch_errors=[FailingFetch(f.id, f.attempts, to_datetime(f.due_at), f.error) for f in backlog.first_failing],
-    )
-
-
-def _seconds_to_fetch(count: int, settings: MailboxSettings, config: Config, backfills: int) -> int:
-    quota, share = config.quota, SHARE[Priority.BACKFILL]
-    units = count * (quota.costs.get_raw if settings.content == "full" else quota.costs.get_metadata)
-    sharers = max(backfills, 1) * (config.shard.count if config.shard else 1)
-    per_minute = share * min(quota.mailbox_per_minute, quota.project_per_minute / sharers)
-    days, rest = divmod(units, share * quota.project_per_day / sharers)
-    return round(max(units / per_minute * MINUTE, days * DAY + rest / per_minute * MINUTE))
+def _text(problem: object) -> str | None:
+    return str(problem) if problem else None
 
 
 def _time(seconds: float | None) -> datetime | None:

@@ -2,41 +2,38 @@
 
 import hmac
 import secrets
-from collections.abc import Iterable
 from dataclasses import dataclass
 
 from gmaild import files
 from gmaild.config import Config
 from gmaild.config.reader import read_text
+from gmaild.registry.entries import digest
 from gmaild.web.services import Services
 
 
 @dataclass(frozen=True)
 class Access:
     name: str
-    mailboxes: frozenset[str] | None  # None for the main token, which alone may change anything
+    mailboxes: frozenset[str] | None  # those that it may see, as of now. None is all
+    may_administer: bool = False
 
     def sees(self, address: str) -> bool:
         return self.mailboxes is None or address in self.mailboxes
 
-    def narrow(self, asked: Iterable[str]) -> frozenset[str] | None:
-        return frozenset(filter(self.sees, asked)) if asked else self.mailboxes
-
 
 NOBODY = Access("", frozenset())
+MAIN = Access("main", None, may_administer=True)
 
 
 def identify(services: Services, authorization: str) -> Access | None:
     scheme, _, token = authorization.partition(" ")
-    offered = token.strip().encode(errors="replace")
-    if scheme.lower() != "bearer" or not offered:
+    if scheme.lower() != "bearer" or not token.strip():
         return None
-    if hmac.compare_digest(offered, services.main_token.encode()):
-        return Access("main", None)
-    for key in services.fleet.config.api.key:
-        if hmac.compare_digest(offered, key.token.encode()):
-            return Access(key.name, frozenset(key.mailboxes))
-    return None
+    if hmac.compare_digest(token.strip().encode(errors="replace"), services.main_token.encode()):
+        return MAIN
+    contents = services.registry.contents
+    key = contents.keys.get(digest(token.strip()))
+    return Access(key.name, contents.addresses(key.selection)) if key else None
 
 
 def main_token(config: Config, *, create: bool = False) -> str:

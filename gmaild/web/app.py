@@ -5,8 +5,21 @@ from typing import Any
 
 from aiohttp import web
 
-from gmaild.web import destinations, feed, health, mailboxes, management, messages, openapi, pages, prometheus
-from gmaild.web.routing import Call, Route, Routes, problems
+from gmaild.web import (
+    destinations,
+    errors,
+    feed,
+    health,
+    keys,
+    links,
+    mailboxes,
+    management,
+    messages,
+    openapi,
+    pages,
+    prometheus,
+)
+from gmaild.web.routing import MAX_BODY_BYTES, Call, Route, Routes
 from gmaild.web.services import Services
 
 _SAFE_HEADERS = {
@@ -26,12 +39,12 @@ async def get_openapi(call: Call) -> dict[str, Any]:
 
 
 def all_routes() -> list[Route]:
-    modules = (mailboxes, messages, feed, destinations, health, management, prometheus)
+    modules = (mailboxes, messages, feed, destinations, keys, links, health, management, prometheus)
     return [*(route for module in modules for route in module.routes), *routes]
 
 
 def build(services: Services) -> web.Application:
-    app = web.Application(middlewares=[problems])
+    app = web.Application(middlewares=[errors.as_documents], client_max_size=MAX_BODY_BYTES)
     for route in all_routes():
         app.router.add_route(route.method, route.path, partial(route.serve, services))
     pages.add_to(app)

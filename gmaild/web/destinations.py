@@ -1,35 +1,75 @@
-"""Routes that show destinations, and send to them again."""
+"""Routes that show destinations, change them, and send to them again."""
 
+import asyncio
+from contextlib import suppress
 from datetime import datetime
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import Meta, Struct
 
 from gmaild.clock import to_datetime
 from gmaild.config import schema
+from gmaild.delivery import archive
 from gmaild.delivery.destination import Destination
+from gmaild.errors import ConfigError
 from gmaild.model import Event
-from gmaild.store import deliveries
-from gmaild.web.routing import Call, Limit, Parameters, Problem, Routes, Seq
+from gmaild.registry import requests
+from gmaild.store import attempts, deliveries
+from gmaild.store.deliveries import Counts
+from gmaild.store.failures import Unavailable
+from gmaild.store.registrations import Source
+from gmaild.web.errors import HttpError
+from gmaild.web.messages import SearchQuery
+from gmaild.web.routing import Call, Limit, Parameters, Routes, Seq
 from gmaild.web.services import Services
 
-DEAD_LETTERS = "/v1/destinations/{name}/dead-letters"
+ONE = "/v1/destinations/{name}"
+DEAD_LETTERS = f"{ONE}/dead-letters"
+CATCH_UP_PATIENCE = 0.5
+Table = schema.Webhook | schema.Publish | schema.Archive
 
 routes = Routes()
 
 
-class DestinationStatus(Struct):
-    """`error` is the last failure of an event that is still being tried."""
+class StuckEvent(Struct):
+    id: str
+    seq: int
+    type: str
+    mailbox: str | None
+    attempts: int
+
+
+class ReplayProgress(Struct):
+    """Of stored mail. `done` counts what has been put in line."""
+
+    done: int
+    total: int
+
+
+class DestinationStatus(Struct, kw_only=True):
+    """`error` is the last failure of an event that is still being tried, and `stuck` is that event.
+    `settings` has no secret, and so no URL."""
 
     name: str
-    kind: Literal["webhook", "publish"]
+    kind: Literal["webhook", "publish", "archive"]
+    source: Source
+    settings: dict[str, Any]
     backlog: int
     oldest_owed_at: datetime | None
     dead_letters: int
     error: str | None
+    error_code: str | None
+    stuck: StuckEvent | None
     next_try_at: datetime | None
     last_delivered_at: datetime | None
+    replay: ReplayProgress | None
+
+
+class NewDestination(DestinationStatus, kw_only=True):
+    """`secret` is set if gmaild made it, and is shown only this once."""
+
+    secret: str | None
 
 
 class DestinationList(Struct):
@@ -39,11 +79,31 @@ class DestinationList(Struct):
 class DeadLetter(Struct):
     failed_at: datetime
     error: str
+    error_code: str
     event: Event
 
 
 class DeadLetterList(Struct):
     dead_letters: list[DeadLetter]
+
+
+class Attempt(Struct):
+    """`status` is null when no reply came. `response` is the start of the reply, in the receiver's own words."""
+
+    event_id: str
+    seq: int
+    at: datetime
+    duration_ms: int
+    status: int | None
+    response: str | None
+    error: str | None
+    error_code: str | None
+
+
+class AttemptList(Struct):
+    """Newest first."""
+
+    attempts: list[Attempt]
 
 
 class Count(Struct):
@@ -57,6 +117,11 @@ class DeadLetterParameters(Parameters):
     limit: Limit = 100
 
 
+class AttemptParameters(Parameters):
+    failed: bool | None = None
+    limit: Limit = 100
+
+
 class ChoiceParameters(Parameters):
     seq: Annotated[Seq, Meta(description="One dead letter. By default, all of them.")] | None = None
 
@@ -65,64 +130,173 @@ class ReplayParameters(Parameters):
     after: Annotated[Seq, Meta(description="A seq, or a time in microseconds since 1970.")]
 
 
-async def statuses(services: Services) -> list[DestinationStatus]:
-    found = []
-    for name, destination in list(services.dispatcher.destinations.items()):
-        counts = await services.readers.read(deliveries.counts, name)
-        status = DestinationStatus(
-            name=name,
-            kind="webhook" if isinstance(destination.config, schema.Webhook) else "publish",
-            backlog=counts.backlog,
-            oldest_owed_at=to_datetime(counts.oldest_seq / 1e6) if counts.oldest_seq else None,
-            dead_letters=counts.dead_letters,
-            error=destination.error,
-            next_try_at=to_datetime(destination.retry_at) if destination.retry_at else None,
-            last_delivered_at=to_datetime(destination.accepted_at) if destination.accepted_at else None,
-        )
-        found.append(status)
-    return found
+class StoredParameters(Parameters):
+    q: SearchQuery = ""
+
+
+async def catch_up(services: Services) -> None:
+    """So that what was sent a moment ago shows. A locked database must not hold up the answer that says so."""
+    with suppress(TimeoutError):
+        async with asyncio.timeout(CATCH_UP_PATIENCE):
+            await services.db.catch_up()
+
+
+async def counts(services: Services) -> dict[int, Counts]:
+    await catch_up(services)
+    with suppress(Unavailable):
+        return await services.readers.read(deliveries.counts)
+    return {}
+
+
+def describe(destination: Destination, owed: dict[int, Counts]) -> DestinationStatus:
+    entry, stuck, replay = destination.entry, destination.stuck.latest, destination.stored_mail.replay
+    own, problem = owed.get(entry.id, Counts()), destination.problem or (stuck and stuck.problem)
+    retry_at = min((one.retry_at for one in destination.stuck.by_lane.values()), default=0)
+    event = stuck and stuck.envelope
+    return DestinationStatus(
+        name=entry.name,
+        kind=entry.kind,  # type: ignore[arg-type]
+        source=entry.source,
+        settings=entry.shown,
+        backlog=own.backlog,
+        oldest_owed_at=to_datetime(own.oldest_seq / 1e6) if own.oldest_seq else None,
+        dead_letters=own.dead_letters,
+        error=str(problem) if problem else None,
+        error_code=problem.code if problem else None,
+        stuck=StuckEvent(event.id, event.seq, event.type, event.data.mailbox, stuck.failures)
+        if stuck and event
+        else None,
+        next_try_at=to_datetime(max(retry_at, destination.pace.pause.until)) if retry_at else None,
+        last_delivered_at=to_datetime(destination.stuck.accepted_at) if destination.stuck.accepted_at else None,
+        replay=ReplayProgress(replay.done, replay.total) if replay else None,
+    )
 
 
 @routes.add("GET", "/v1/destinations", "main token")
 async def list_destinations(call: Call) -> DestinationList:
     """List the destinations and what they are owed."""
-    return DestinationList(await statuses(call.services))
+    owed = await counts(call.services)
+    return DestinationList(
+        [describe(destination, owed) for destination in call.services.dispatcher.destinations.values()]
+    )
+
+
+@routes.add("GET", ONE, "main token")
+async def get_destination(call: Call) -> DestinationStatus:
+    """Get one destination."""
+    return describe(_destination(call), await counts(call.services))
+
+
+@routes.add("POST", "/v1/destinations", "main token", body=Table, status=201, audit="destination.add")
+async def add_destination(call: Call) -> NewDestination:
+    """Add a destination. It starts from now."""
+    call.target, secret = await requests.add_destination(call.services.registry, call.body, _try_store(call))
+    return NewDestination(**msgspec.structs.asdict(describe(_destination(call, call.target), {})), secret=secret)
+
+
+@routes.add("PATCH", ONE, "main token", body=Table, audit="destination.change")
+async def change_destination(call: Call) -> DestinationStatus:
+    """Change the given keys. A null takes one back to its default. The backlog stays."""
+    entry = _destination(call).entry
+    await requests.change_destination(call.services.registry, entry.name, entry.source, call.body, _try_store(call))
+    return await get_destination(call)
+
+
+@routes.add("DELETE", ONE, "main token", audit="destination.delete")
+async def delete_destination(call: Call) -> DestinationStatus:
+    """Delete a destination, with its backlog. The reply is how it last stood."""
+    last = await get_destination(call)
+    await requests.delete_destination(call.services.registry, last.name, last.source, call.now)
+    return last
+
+
+def _try_store(call: Call) -> requests.Trial:
+    def trial(table: schema.Destination) -> None:
+        try:
+            if isinstance(table, schema.Archive):
+                archive.bucket(table, call.services.google.network)
+        except ConfigError as error:
+            raise requests.Invalid(str(error)) from None
+
+    return trial
+
+
+@routes.add("GET", f"{ONE}/attempts", "main token")
+async def list_attempts(call: Call, asked: AttemptParameters) -> AttemptList:
+    """List the latest attempts, with what the receiver said."""
+    number = _destination(call).entry.id
+    await catch_up(call.services)
+    return AttemptList(
+        list(map(_shown, await call.services.readers.read(attempts.newest, number, asked.failed, asked.limit)))
+    )
+
+
+@routes.add("POST", f"{ONE}/test", "main token", audit="destination.test")
+async def send_test_event(call: Call) -> Attempt:
+    """Send a `destination.test` event now. The reply is that attempt, whether or not it worked."""
+    return _shown(await _destination(call).test())
+
+
+def _shown(attempt: attempts.Attempt) -> Attempt:
+    fields = msgspec.structs.asdict(attempt)
+    problem = fields.pop("problem")
+    return Attempt(**fields, error=problem and str(problem), error_code=problem and problem.code)
 
 
 @routes.add("GET", DEAD_LETTERS, "main token")
 async def list_dead_letters(call: Call, asked: DeadLetterParameters) -> DeadLetterList:
     """List the events that a destination would not take, oldest first."""
-    name = _destination(call).config.name
-    rows = await call.services.readers.read(deliveries.dead_letters, name, asked.after, asked.limit)
-    return DeadLetterList([DeadLetter(to_datetime(r.failed_at), r.error, msgspec.json.decode(r.body)) for r in rows])
+    rows = await call.services.readers.read(
+        deliveries.dead_letters, _destination(call).entry.id, asked.after, asked.limit
+    )
+    return DeadLetterList(
+        [
+            DeadLetter(to_datetime(at), str(problem), problem.code, msgspec.json.decode(body))
+            for at, problem, body in rows
+        ]
+    )
 
 
-@routes.add("POST", f"{DEAD_LETTERS}/resend", "main token")
+@routes.add("POST", f"{DEAD_LETTERS}/resend", "main token", audit="destination.resend")
 async def resend_dead_letters(call: Call, asked: ChoiceParameters) -> Count:
     """Put dead letters back in line, and try the whole backlog now."""
-    return Count(await call.services.dispatcher.resend(_destination(call), asked.seq))
+    return Count(await _destination(call).resend(asked.seq))
 
 
-@routes.add("POST", f"{DEAD_LETTERS}/discard", "main token")
+@routes.add("POST", f"{DEAD_LETTERS}/discard", "main token", audit="destination.discard")
 async def discard_dead_letters(call: Call, asked: ChoiceParameters) -> Count:
     """Give up on dead letters."""
-    return Count(await call.services.fleet.db.write(deliveries.discard, _destination(call).config.name, asked.seq))
+    return Count(await call.services.db.write(deliveries.discard, _destination(call).entry.id, asked.seq))
 
 
-@routes.add("POST", "/v1/destinations/{name}/skip", "main token")
+@routes.add("POST", f"{ONE}/retry", "main token", audit="destination.retry")
+async def retry_backlog(call: Call) -> DestinationStatus:
+    """Try the backlog now, without waiting out its backoff."""
+    _destination(call).retry_now()
+    return await get_destination(call)
+
+
+@routes.add("POST", f"{ONE}/skip", "main token", audit="destination.skip")
 async def skip_stuck_events(call: Call) -> Count:
     """Make dead letters of the events that are being retried, so that those behind them go."""
     return Count(await _destination(call).skip())
 
 
-@routes.add("POST", "/v1/destinations/{name}/replay", "main token")
+@routes.add("POST", f"{ONE}/replay", "main token", audit="destination.replay")
 async def replay_events(call: Call, asked: ReplayParameters) -> Count:
     """Send again every kept event after a point that passes the destination's filters."""
-    return Count(await call.services.dispatcher.replay(_destination(call), asked.after))
+    return Count(await _destination(call).replay(asked.after))
 
 
-def _destination(call: Call) -> Destination:
-    known, name = call.services.dispatcher.destinations, call.request.match_info["name"]
-    if name not in known:
-        raise Problem(404, f"there is no destination {name!r}. The config has: {', '.join(known) or 'none'}.")
-    return known[name]
+@routes.add("POST", f"{ONE}/replay-stored", "main token", audit="destination.replay")
+async def replay_stored_mail(call: Call, asked: StoredParameters) -> Count:
+    """Begin sending stored mail, oldest first. The destination's `replay` shows how far it has come."""
+    return Count(await _destination(call).replay_stored(asked.q))
+
+
+def _destination(call: Call, name: str | None = None) -> Destination:
+    contents, name = call.services.registry.contents, name or call.request.match_info["name"]
+    if not (entry := contents.destination(name)):
+        known = [entry.name for entry in contents.destinations.values()]
+        raise HttpError(404, f"there is no destination {name!r}. There are: {', '.join(known[:20]) or 'none'}.")
+    return call.services.dispatcher.destinations[entry.id]

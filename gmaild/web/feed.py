@@ -2,23 +2,29 @@
 
 import asyncio
 import re
+from functools import partial
 from typing import Annotated
 
 import msgspec
 from aiohttp import web
 from msgspec import Meta, Struct
 
+from gmaild.clock import MINUTE, NEVER
+from gmaild.delivery.content import with_content
+from gmaild.delivery.sender import WITH_CONTENT, decode_envelope
 from gmaild.mail import query
-from gmaild.model import Event, EventType
-from gmaild.store import events
-from gmaild.store.events import FeedPage, Pruned
-from gmaild.store.transaction import Filter
+from gmaild.model import Event, EventType, Included
+from gmaild.store import events, messages
+from gmaild.store.events import MAILBOX_EVENTS, FeedPage, Filter, Pruned
+from gmaild.store.transaction import Logged
 from gmaild.web.access import identify
+from gmaild.web.errors import HttpError
 from gmaild.web.messages import SearchQuery
-from gmaild.web.routing import Call, Limit, Parameters, Problem, Routes, Seq, json_response
+from gmaild.web.routing import Call, Limit, Parameters, Routes, Seq, json_response
 
 HEARTBEAT = 15.0
 STREAM_PAGE = 100
+MAILBOXES_WAITED_FOR_BY_NAME = 50
 
 routes = Routes()
 
@@ -36,9 +42,13 @@ class StreamParameters(Parameters):
     type: list[EventType] = []
     mailbox: list[str] = []
     q: SearchQuery = ""
+    include: list[Included] = []
 
 
 class FeedParameters(StreamParameters):
+    before: Annotated[Seq, Meta(description="With `last`: count back from this seq, and stop short of it.")] | None = (
+        None
+    )
     limit: Limit = 100
     wait: Annotated[float, Meta(ge=0, le=60, description="Seconds to wait if there is nothing yet.")] = 0
 
@@ -46,57 +56,136 @@ class FeedParameters(StreamParameters):
 class _Reader:
     def __init__(self, call: Call, asked: StreamParameters) -> None:
         self._call = call
-        self._bell = call.services.bell
-        search = query.parse(asked.q) if asked.q.strip() else None
-        self._filter = Filter(frozenset(asked.type) or None, call.mailboxes(asked.mailbox), search)
-        self._read = (call.services.searchers if search else call.services.readers).read
+        self._asked = asked
+        self._recent = call.services.recent
+        self._query = query.parse(asked.q) if asked.q.strip() else None
+        self._read = (call.services.searchers if self._query else call.services.readers).read
+        self._choose_mailboxes()
 
-    async def start(self, last: int) -> int:
+    def _choose_mailboxes(self) -> None:
+        mailboxes, entries = self._call.mailboxes(self._asked.mailbox), self._call.services.registry.contents.mailboxes
+        self._filter = Filter(frozenset(self._asked.type) or MAILBOX_EVENTS, mailboxes, self._query)
+        self._keys = (
+            None if mailboxes is None else {entries[address].key for address in mailboxes if address in entries}
+        )
+
+    def is_still_allowed(self) -> bool:
+        """A key can be revoked, and its tags can come to cover other mailboxes, while it waits."""
+        access = identify(self._call.services, self._call.request.headers["Authorization"])
+        if access is None or not all(access.sees(address.lower()) for address in self._asked.mailbox):
+            return False
+        if access.mailboxes is not self._call.access.mailboxes:
+            self._call.access = access
+            self._choose_mailboxes()
+        return True
+
+    async def start(self, last: int, before: int | None = None) -> int:
+        if last == 0 and self._call.access.may_administer:
+            return self._recent.last_seq
         if last == 0:
-            return self._call.services.fleet.db.last_seq
-        return await self._read(events.newest, self._filter, self._call.now, last)
+            own = await self._read(events.newest, Filter(mailboxes=self._filter.mailboxes), self._call.now, 0)
+            return self._shown_position(own)
+        return await self._read(events.newest, self._filter, self._call.now, last, before or 2**62)
+
+    def _shown_position(self, own: int) -> int:
+        """For a key that has had all of its own events. The seq of another's event would tell it when that came, so
+        it is given a whole minute that no event can fall before any more. That keeps it ahead of retention."""
+        now = self._call.now
+        return max(
+            own, int(max((now // MINUTE - 2) * MINUTE, now - self._call.services.config.store.keep_events) * 1e6)
+        )
 
     async def next_page(self, after: int, limit: int, wait: float) -> FeedPage:
         """Empty only if the log holds nothing more that is wanted, and nothing came within `wait`."""
         time = asyncio.get_running_loop().time
-        deadline = time() + wait
+        deadline, scanned = time() + wait, after
         while True:
-            ring = self._bell.next_ring  # taken before the read, so that no commit falls between the two
-            page = await self._read(events.read, after, self._filter, self._call.now, limit)
-            if page.events or self._bell.is_closing or (page.is_last and time() >= deadline):
-                return page
-            after = page.next_after
-            if page.is_last:
-                await self._bell.wait(ring, deadline - time())
+            seen_through = self._recent.last_seq  # taken before the read, so that no commit falls between the two
+            page = self._from_memory(scanned, limit) or await self._read(
+                events.read, scanned, self._filter, self._call.now, limit
+            )
+            after, scanned = (
+                page.next_after if page.next_after != scanned else after,
+                max(page.next_after, seen_through * page.is_last),
+            )
+            if page.events or self._recent.is_closing or (page.is_last and time() >= deadline):
+                break
+            if page.is_last and self._recent.last_seq == seen_through:
+                few = self._keys is not None and len(self._keys) <= MAILBOXES_WAITED_FOR_BY_NAME
+                await self._recent.wait(list(self._keys or ()) if few else None, deadline - time())
+            if not self.is_still_allowed():
+                raise HttpError(401, "this key has been revoked, or may no longer see that mailbox.")
+        if page.is_last:
+            after = scanned if self._call.access.may_administer else self._shown_position(after)
+        return await self._with_content(page._replace(next_after=after))
+
+    def _from_memory(self, after: int, limit: int) -> FeedPage | None:
+        if self._query or not after or (recent := self._recent.since(after)) is None:
+            return None
+        own = [event for event in recent if self._keys is None or event.mailbox in self._keys]
+        found = [event for event in own if event.type in self._filter.types]
+        if len(found) > limit:
+            return FeedPage(found[:limit], found[limit - 1].seq, is_last=False)
+        return FeedPage(found, own[-1].seq if own else after, is_last=True)
+
+    async def _with_content(self, page: FeedPage) -> FeedPage:
+        filled, size = [], 0
+        for event in page.events if self._asked.include else ():
+            filled.append(event._replace(body=await self._filled(event)) if event.type in WITH_CONTENT else event)
+            if (size := size + len(filled[-1].body)) > events.MAX_PAGE_BYTES:
+                return FeedPage(filled, event.seq, is_last=False)
+        return page._replace(events=filled or page.events)
+
+    async def _filled(self, event: Logged) -> bytes:
+        envelope, services = decode_envelope(event.body), self._call.services
+        address, message_id = envelope.data.mailbox or "", envelope.data.message.id if envelope.data.message else ""
+        fill = partial(with_content, event.body, include=self._asked.include, max_bytes=NEVER)
+        if not await services.readers.read(
+            messages.by_id, address, message_id
+        ):  # it may be held, for a destination only
+            return fill(None)
+        self._call.audit("message.read", f"{address}/{message_id}", address)
+        async with services.dispatcher.opener.prepared(event.mailbox, envelope, fill, stays_large=False) as body:
+            return body
 
 
 @routes.add("GET", "/v1/events", "any key", reply=EventList)
 async def list_events(call: Call, asked: FeedParameters) -> web.Response:
     """Read the event log. Answers 410 if events after a non-zero `after` have been pruned."""
     reader = _Reader(call, asked)
-    after = await reader.start(asked.last) if asked.after is None and asked.last is not None else asked.after or 0
+    after = (
+        await reader.start(asked.last, asked.before)
+        if asked.after is None and asked.last is not None
+        else asked.after or 0
+    )
     page = await reader.next_page(after, asked.limit, asked.wait)
-    return json_response({"events": [msgspec.Raw(event.body) for event in page.events], "next_after": page.next_after})
+    found = [msgspec.Raw(event.body) for event in page.events if event.seq < (asked.before or NEVER)]
+    return json_response(
+        {
+            "events": found,
+            "next_after": min(page.next_after, max(asked.before - 1, 0) if asked.before else page.next_after),
+        }
+    )
 
 
-@routes.add("GET", "/v1/events/stream", "any key", "text/event-stream")
+@routes.add("GET", "/v1/events/stream", "any key", media_type="text/event-stream")
 async def stream_events(call: Call, asked: StreamParameters) -> web.StreamResponse:
     """Follow the event log, by default from now. `Last-Event-ID` wins over `after`."""
     reader, after = _Reader(call, asked), asked.after
     if resume := call.request.headers.get("Last-Event-ID"):
         if not re.fullmatch(r"[0-9]{1,16}", resume):
-            raise Problem(400, "Last-Event-ID must be the `id` of an earlier event.")
+            raise HttpError(400, "Last-Event-ID must be the `id` of an earlier event.")
         after = int(resume)
     page = await reader.next_page(await reader.start(asked.last or 0) if after is None else after, STREAM_PAGE, 0)
     response = web.StreamResponse(headers={"Content-Type": "text/event-stream", "X-Accel-Buffering": "no"})
     await response.prepare(call.request)
-    authorization = call.request.headers["Authorization"]
-    while not call.services.bell.is_closing and identify(call.services, authorization) == call.access:
-        frames = b"".join(b"id: %d\ndata: %b\n\n" % event for event in page.events)
+    call.audit("feed.follow", ", ".join(asked.mailbox) or "its mailboxes")
+    while not call.services.recent.is_closing and reader.is_still_allowed():
+        frames = b"".join(b"id: %d\ndata: %b\n\n" % (event.seq, event.body) for event in page.events)
         # A heartbeat has an id too, so that a reader that has had no event yet resumes from the right place.
         await response.write(frames or b": heartbeat\nid: %d\n\n" % page.next_after)  # waits for a slow reader
         try:
             page = await reader.next_page(page.next_after, STREAM_PAGE, HEARTBEAT)
-        except Pruned:
-            break  # and reconnecting gets the 410
+        except (Pruned, HttpError):
+            break  # and reconnecting gets the 410 or the 401
     return response

@@ -1,16 +1,24 @@
 """Routes that answer "is mail flowing?"."""
 
-from collections import Counter
+from collections.abc import Iterator
 from typing import Literal
 
 from aiohttp import web
 from msgspec import Struct
 
+from gmaild.problems import Problem
+from gmaild.store import deliveries
+from gmaild.store.deliveries import Counts
+from gmaild.sync import status
 from gmaild.sync.activity import Minute, Poison
-from gmaild.sync.mailbox import Mailbox
-from gmaild.sync.status import state_of
+from gmaild.sync.status import MailboxCounts
 from gmaild.web import destinations
-from gmaild.web.routing import Call, Problem, Routes, json_response
+from gmaild.web.errors import HttpError
+from gmaild.web.routing import Call, Routes, json_response
+from gmaild.web.services import Services
+
+MAX_NAMED = 5
+Source = Literal["storage", "subscription", "directory", "config", "destination"]
 
 routes = Routes()
 
@@ -20,29 +28,22 @@ class Alive(Struct):
 
 
 class Concern(Struct):
-    """Something wrong that is not one mailbox's. `error` gives the cause and the remedy."""
+    """A problem that is not one mailbox's. `error` gives the cause and the remedy."""
 
-    source: Literal["storage", "subscription", "directory", "config", "destination"]
+    source: Source
     error: str
-
-
-class MailboxCounts(Struct):
-    """Here `live` leaves out those that are `degraded`."""
-
-    starting: int = 0
-    live: int = 0
-    degraded: int = 0
-    failed: int = 0
-    stopped: int = 0
+    error_code: str
 
 
 class Health(Struct):
-    """`failing` means that some mail is not being synced; `degraded`, that some is late or undelivered."""
+    """`failing` means that some mail is not being synced; `degraded`, that some is late or undelivered.
+    `notes` are worth knowing, and no alarm."""
 
     status: Literal["ok", "degraded", "failing"]
     mailboxes: MailboxCounts
     concerns: list[Concern]
     poison: list[Poison]
+    notes: list[str]
 
 
 class Usage(Struct):
@@ -61,13 +62,6 @@ class Stats(Struct):
     quota: QuotaUsage
 
 
-def count(boxes: list[Mailbox]) -> MailboxCounts:
-    states = ((state_of(box.row, box.is_configured, box.config), box) for box in boxes if box.is_configured)
-    return MailboxCounts(
-        **Counter("degraded" if state == "live" and box.row.troubles else state for state, box in states)
-    )
-
-
 @routes.add("GET", "/healthz", "nothing")
 async def liveness(call: Call) -> Alive:
     """Answers while the process runs."""
@@ -77,48 +71,67 @@ async def liveness(call: Call) -> Alive:
 @routes.add("GET", "/readyz", "nothing", reply=Alive)
 async def readiness(call: Call) -> web.Response:
     """Answers 503 while the database cannot be written, or no mailbox that should sync does."""
-    counts = count(list(call.services.fleet.mailboxes.values()))
-    if call.services.fleet.db.problem:
-        raise Problem(503, "the database cannot be written. Free some disk space.")
+    counts = status.count(call.services.supervisor.mailboxes.values())
+    if call.services.db.problem:
+        raise HttpError(503, "the database cannot be written. See `gmaild status`.")
     if counts.starting + counts.failed and not counts.live + counts.degraded:
-        raise Problem(503, "no mailbox is syncing. See `gmaild status`.")
+        raise HttpError(503, "no mailbox is syncing. See `gmaild status`.")
     return json_response(Alive("ok"))
 
 
 @routes.add("GET", "/v1/health", "any key")
 async def get_health(call: Call) -> Health:
     """One verdict, with what is wrong. A limited key is told of its own mailboxes and of storage only."""
-    services, fleet = call.services, call.services.fleet
-    counts = count([box for address, box in fleet.mailboxes.items() if call.access.sees(address)])
-    concerns, poison = [Concern("storage", fleet.db.problem)] if fleet.db.problem else [], []
-    if call.access.mailboxes is None:
-        poison = list(fleet.activity.poison)
-        concerns += [Concern("subscription", fleet.subscription_problem)] if fleet.subscription_problem else []
-        concerns += [Concern("config", services.reload_problem)] if services.reload_problem else []
-        concerns += [Concern("directory", problem) for problem in fleet.directories.problems.values()]
-        for status in await destinations.statuses(services):
-            if status.error:
-                concerns.append(
-                    Concern("destination", f"{status.name}: {status.error}. Its events are kept and retried.")
-                )
-            if status.dead_letters:
-                remedy = "Mend the receiver, then resend with `gmaild dead-letters`."
-                concerns.append(
-                    Concern("destination", f"{status.name} has dead letters ({status.dead_letters}). {remedy}")
-                )
-    if fleet.db.problem or counts.failed:
-        return Health("failing", counts, concerns, poison)
-    return Health("degraded" if concerns or counts.degraded else "ok", counts, concerns, poison)
+    services, is_main = call.services, call.access.may_administer
+    counts = status.count(
+        mailbox for address, mailbox in services.supervisor.mailboxes.items() if call.access.sees(address)
+    )
+    found = list(_problems(services, await destinations.counts(services))) if is_main else []
+    found = [("storage", services.db.problem), *found]
+    concerns = [Concern(source, str(problem), problem.code) for source, problem in found if problem]
+    verdict = "failing" if services.db.problem or counts.failed else "degraded" if concerns or counts.degraded else "ok"
+    poison, notes = (list(services.supervisor.activity.poison), list(_notes(services))) if is_main else ([], [])
+    return Health(verdict, counts, concerns, poison, notes)  # type: ignore[arg-type]
+
+
+def _problems(services: Services, counts: dict[int, Counts]) -> Iterator[tuple[Source, Problem | None]]:
+    yield "subscription", services.supervisor.subscription_problem
+    yield "config", services.reload_problem
+    yield from (("directory", problem) for problem in services.directories.problems.values())
+    for number, destination in services.dispatcher.destinations.items():
+        name, stuck = destination.entry.name, destination.stuck.latest
+        yield (
+            "destination",
+            Problem.of("destination_failing", stuck.problem, name=name) if stuck else destination.problem,
+        )
+        if dead := counts.get(number, deliveries.Counts()).dead_letters:
+            yield "destination", Problem.of("dead_letters", name=name, count=dead)
+
+
+def _notes(services: Services) -> Iterator[str]:
+    if progress := services.rereading.progress:
+        done = 100 * progress[0] // progress[1]
+        yield f"Stored mail is being read again, {done}% so far. Until then, older mail lacks the newer fields."
+    if services.scrubbing.is_held_up:
+        yield "Erased content is still in the write-ahead log, because a reader is open. It goes once the reader has."
+    for name, members in services.directories.left_out.items():
+        if members:
+            named = ", ".join(members[:MAX_NAMED]) + ", …" * (len(members) > MAX_NAMED)
+            yield f"{name} has {len(members)} archived or outside members, who are left out: {named}"
+    if swept := sum(mailbox.sweep.found for mailbox in services.supervisor.mailboxes.values()):
+        yield (
+            f"Sweeps have found {swept} messages that Gmail's history never told of. They were announced as recovered."
+        )
 
 
 @routes.add("GET", "/v1/stats", "main token")
 async def get_stats(call: Call) -> Stats:
     """The last hour's mail and delay by the minute, and Gmail quota in use. A restart clears the minutes."""
-    quota, now = call.services.fleet.google.quota, call.now
-    busiest = max((window.used(now) for window in quota.mailboxes.values()), default=0)
+    quota, now = call.services.google.quota, call.now
+    each = (Usage(window.used(now), window.limit) for window in quota.mailboxes.values())
     usage = QuotaUsage(
-        Usage(busiest, quota.limits.mailbox_per_minute),
+        max(each, key=lambda one: one.used / one.limit, default=Usage(0, quota.limits.mailbox_per_minute)),
         Usage(quota.minute.used(now), quota.minute.limit),
         Usage(quota.day.used(now), quota.day.limit),
     )
-    return Stats(call.services.fleet.activity.last_hour(), usage)
+    return Stats(call.services.supervisor.activity.last_hour(), usage)

@@ -1,14 +1,23 @@
-"""Routes that show mailboxes and act on them."""
+"""Routes that show mailboxes, change them and act on them."""
 
-from typing import Annotated
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import Annotated, Any
 
 from msgspec import Meta, Struct
 
+from gmaild.config import schema
+from gmaild.registry import requests
 from gmaild.store import fetches, mailboxes
-from gmaild.sync import control, status
-from gmaild.sync.control import Probe
+from gmaild.store.failures import Unavailable
+from gmaild.sync import status, verify
+from gmaild.sync.mailbox import MailboxSync
+from gmaild.sync.probe import Probe, probe
 from gmaild.sync.status import MailboxList, MailboxStatus
+from gmaild.sync.verify import Differences
 from gmaild.web.routing import Call, Parameters, Routes
+
+ONE = "/v1/mailboxes/{address}"
 
 routes = Routes()
 
@@ -22,62 +31,123 @@ class LabelList(Struct):
     labels: list[Label]
 
 
+class NewMailbox(schema.Mailbox, kw_only=True):
+    """`credentials` is an authorized_user object. Without it, delegation is used."""
+
+    credentials: dict[str, Any] | None = None
+
+
 class ProbeParameters(Parameters):
     wait: Annotated[float, Meta(ge=0, le=120, description="Seconds to wait for the notification.")] = 20
+
+
+class ResyncParameters(Parameters):
+    accept: Annotated[bool, Meta(description="Go on even if that erases all stored mail.")] = False
+
+
+async def _describe(call: Call, chosen: Iterable[MailboxSync], key: int | None = None) -> list[MailboxStatus]:
+    services, failures = call.services, {}
+    with suppress(Unavailable):
+        failures = await services.readers.read(fetches.failures, key)
+    describer = status.Describer(services.config.topic, services.google.quota, services.db.owed, failures)
+    return list(map(describer.running, chosen))
+
+
+async def _one(call: Call, mailbox: MailboxSync) -> MailboxStatus:
+    return (await _describe(call, [mailbox], mailbox.context.owner.key))[0]
 
 
 @routes.add("GET", "/v1/mailboxes", "any key")
 async def list_mailboxes(call: Call) -> MailboxList:
     """List the mailboxes and their state."""
-    backlogs = await call.services.readers.read(fetches.backlogs)
-    boxes = [box for address, box in sorted(call.services.fleet.mailboxes.items()) if call.access.sees(address)]
-    return MailboxList(
-        status.of_running([box for box in boxes if status.is_shown(box.row, box.is_configured)], backlogs)
-    )
+    seen = [
+        mailbox for address, mailbox in sorted(call.services.supervisor.mailboxes.items()) if call.access.sees(address)
+    ]
+    return MailboxList(await _describe(call, [one for one in seen if status.is_shown(one.entry, one.history.cursor)]))
 
 
-@routes.add("GET", "/v1/mailboxes/{address}", "any key")
+@routes.add("GET", ONE, "any key")
 async def get_mailbox(call: Call) -> MailboxStatus:
     """Get one mailbox."""
-    return status.of_running([call.mailbox()], await call.services.readers.read(fetches.backlogs))[0]
+    return await _one(call, call.mailbox())
 
 
-@routes.add("GET", "/v1/mailboxes/{address}/labels", "any key")
+@routes.add("POST", "/v1/mailboxes", "main token", body=NewMailbox, status=201)
+async def add_mailbox(call: Call) -> MailboxStatus:
+    """Add a mailbox."""
+    address = await requests.add_mailbox(call.services.registry, call.body)
+    call.audit("mailbox.add", address, address)
+    return await _one(call, call.mailbox(address))
+
+
+@routes.add("PATCH", ONE, "main token", body=NewMailbox, audit="mailbox.change")
+async def change_mailbox(call: Call) -> MailboxStatus:
+    """Change the given keys. A null takes one back to its default."""
+    await requests.change_mailbox(call.services.registry, call.mailbox().address, call.body)
+    return await get_mailbox(call)
+
+
+@routes.add("DELETE", ONE, "main token", audit="mailbox.delete")
+async def delete_mailbox(call: Call) -> MailboxStatus:
+    """End the watch, erase the mail and the credentials, and revoke a grant that came by a link."""
+    mailbox = call.mailbox()
+    await requests.delete_mailbox(call.services.registry, mailbox.address, call.now)
+    await call.services.supervisor.remove_now(mailbox)
+    return await _erased(call, mailbox)
+
+
+@routes.add("GET", f"{ONE}/labels", "any key")
 async def list_labels(call: Call) -> LabelList:
     """List a mailbox's labels."""
-    names = await call.services.readers.read(mailboxes.labels, call.mailbox().row.key)
+    names = await call.services.readers.read(mailboxes.labels, call.mailbox().context.owner.key)
     return LabelList([Label(*label) for label in names.items()])
 
 
-@routes.add("POST", "/v1/mailboxes/{address}/stop", "main token")
+@routes.add("POST", f"{ONE}/stop", "main token", audit="mailbox.stop")
 async def stop_mailbox(call: Call) -> MailboxStatus:
     """End the watch and stop syncing. Stored mail stays."""
-    await control.stop(call.services.fleet, call.mailbox())
-    return await get_mailbox(call)
+    await (mailbox := call.mailbox()).stop()
+    return await _one(call, mailbox)
 
 
-@routes.add("POST", "/v1/mailboxes/{address}/start", "main token")
+@routes.add("POST", f"{ONE}/start", "main token", audit="mailbox.start")
 async def start_mailbox(call: Call) -> MailboxStatus:
     """Sync again from the stored cursor. For a failed mailbox, try again now."""
-    await control.start(call.services.fleet, call.mailbox())
+    await call.mailbox().start()
     return await get_mailbox(call)
 
 
-@routes.add("POST", "/v1/mailboxes/{address}/resync", "main token")
-async def resync_mailbox(call: Call) -> MailboxStatus:
+@routes.add("POST", f"{ONE}/resync", "main token", audit="mailbox.resync")
+async def resync_mailbox(call: Call, asked: ResyncParameters) -> MailboxStatus:
     """Begin comparing the store with Gmail and mending it. `mailbox.resynced` marks the end."""
-    await control.resync(call.services.fleet, call.mailbox())
+    await call.mailbox().begin_resync(may_erase_all=asked.accept)
     return await get_mailbox(call)
 
 
-@routes.add("POST", "/v1/mailboxes/{address}/purge", "main token")
+@routes.add("POST", f"{ONE}/verify", "main token")
+async def verify_mailbox(call: Call) -> Differences:
+    """Report how the store differs from Gmail, within the daemon's quota. It changes nothing."""
+    mailbox = call.mailbox()
+    if not mailbox.is_enrolled:
+        mailbox.require_syncing()
+    return await verify.compare(call.services.readers, mailbox.context.gmail, mailbox.row())
+
+
+@routes.add("POST", f"{ONE}/purge", "main token", audit="mailbox.purge")
 async def purge_mailbox(call: Call) -> MailboxStatus:
-    """Stop the mailbox, and erase its mail, events and cursor."""
-    await control.purge(call.services.fleet, call.mailbox())
-    return await get_mailbox(call)
+    """Stop the mailbox, and erase its mail, events and cursor. `erasing` is true if some is still on the disk."""
+    await call.services.supervisor.purge(mailbox := call.mailbox())
+    return await _erased(call, mailbox)
 
 
-@routes.add("POST", "/v1/mailboxes/{address}/probe", "main token")
+async def _erased(call: Call, mailbox: MailboxSync) -> MailboxStatus:
+    await call.services.scrubbing.scrub(whole_index=True)
+    described = await _one(call, mailbox)
+    described.erasing |= call.services.scrubbing.is_held_up
+    return described
+
+
+@routes.add("POST", f"{ONE}/probe", "main token")
 async def probe_mailbox(call: Call, asked: ProbeParameters) -> Probe:
     """Renew the watch, which makes Gmail send a notification, and wait for that to arrive."""
-    return await control.probe(call.services.fleet, call.mailbox(), asked.wait)
+    return await probe(call.mailbox(), asked.wait)

@@ -1,27 +1,31 @@
 """Routes that list, search and read mail."""
 
 import asyncio
-import functools
 import re
 from collections.abc import Awaitable, Callable
-from typing import Annotated
+from functools import partial, wraps
+from typing import Annotated, TypeVar
 from urllib.parse import quote
 
 from aiohttp import web
 from msgspec import Meta, Struct
-from pathvalidate import sanitize_filename
 
 from gmaild.google.gmail import Snapshot
-from gmaild.google.quota import Priority
-from gmaild.mail import parse, query
+from gmaild.mail import detail, parse, query
+from gmaild.mail.attachments import safe_name
 from gmaild.model import Attachment, Message, MessageDetail
+from gmaild.priority import Priority
 from gmaild.store import bodies, messages, search
-from gmaild.web.routing import Call, Limit, Parameters, Problem, Routes, json_response
+from gmaild.web.errors import HttpError
+from gmaild.web.routing import Call, Limit, Parameters, Routes, json_response
 
 MAX_THREAD = 500
 DOWNLOAD_TIME_LIMIT = 120
 MESSAGE = "/v1/mailboxes/{address}/messages/{id}"
 SearchQuery = Annotated[str, Meta(description="In Gmail's search syntax.")]
+
+T = TypeVar("T")
+Raw = TypeVar("Raw")
 
 routes = Routes()
 
@@ -57,10 +61,11 @@ class SearchParameters(PageParameters):
 def _few_at_once(handler: Callable[[Call], Awaitable[web.Response]]) -> Callable[[Call], Awaitable[web.Response]]:
     """A place is held until the reply has been sent, so slow readers cannot pile mail up in memory."""
 
-    @functools.wraps(handler)
+    @wraps(handler)
     async def limited(call: Call) -> web.Response:
         async with call.services.opened_mail:
             response = await handler(call)
+            call.audit("message.read")  # now, since a reader who hangs up halfway has still read
             try:
                 async with asyncio.timeout(DOWNLOAD_TIME_LIMIT):
                     await response.prepare(call.request)
@@ -74,7 +79,7 @@ def _few_at_once(handler: Callable[[Call], Awaitable[web.Response]]) -> Callable
     return limited
 
 
-@routes.add("GET", "/v1/mailboxes/{address}/messages", "any key")
+@routes.add("GET", "/v1/mailboxes/{address}/messages", "any key", audit="messages.list")
 async def list_messages(call: Call, asked: PageParameters) -> MessageList:
     """List a mailbox's messages."""
     where = (query.EVERYTHING, [call.mailbox().address], call.now)
@@ -85,16 +90,18 @@ async def list_messages(call: Call, asked: PageParameters) -> MessageList:
 async def search_messages(call: Call, asked: SearchParameters) -> MessageList:
     """Search stored mail."""
     where = (query.parse(asked.q), call.mailboxes(asked.mailbox), call.now)
+    for address in map(str.lower, asked.mailbox or [""]):
+        call.audit("search", address or "its mailboxes", address)
     return _listed(await call.services.searchers.read(search.find, *where, asked.limit, _bookmark(asked.page)))
 
 
-@routes.add("GET", "/v1/mailboxes/{address}/threads/{id}", "any key")
+@routes.add("GET", "/v1/mailboxes/{address}/threads/{id}", "any key", audit="thread.read")
 async def get_thread(call: Call) -> Thread:
     """Get a thread."""
     thread_id = _id(call)
     if found := await call.services.readers.read(messages.thread, call.mailbox().address, thread_id, MAX_THREAD):
         return Thread(thread_id, found)
-    raise Problem(404, "no stored message is in that thread.")
+    raise HttpError(404, "no stored message is in that thread.")
 
 
 @routes.add("GET", MESSAGE, "any key", reply=MessageDetail)
@@ -103,33 +110,45 @@ async def get_message(call: Call) -> web.Response:
     """Get a message with its text, HTML and headers."""
     message = await _message(call)
     raw = await call.services.readers.read(bodies.raw, message.mailbox, message.id)
-    return json_response(await asyncio.to_thread(parse.detail, message, raw))
+    return json_response(await _parsed(call, partial(detail.describe, message), raw, None))
 
 
-@routes.add("GET", f"{MESSAGE}/raw", "any key", "message/rfc822")
+@routes.add("GET", f"{MESSAGE}/raw", "any key", media_type="message/rfc822")
 @_few_at_once
 async def download_raw(call: Call) -> web.Response:
     """Download a message exactly as Gmail has it."""
-    return _download(await _raw(call), f"{_id(call)}.eml", "message/rfc822")
+    return _download(await _raw(call), "".join(safe_name(f"{_id(call)}.eml")), "message/rfc822")
 
 
 @routes.add("GET", f"{MESSAGE}/attachments", "any key", reply=AttachmentList)
 @_few_at_once
 async def list_attachments(call: Call) -> web.Response:
     """List a message's attachments. Where only headers are stored, this asks Gmail."""
-    mail = await asyncio.to_thread(parse.parse, await _raw(call))
+    mail = await _parsed(call, parse.parse, await _raw(call), b"")
     return json_response(AttachmentList(mail.summary.attachments))
 
 
-@routes.add("GET", f"{MESSAGE}/attachments/{{index}}", "any key", "application/octet-stream")
+@routes.add("GET", f"{MESSAGE}/attachments/{{index}}", "any key", media_type="application/octet-stream")
 @_few_at_once
 async def download_attachment(call: Call) -> web.Response:
     """Download an attachment."""
-    mail, index = await asyncio.to_thread(parse.parse, await _raw(call)), call.request.match_info["index"]
-    for attachment, content in zip(mail.summary.attachments, mail.attached, strict=True):
+    mail, index = await _parsed(call, parse.parse, await _raw(call), b""), call.request.match_info["index"]
+    for attachment, part in zip(mail.summary.attachments, mail.files, strict=True):
         if str(attachment.index) == index:
-            return _download(content, attachment.filename, "application/octet-stream")  # never the sender's type
-    raise Problem(404, f"the message has {len(mail.attached)} attachments, numbered from 0.")
+            return _download(
+                await asyncio.to_thread(part.content), attachment.save_as, "application/octet-stream"
+            )  # never the sender's type
+    raise HttpError(404, f"the message has {len(mail.files)} attachments, numbered from 0.")
+
+
+async def _parsed(call: Call, read: Callable[[Raw], T], raw: Raw, nothing: Raw) -> T:
+    in_hand, message = call.services.db.in_hand, (call.mailbox().context.owner.key, _id(call))
+
+    def guarded() -> T:
+        with in_hand.holding(*message):
+            return read(nothing if in_hand.is_unreadable(*message) else raw)
+
+    return await asyncio.to_thread(guarded)
 
 
 def _id(call: Call) -> str:
@@ -139,24 +158,25 @@ def _id(call: Call) -> str:
 async def _message(call: Call) -> Message:
     if message := await call.services.readers.read(messages.by_id, call.mailbox().address, _id(call)):
         return message
-    raise Problem(404, "no such message is stored: it was deleted, aged out, or never in scope.")
+    raise HttpError(404, "no such message is stored: it was deleted, aged out, or never in scope.")
 
 
 async def _raw(call: Call) -> bytes:
-    message, box = await _message(call), call.mailbox()
+    message, mailbox = await _message(call), call.mailbox()
     if (
         message.content == "full"
-        and (raw := await call.services.readers.read(bodies.raw, box.address, message.id)) is not None
+        and (raw := await call.services.readers.read(bodies.raw, mailbox.address, message.id)) is not None
     ):
         return raw
-    if not box.is_active:
-        raise Problem(409, "its content is only in Gmail, and the mailbox is stopped. Start it first.")
-    reply = await box.gmail.get(message.id, "raw", Priority.REPAIR)  # so that readers cannot starve new mail
+    if not mailbox.is_active:
+        raise HttpError(409, "its content is only in Gmail, and the mailbox is stopped. Start it first.")
+    reply = await mailbox.context.gmail.get(
+        message.id, "raw", Priority.REPAIR
+    )  # so that readers cannot starve new mail
     return await asyncio.to_thread(lambda: reply.decode(Snapshot).take_raw())
 
 
-def _download(content: bytes, filename: str, content_type: str) -> web.Response:
-    name = sanitize_filename(filename, replacement_text="_").lstrip(".") or "attachment"
+def _download(content: bytes, name: str, content_type: str) -> web.Response:
     ascii_name = re.sub(r"[^A-Za-z0-9 ._-]", "_", name)
     disposition = f"attachment; filename=\"{ascii_name}\"; filename*=UTF-8''{quote(name, safe='')}"
     return web.Response(body=content, content_type=content_type, headers={"Content-Disposition": disposition})
@@ -170,5 +190,5 @@ def _bookmark(page: str) -> search.Bookmark | None:
     if not page:
         return None
     if not (parts := re.fullmatch(r"(-?[0-9]{1,20}\.[0-9]{7})_([0-9]{1,18})", page)):
-        raise Problem(400, "`page` must be the `next_page` of an earlier reply.")
+        raise HttpError(400, "`page` must be the `next_page` of an earlier reply.")
     return search.Bookmark(float(parts[1]), int(parts[2]))

@@ -1,33 +1,44 @@
 """Builds the OpenAPI document from the routes and the types that they use."""
 
+import json
 import re
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, get_args
 
 import msgspec
 
 from gmaild import __version__
-from gmaild.model import Event
-from gmaild.web.routing import ProblemDocument, Route
+from gmaild.model import DestinationTest, Event, Included
+from gmaild.web.errors import ProblemDocument
+from gmaild.web.routing import Route
 
 Json = dict[str, Any]
 _REFERENCE = "#/components/schemas/{name}"
+_NOT_IN_OLD_EVENTS = {  # an event is served as it was written, perhaps by release 1
+    "Message": "date bcc delivered_to original_from fingerprint authentication bounce invitation deleted_at".split(),
+    "Attachment": ["sha256", "inline", "save_as"],
+    "TroubleData": ["error_code"],
+}
 
 
 def document(routes: Iterable[Route]) -> Json:
     routes = list(routes)
     replies = [route.reply if route.media_type == "application/json" else str for route in routes]
-    (event, problem, *schemas), components = msgspec.json.schema_components(
-        [Event, ProblemDocument, *replies], ref_template=_REFERENCE
+    (event, test, problem, *schemas), components = msgspec.json.schema_components(
+        [Event, DestinationTest, ProblemDocument, *replies], ref_template=_REFERENCE
     )
     for name, component in components.items():
         if name != "ProblemDocument":  # replies always have every field, whatever its default in Python
-            component["required"] = list(component["properties"])
+            component["required"] = [
+                key for key in component["properties"] if key not in _NOT_IN_OLD_EVENTS.get(name, ())
+            ]
+    _describe_content(components)
     paths: dict[str, Json] = {}
     for route, schema in zip(routes, schemas, strict=True):
         paths.setdefault(route.path, {})[route.method.lower()] = _operation(route, schema, problem)
-    with_text = "With `include_text`, the message of `message.added` and `message.fetched` also has `text`."
-    received = {"requestBody": {"description": with_text, "content": {"application/json": {"schema": event}}}}
+    event["anyOf"].append(test)
+    event["discriminator"]["mapping"]["destination.test"] = test["$ref"]
+    received = {"requestBody": {"content": {"application/json": {"schema": event}}}}
     return {
         "openapi": "3.1.0",
         "info": {"title": "gmaild", "version": __version__},
@@ -35,6 +46,19 @@ def document(routes: Iterable[Route]) -> Json:
         "webhooks": {"event": {"post": received | {"responses": {"2XX": {"description": "Accepted."}}}}},
         "components": {"schemas": components, "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}}},
     }
+
+
+def _describe_content(components: Json) -> None:
+    """All that `include` can add. Each is there only if it was asked for."""
+
+    def included(schema: Json) -> Json:
+        return {"anyOf": [*schema.get("anyOf", [schema])[:1], {"type": "null"}], "description": "Only with `include`."}
+
+    encoded = included({"type": "string", "contentEncoding": "base64"})
+    added = {name: included(components["MessageDetail"]["properties"][name]) for name in get_args(Included)}
+    omitted = {"type": "array", "items": {"type": "string"}, "description": "What was asked for, and is null."}
+    components["Message"]["properties"] |= added | {"raw": encoded, "omitted": omitted}
+    components["Attachment"]["properties"]["content"] = encoded
 
 
 def _operation(route: Route, schema: Json, problem: Json) -> Json:
@@ -45,10 +69,29 @@ def _operation(route: Route, schema: Json, problem: Json) -> Json:
         "security": [] if route.needs == "nothing" else [{"token": []}],
         "parameters": [*_path_parameters(route), *_query_parameters(route)],
         "responses": {
-            "200": {"description": "Success.", "content": {route.media_type: {"schema": schema}}},
+            str(route.status): {"description": "Success.", "content": {route.media_type: {"schema": schema}}},
             "default": {"description": "An error.", "content": {"application/problem+json": {"schema": problem}}},
         },
+    } | ({"requestBody": {"content": {"application/json": {"schema": _body(route)}}}} if route.body else {})
+
+
+def _body(route: Route) -> Json:
+    tables = [_table(table, is_partial=route.method == "PATCH") for table in get_args(route.body) or [route.body]]
+    return tables[0] if len(tables) == 1 else {"anyOf": tables}
+
+
+def _table(table: type[msgspec.Struct], is_partial: bool) -> Json:
+    """The config's own types are all written as strings, and its keys that name files are refused here."""
+    fields = [field for field in msgspec.structs.fields(table) if not field.name.endswith("_file")]
+    described = {
+        field.name: msgspec.json.schema(field.type, schema_hook=lambda _: {"type": "string"}) for field in fields
     }
+    portable = json.loads(json.dumps(described).replace(r"\\A", "^").replace(r"\\Z", "$"))
+    required = [field.name for field in fields if field.required and field.name != "secret" and not is_partial]
+    if kind := getattr(table, "kind", None):
+        portable["kind"] = {"enum": [kind]}
+        required += ["kind"] * (kind != "webhook" and not is_partial)
+    return {"type": "object", "properties": portable, "required": required, "additionalProperties": False}
 
 
 def _path_parameters(route: Route) -> list[Json]:

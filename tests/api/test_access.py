@@ -21,7 +21,7 @@ async def paths(world):
     await world.start()
     own.deliver(mail("visible"))
     secret = other.deliver(mail("hidden", files={"hidden.pdf": b"hidden"}))
-    world.fleet.notify("hidden-stranger@acme.com", 1)
+    world.supervisor.notify("hidden-stranger@acme.com", 1)
     await world.advance(5)
     values = {"address": other.address, "id": secret, "index": 0, "name": "helpdesk"}
     return [(route.method, route.path.format(**values)) for route in all_routes()]
@@ -38,7 +38,7 @@ async def test_a_limited_key_sees_only_its_mailboxes_and_changes_nothing(world, 
     for method, path in paths:
         async with world.request(path, method, KEY, **({"after": 0} if "events" in path else {})) as response:
             body = (await (response.content.readany() if "stream" in path else response.read())).decode()
-        if method == "POST" or re.search("destinations|stats", path):
+        if method != "GET" or re.search("destinations|stats|keys|audit", path):
             assert response.status == 403, path
         elif "hidden" in path:
             assert response.status == 404, path

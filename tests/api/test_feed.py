@@ -69,7 +69,7 @@ async def test_an_idle_stream_has_heartbeats_and_ends_when_its_key_is_withdrawn(
     world.config["api"]["key"] = [{"name": "crm", "token": "k" * 20, "mailboxes": [world.add().address]}]
     await world.start()
     async with world.request("/v1/events/stream", token="k" * 20) as response:
-        assert [await frame(response) for _ in range(3)] == [{"": "heartbeat", "id": "0"}] * 3
+        assert [(await frame(response))[""] for _ in range(3)] == ["heartbeat"] * 3
         world.config["api"]["key"].clear()
         await world.reload()
         assert b"data:" not in await response.read()

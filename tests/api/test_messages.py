@@ -5,6 +5,7 @@ import json
 import pytest
 from aiohttp.multipart import content_disposition_filename, parse_content_disposition
 
+from gmaild.mail.parse import parse
 from tests.support import mail, shared
 
 
@@ -64,6 +65,12 @@ async def test_readers_that_stall_are_dropped_so_that_others_are_served(world, m
         response.close()
 
 
+def own_files(message):
+    """Other parsers do not look inside an attached message."""
+    raw = parse(message["raw"])
+    return [item for item, file in zip(message["attachments"], raw.files, strict=True) if file in set(raw.root.leaves())]
+
+
 async def test_public_test_mail_is_read_as_other_parsers_read_it(world):
     folder, box = shared("mail"), world.add()
     await world.start()
@@ -71,11 +78,11 @@ async def test_public_test_mail_is_read_as_other_parsers_read_it(world):
     sent = {name: box.deliver((folder / name).read_bytes()) for name in expectations}
     await world.advance(5)
     for name, expected in expectations.items():
-        message = await world.message(box, sent[name])
+        message = await world.message(box, sent[name]) | {"raw": (folder / name).read_bytes()}
         found = {
             "subject": " ".join(message["subject"].split()),
             "from": (message["from"] or {}).get("address", ""),
-            "attachments": sorted(item["filename"] for item in message["attachments"] if item["filename"]),
+            "attachments": sorted(item["filename"] for item in own_files(message) if item["filename"]),
         }
         assert {key: found[key] for key in found.keys() & expected} == {k: expected[k] for k in found.keys() & expected}
         assert expected.get("text_phrase", "") in " ".join(message["text"].split()), name

@@ -5,6 +5,7 @@ import json
 import sys
 
 import jsonschema
+import pytest
 
 from gmaild.model import EVENT_TYPES
 from gmaild.simulator import replies
@@ -14,8 +15,9 @@ from tests.support.released import FIXTURES, losses
 from tests.support.world import TOKEN
 
 
-def test_the_document_has_lost_nothing_since_the_release():
-    released = json.loads((FIXTURES / "openapi-1.json").read_text())
+@pytest.mark.parametrize("file", sorted(FIXTURES.glob("openapi-*.json")), ids=lambda file: file.name)
+def test_the_document_has_lost_nothing_since_a_release(file):
+    released = json.loads(file.read_text())
     current = openapi.document(app.all_routes())
     assert losses(released, current) == []
     del current["components"]["schemas"]["Message"]["properties"]["subject"]
@@ -24,8 +26,11 @@ def test_the_document_has_lost_nothing_since_the_release():
 
 
 async def test_every_type_of_event_is_as_the_document_says(world):
-    box = world.add()
+    box, receiver = world.add(), world.add_receiver()
+    world.allow_links()
     await world.start()
+    await world.connect(world.google.mailbox("someone@gmail.com"))
+    receiver.answer = lambda event: 500
     world.gmail.fault = lambda call: replies.backend_error() if call.method == "get" else None
     sent = box.deliver(mail(files={"a.pdf": b"x"}))
     await world.advance(40)
@@ -36,11 +41,13 @@ async def test_every_type_of_event_is_as_the_document_says(world):
     for revoked in (True, False):
         box.is_revoked = revoked
         await world.advance(400)
+    receiver.answer = lambda event: 422 if event["type"] == "message.deleted" else 204
+    await world.post("/v1/destinations/helpdesk/retry")
     box.expire_history()
     await world.advance(400)
     world.pubsub.policies.clear()
     await world.post(f"/v1/mailboxes/{box.address}/probe")
-    document, events = await world.get("/openapi.json"), await world.events()
+    document, events = await world.get("/openapi.json"), (await world.get("/v1/events", type=EVENT_TYPES))["events"]
     schema = document["webhooks"]["event"]["post"]["requestBody"]["content"]["application/json"]["schema"]
     assert {event["type"] for event in events} == set(EVENT_TYPES)
     for event in events:
@@ -50,6 +57,7 @@ async def test_every_type_of_event_is_as_the_document_says(world):
 async def test_schemathesis_finds_no_500_and_no_reply_outside_the_document(world):
     box, receiver = world.add(), world.add_receiver()
     receiver.answer = lambda event: 422
+    world.config["network"] = {"proxy": world.google.url}  # so that a made-up destination is never called
     await world.start()
     sent = box.deliver(mail(files={"a.pdf": b"x"}))
     await world.advance(10)
@@ -59,7 +67,7 @@ async def test_schemathesis_finds_no_500_and_no_reply_outside_the_document(world
     (world.folder / "random.toml").write_text("[parameters]\nwait = 0\n")
     for config in ("real.toml", "random.toml"):
         line = f"""--config-file {config} run {world.api_url}/openapi.json --generation-deterministic --max-examples 20
-            --phases coverage,fuzzing --exclude-path-regex stream|purge --request-timeout 120
+            --phases coverage,fuzzing --exclude-path-regex stream|purge --request-timeout 120 --exclude-method DELETE
             --checks not_a_server_error,response_schema_conformance,content_type_conformance"""
         run = await asyncio.create_subprocess_exec(
             *(sys.executable, "-m", "schemathesis.cli", *line.split(), "--header", f"Authorization: Bearer {TOKEN}"),

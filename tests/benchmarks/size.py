@@ -11,8 +11,8 @@ from functools import partial
 from gmaild.clock import DAY, Clock
 from gmaild.mail.parse import parse
 from gmaild.store import bodies, mailboxes
-from gmaild.store.database import open_database
 from gmaild.store.messages import Fetched
+from gmaild.store.opening import open_database
 from gmaild.sync import effects
 from tests.benchmarks import corpus
 from tests.benchmarks.rig import MAIL, gmaild, percentile, push_stale, stage, warm_burst

@@ -104,7 +104,7 @@ async def test_a_new_destination_starts_from_now_and_replay_sends_what_came_befo
         assert f"{len(expected)} events" in await world.command("replay", "helpdesk", "--after", after)
         await world.settle()
         assert receiver.events == expected
-    assert "The config has: helpdesk" in await world.command("replay", "helpdsk", "--after", 0, expect=1)
+    assert "There are: helpdesk" in await world.command("replay", "helpdsk", "--after", 0, expect=1)
 
 
 async def test_a_destination_taken_out_by_mistake_is_warned_of_and_keeps_its_backlog(world, caplog):

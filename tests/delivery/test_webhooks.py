@@ -70,7 +70,9 @@ async def test_slack_is_sent_text_that_can_neither_mention_nor_link(world):
     [message] = slack.events
     header, section, _ = message["blocks"]
     assert "<" not in json.dumps(message)
-    assert header["text"]["text"] == "&lt;!channel&gt; &amp; &lt;https://evil.example|click&gt;"
+    title = header["text"]["text"]
+    assert title.replace("\u200b", "") == "&lt;!channel&gt; &amp; &lt;https://evil.example|click&gt;"
+    assert "://" not in title
     assert (section["text"]["type"], len(section["text"]["text"]) <= 3000) == ("plain_text", True)
 
 

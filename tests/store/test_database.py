@@ -11,7 +11,7 @@ import pytest
 from gmaild.clock import DAY
 from gmaild.errors import GmaildError
 from gmaild.store import meta
-from gmaild.store.database import open_database
+from gmaild.store.opening import open_database
 from tests.support import mail
 
 
@@ -54,7 +54,7 @@ async def test_a_job_that_fails_takes_no_other_of_its_commit_with_it(world):
 
 async def test_a_full_disk_shows_in_health_loses_nothing_and_ends_unaided(world):
     def allow(pages):
-        return world.fleet.db.write(lambda tx: tx.sql.execute(f"PRAGMA max_page_count = {pages}").fetchall())
+        return world.db.write(lambda tx: tx.sql.execute(f"PRAGMA max_page_count = {pages}").fetchall())
 
     world.config["sync"]["renew_interval"] = "1m"
     box, receiver = world.add(), world.add_receiver()
@@ -83,7 +83,7 @@ async def test_a_backup_restored_after_a_crash_catches_up_with_the_same_ids_and_
     for _ in ("first", "over the first"):
         await world.command("backup", world.folder / "backup.db")
     for count in (60, 5):
-        await world.fleet.db.truncate_log()
+        await world.db.truncate_log()
         for _ in range(count):
             box.deliver(mail(text="x y z " * 500))
         await world.advance(5)

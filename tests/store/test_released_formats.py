@@ -7,6 +7,7 @@ from sqlite3 import connect
 
 import pytest
 
+from gmaild import files
 from gmaild.simulator import replies
 from gmaild.store.schema import VERSION
 from tests.support.released import FIXTURES, losses
@@ -18,6 +19,8 @@ async def open_without_gmail(world, database, released):
     world.config |= released["config"]
     for address in released["addresses"]:
         world.google.mailbox(address)
+    for name, text in released.get("files", {}).items():
+        files.write_private(world.folder / name, text)
     receiver = world.add_receiver()
     await world.start(settle=False)
     await world.settle()
@@ -32,6 +35,8 @@ async def test_mail_events_cursors_and_unfinished_work_are_all_there(world, vers
         now = await world.get(path)
         assert losses(reply, now.decode() if isinstance(now, bytes) else now, path) == []
     assert [event["id"] for event in receiver.events] == released["undelivered"]
+    for token in released.get("tokens", []):
+        await world.get("/v1/whoami", token=token)
     await world.stop()
     with closing(connect(world.folder / "gmaild.db")) as sql:
         counts = {

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[2]
-PATIENCE = 120  # only so that a broken test ends; no test passes or fails on speed
+PATIENCE = int(os.environ.get("PATIENCE", 120))  # only so that a broken test ends; no test passes or fails on speed
 
 
 def mail(subject="Hello", text="Some text.", sender="buyer@example.org", html=None, files=None, **headers):

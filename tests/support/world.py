@@ -16,8 +16,10 @@ from gmaild.config.values import Listen
 from gmaild.daemon import Daemon
 from gmaild.simulator import Simulator
 from gmaild.simulator.project import OWNER, PROJECT_NUMBER
+from gmaild.store.failures import Unavailable
 from tests.support import until
 from tests.support.clock import ManualClock
+from tests.support.process import free_port
 from tests.support.receiver import Receiver
 
 TOPIC, SUBSCRIPTION = "projects/acme/topics/gmail", "projects/acme/subscriptions/gmaild"
@@ -97,6 +99,12 @@ class World:
         self.config["pull"] = {"subscription": SUBSCRIPTION}
         self.google.provision(TOPIC, SUBSCRIPTION)
 
+    def allow_links(self):
+        listen = f"127.0.0.1:{free_port()}"
+        url = f"http://{listen}/connect"
+        client_file = self.write_json("client.json", self.google.oauth.web_client(f"{url}/callback"))
+        self.config["connect"] = {"url": url, "listen": listen, "client_file": client_file, "name": "Acme"}
+
     def use_real_quota(self):
         del self.config["quota"]
         self.gmail.units_per_minute = 6000
@@ -105,13 +113,14 @@ class World:
 
     async def start(self, settle=True):
         self.config["api"]["listen"] = self.api_listen
-        config = load_checked(self.write_config())
-        daemon = Daemon(config, partial(load_checked, self.path), self.clock)
+        config = load_checked(self.write_config(), with_logins=False)
+        daemon = Daemon(config, partial(load_checked, self.path, with_logins=False, may_be_empty=False), self.clock)
         self.daemon = await self._running.enter_async_context(daemon.running())
-        self.fleet = daemon.services.fleet
-        self.config["api"]["listen"] = daemon.api_address  # so that commands find it, and a reload sees no change
-        config.api.listen = Listen(daemon.api_address)
-        self.api_url, self.push_url = f"http://{daemon.api_address}", f"http://{daemon.push_address}/pubsub"
+        self.services, self.db, addresses = daemon.services, daemon.services.db, daemon.listeners.addresses
+        self.supervisor = self.services.supervisor
+        self.config["api"]["listen"] = addresses["api"]  # so that commands find it, and a reload sees no change
+        config.api.listen = Listen(addresses["api"])
+        self.api_url, self.push_url = daemon.api_url, f"http://{addresses.get('push')}/pubsub"
         if "push" in self.config:
             self.pubsub.proxies[PUSH_URL] = self.push_url
         if settle:
@@ -123,6 +132,15 @@ class World:
         await self._running.aclose()
         assert not (self.daemon and self.daemon.has_crashed)
         self.daemon = None
+
+    async def crash(self):
+        """As a kill does: whatever is not on disk at this moment is lost, queued writes and all."""
+
+        def refuse(jobs, sql):
+            raise Unavailable("the process is dead")
+
+        self.db._transact = refuse
+        await self.stop()
 
     async def restart(self):
         await self.stop()
@@ -137,11 +155,11 @@ class World:
         if self.daemon is None:
             return True
         assert not self.daemon.has_crashed
-        queues = [self.fleet.turns, self.fleet.renewals, self.fleet.directories.queue, self.daemon.housekeeping.queue]
-        queues += [destination.queue for destination in self.daemon.services.dispatcher.destinations.values()]
         pushing = self.pubsub.proxies and any(s.pushing for s in self.pubsub.subscriptions.values())
-        pulled = "pull" in self.config and self.pubsub.subscriptions.get(self.fleet.config.pull_subscription)
-        return not (pushing or (pulled and pulled.unacknowledged) or any(queue.depth for queue in queues))
+        pulled = "pull" in self.config and self.pubsub.subscriptions.get(self.services.config.pull_subscription)
+        downloading = any(mailbox.fetching.downloads for mailbox in self.supervisor.mailboxes.values())
+        is_busy = downloading or any(queue.depth for queue in self.daemon.queues)
+        return not (pushing or (pulled and pulled.unacknowledged) or is_busy)
 
     async def settle(self):
         """Until the daemon has nothing to do before its next timer."""
@@ -158,9 +176,9 @@ class World:
 
     # As a user sees it
 
-    def request(self, path, method="GET", token=TOKEN, headers=None, **query):
+    def request(self, path, method="GET", token=TOKEN, headers=None, body=None, **query):
         headers = ({"Authorization": f"Bearer {token}"} if token else {}) | (headers or {})
-        return self.http.request(method, self.api_url + path, params=query, headers=headers)
+        return self.http.request(method, self.api_url + path, params=query, headers=headers, json=body)
 
     async def get(self, path, expect=200, **options):
         async with self.request(path, **options) as response:
@@ -169,6 +187,28 @@ class World:
 
     async def post(self, path, **options):
         return await self.get(path, method="POST", **options)
+
+    async def make(self, what, expect=201, **body):
+        return await self.post(f"/v1/{what}", expect=expect, body=body)
+
+    async def connect(self, box, link=None):
+        """Follows a link as a browser does, and agrees at Google as `box`. Gives the last page's status and text."""
+        link, self.google.oauth.consents_as = link or (await self.make("connect-links"))["url"], box.address
+        async with aiohttp.ClientSession(cookie_jar=aiohttp.CookieJar(unsafe=True)) as browser:
+            async with browser.post(link) as page:
+                result = page.status, await page.text()
+        await self.advance(5)
+        return result
+
+    async def destination(self, name="helpdesk"):
+        return await self.get(f"/v1/destinations/{name}")
+
+    async def found(self, query):
+        return sorted(message["id"] for message in (await self.get("/v1/search", q=query, limit=500))["messages"])
+
+    def on_disk(self, *words):
+        data = b"".join(path.read_bytes() for path in self.folder.glob("gmaild.db*"))
+        return [word for word in words if word.encode() in data]
 
     async def status(self, box):
         return await self.get(f"/v1/mailboxes/{box.address}")

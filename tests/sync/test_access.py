@@ -24,7 +24,7 @@ async def test_each_mailbox_has_its_own_token_and_one_without_gmail_is_explained
 
 async def test_many_waiters_cause_one_refresh_and_survive_the_cancellation_of_one(world):
     await world.start()
-    async with Google(world.fleet.config, world.clock) as google:
+    async with Google(world.services.config, world.clock) as google:
         waiters = [asyncio.create_task(google.auth.project.get()) for _ in range(50)]
         await asyncio.sleep(0)
         waiters.pop(0).cancel()

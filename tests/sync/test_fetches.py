@@ -9,7 +9,7 @@ import pytest
 from gmaild.clock import DAY, HOUR
 from gmaild.google import http
 from gmaild.simulator import replies
-from gmaild.sync import fleet, large_mail, reading
+from gmaild.sync import large_mail, reading, supervisor
 from tests.support import mail, until
 from tests.support.world import labels_in_gmail
 
@@ -126,12 +126,12 @@ async def test_mail_past_the_size_limit_is_announced_with_its_headers(world, mon
 
 async def test_replies_that_are_cut_off_give_their_connections_back(world, monkeypatch):
     monkeypatch.setattr(http, "MAX_REPLY_BYTES", 400_000)
-    monkeypatch.setattr(http, "MAX_CONNECTIONS", 2)
+    monkeypatch.setattr(http, "SHARE_OF_FILES", 0)
     box = world.add()
     await world.start()
     gc.disable()  # or the collector would, sooner or later
     try:
-        ids = [box.deliver(mail(files={"a.pdf": bytes(3_000_000)})) for _ in range(4)]
+        ids = [box.deliver(mail(files={"a.pdf": bytes(3_000_000)})) for _ in range(6)]
         await world.settle()
     finally:
         gc.enable()
@@ -139,16 +139,16 @@ async def test_replies_that_are_cut_off_give_their_connections_back(world, monke
 
 
 async def test_a_large_attachment_to_everyone_leaves_turns_for_other_mail(world, monkeypatch):
-    monkeypatch.setattr(fleet, "TURNS_AT_ONCE", 3)
+    monkeypatch.setattr(supervisor, "TURNS_AT_ONCE", 3)
     monkeypatch.setattr(large_mail, "MAILBOXES_AT_ONCE", 2)
     quiet, *everyone = [world.add(f"user{number}@acme.com") for number in range(7)]
     await world.start()
     read, release = reading.read, threading.Event()
 
-    def read_large_mail_slowly(reply, form):
-        if reply.size > http.IN_MEMORY_BYTES:
+    def read_large_mail_slowly(download, context):
+        if download.reply.size > http.IN_MEMORY_BYTES:
             release.wait()
-        return read(reply, form)
+        return read(download, context)
 
     monkeypatch.setattr(reading, "read", read_large_mail_slowly)
     try:

@@ -143,7 +143,7 @@ async def test_pulling_outlives_errors_hangs_an_expired_token_and_a_message_that
     world.pubsub.subscriptions[SUBSCRIPTION].add(
         {"data": base64.b64encode(b"x").decode(), "messageId": "no publishTime"}
     )
-    await until(lambda: world.fleet.activity.poison)
+    await until(lambda: world.supervisor.activity.poison)
     new = box.deliver(mail())
     assert await until(world.announced) == [new]
 
@@ -156,7 +156,7 @@ async def test_a_missing_subscription_is_named_and_polling_goes_on(world):
     [alarm] = await until(world.events)
     assert (alarm["type"], SUBSCRIPTION in alarm["data"]["error"]) == ("mailbox.degraded", True)
     assert SUBSCRIPTION in (await world.get("/v1/health"))["concerns"][0]["error"]
-    await until(lambda: world.fleet.mailboxes[box.address].looks.due < world.clock.now() + 61)
+    await until(lambda: world.supervisor.mailboxes[box.address].history.timing.due < world.clock.now() + 61)
     new = box.deliver(mail())
     await world.advance(MINUTE)
     assert await world.announced() == [new]

@@ -147,7 +147,7 @@ class Histories(RuleBasedStateMachine):
     @invariant()
     def the_cursor_only_rises(self):
         if self.world.daemon:
-            before, self.cursor = self.cursor, self.world.fleet.mailboxes[self.box.address].row.cursor
+            before, self.cursor = self.cursor, self.world.supervisor.mailboxes[self.box.address].history.cursor
             assert before <= self.cursor <= self.box.head
 
     def teardown(self):

@@ -108,7 +108,7 @@ async def test_repairing_20000_stored_messages_costs_under_a_hundredth_of_readin
             state = (frozenset(message.labels), message.history_id, message.received_at)
             messages.insert(tx, 1, Fetched(message.id, message.id, *state, 1, "full", Summary(), None), False)
 
-    await world.fleet.db.write(store_directly)
+    await world.db.write(store_directly)
     missed, units = [box.deliver(raw) for _ in range(10)], world.gmail.counts["units"]
     box.relabel(ids[777], add=["STARRED"])
     box.delete(ids[15_000])

@@ -12,7 +12,7 @@ from tests.support.world import TOPIC
 
 
 async def test_a_month_of_300_mailboxes_has_no_lapse_and_no_crowded_hour(world):
-    world.config["sync"]["poll_interval"] = "10d"
+    world.config["sync"] |= {"poll_interval": "10d", "sweep_interval": "never"}
     boxes, renewals, margins = [world.add_user(f"user{n}@acme.com") for n in range(300)], [], []
     for box in boxes:
         box.drops_notifications = True  # only to keep the test short
@@ -135,10 +135,8 @@ async def test_silence_that_gmaild_can_mend_ends_by_itself(world, cause):
         await world.advance(5 * MINUTE + 3)
     box.deliver(mail())
     await world.settle()
-    assert (len(await world.announced()), await world.types("mailbox.")) == (
-        4,
-        ["mailbox.degraded", "mailbox.recovered"],
-    )
+    alarms = [] if cause == "renamed" else ["mailbox.degraded", "mailbox.recovered"]  # a new name is matched at once
+    assert (len(await world.announced()), await world.types("mailbox.")) == (4, alarms)
     [status] = (await world.get("/v1/mailboxes"))["mailboxes"]
     assert ("help@acme.com" in (status["warning"] or "")) == (cause == "renamed")
 

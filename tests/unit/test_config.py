@@ -41,7 +41,7 @@ MISTAKES = {
     "[shard]\nindex = 2\ncount = 2": "index must be from 0 to 1",
     HOOK: "secret is missing",
     HOOK + "secret = 'hunter2'": 'secret must be "whsec_" and base64',
-    HOOK + SECRET + "events = ['message.new']": 'webhook[0].events[0]: expected one of "mailbox.degraded"',
+    HOOK + SECRET + "events = ['message.new']": 'webhook[0].events[0]: expected one of "destination.dead_letter"',
     HOOK + SECRET + "query = 'form:a'": "query of a: at character 1",
     "a = " + "[" * 5000: "not valid TOML",
 }

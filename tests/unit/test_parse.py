@@ -5,7 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gmaild.mail import html
-from gmaild.mail.parse import MAX_LISTED, MAX_PARTS, parse
+from gmaild.mail.headers import MAX_LISTED
+from gmaild.mail.mime import MAX_PARTS
+from gmaild.mail.parse import parse
 from tests.support import mail
 
 
@@ -58,7 +60,7 @@ def test_quoted_printable_is_decoded_once():
     [
         (b"Content-Type: application/pdf\r\nContent-Transfer-Encoding: base64\r\n\r\n!!!A", "bad_encoding"),
         (b"Content-Type: text/plain; charset=iso-2022-kr\r\n\r\ntext", "bad_encoding"),
-        (b"Content-Type: text/plain; charset=no-such\r\n\r\n\xff", None),
+        (b"Content-Type: text/plain; charset=no-such\r\n\r\n\xff", "bad_encoding"),
         ('Content-Disposition: attachment; filename="=?koi8-ré?Q?a?=.pdf"\r\n\r\nx'.encode(), None),
         (b"Content-Type: multipart/mixed; boundary=never\r\n\r\nx", "bad_structure"),
     ],
@@ -70,7 +72,7 @@ def test_one_bad_part_does_not_spoil_the_rest(part, damage):
 
 def test_mail_past_a_limit_gives_what_could_be_read():
     wide = parse(multipart("mixed", b"\r\nfirst", *[b"Content-Type: a/b\r\n\r\n"] * (MAX_PARTS + 1)))
-    assert (wide.text.strip(), len(wide.attached), wide.summary.damage) == ("first", MAX_LISTED, "too_complex")
+    assert (wide.text.strip(), len(wide.files), wide.summary.damage) == ("first", MAX_LISTED, "too_complex")
     nested = b"".join(b"Content-Type: multipart/mixed; boundary=%d.\r\n\r\n--%d.\r\n" % (n, n) for n in range(3000))
     deep = parse(b"Subject: deep\r\n" + nested).summary
     assert (deep.subject, deep.damage) == ("deep", "bad_structure")
@@ -91,7 +93,7 @@ def test_mail_past_a_limit_gives_what_could_be_read():
     ids=range(7),
 )
 def test_html_gives_the_text_that_a_reader_sees(markup, text):
-    assert html.to_text(markup) == text
+    assert html.read(markup).text == text
 
 
 @given(st.lists(st.tuples(st.integers(0, 700), st.binary(max_size=6)), max_size=6))
@@ -100,7 +102,7 @@ def test_damaged_mail_never_raises(edits):
     for place, replacement in edits:
         raw[place : place + 3] = replacement
     found = parse(bytes(raw))
-    assert len(found.attached) == len(found.summary.attachments)
+    assert len(found.files) == len(found.summary.attachments)
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,257 @@
+"""mailbox, destination, key, connect-link and audit: what can be made and changed while the daemon runs."""
+
+import json
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import click
+
+from gmaild.cli.common import (
+    FILE,
+    ConfigFile,
+    ask_daemon,
+    confirm,
+    echo_json,
+    echo_table,
+    json_option,
+    with_config,
+    yes_option,
+)
+from gmaild.terminal import printable
+
+_LISTS = ("labels", "tags", "events", "mailboxes", "include", "types")
+_TYPED = ("once_per_mail", "include_text", "headers", "options")
+settings_argument = click.argument("settings", nargs=-1, metavar="[KEY=VALUE]...")
+credentials_option = click.option(
+    "--credentials", type=FILE, help="An authorized_user file. Without one, delegation is used."
+)
+
+
+def _table(settings: tuple[str, ...], credentials: Path | None = None) -> dict[str, Any]:
+    """The keys of the config file. A list has commas, a table is JSON, and no value takes a key back to its default."""
+    table: dict[str, Any] = {}
+    for setting in settings:
+        key, equals, value = setting.partition("=")
+        if not equals:
+            raise click.UsageError(f"write each setting as KEY=VALUE, such as tags=sales,emea. This is not: {key[:40]}")
+        table[key] = [item.strip() for item in value.split(",")] if key in _LISTS and value else value or None
+        if key in _TYPED or (key in (*_LISTS, "secret") and value.startswith("[")):
+            with suppress(ValueError):
+                table[key] = json.loads(value)
+    if credentials:
+        import msgspec
+
+        from gmaild.google.credentials import read_user_grant
+
+        table["credentials"] = msgspec.to_builtins(read_user_grant(credentials))
+    return table
+
+
+@click.group(epilog="Example: gmaild mailbox add sales@acme.com tags=sales labels=INBOX,SENT")
+def mailbox() -> None:
+    """Add, change or delete a mailbox that is not in the config file."""
+
+
+@mailbox.command("add", epilog="Example: gmaild mailbox add sales@acme.com tags=sales backfill=90d")
+@click.argument("address")
+@settings_argument
+@credentials_option
+@with_config
+async def add_mailbox(file: ConfigFile, address: str, settings: tuple[str, ...], credentials: Path | None) -> None:
+    """Add a mailbox, with the keys of [[mailbox]]."""
+    added = await ask_daemon(file, "POST", "mailboxes", body=_table(settings, credentials) | {"address": address})
+    click.echo(f"{added['address']} is added. `gmaild status` shows when it is live.")
+
+
+@mailbox.command("change", epilog="Example: gmaild mailbox change sales@acme.com tags=sales,emea")
+@click.argument("address")
+@settings_argument
+@credentials_option
+@with_config
+async def change_mailbox(file: ConfigFile, address: str, settings: tuple[str, ...], credentials: Path | None) -> None:
+    """Change some keys. KEY= takes one back to its default."""
+    click.echo(
+        f"{(await ask_daemon(file, 'PATCH', 'mailboxes', address, body=_table(settings, credentials)))['address']} "
+        f"is changed."
+    )
+
+
+@mailbox.command("delete", epilog="Example: gmaild mailbox delete leaver@acme.com")
+@click.argument("address")
+@yes_option
+@with_config
+async def delete_mailbox(file: ConfigFile, address: str, yes: bool) -> None:
+    """End its watch, and erase its mail and credentials."""
+    confirm(yes, f"Delete {address}, with all its stored mail and events?")
+    click.echo(f"{(await ask_daemon(file, 'DELETE', 'mailboxes', address))['address']} is deleted.")
+
+
+@click.group(epilog="Example: gmaild destination add crm url=https://crm.example.com/mail mailboxes=tag:sales")
+def destination() -> None:
+    """List, add, change, test or delete destinations."""
+
+
+@destination.command("list", epilog="Example: gmaild destination list --json")
+@json_option
+@with_config
+async def list_destinations(file: ConfigFile, as_json: bool) -> None:
+    """Show what each is owed, and what holds it up."""
+    reply = await ask_daemon(file, "GET", "destinations")
+    if as_json:
+        return echo_json(reply)
+    rows = [("NAME", "KIND", "FROM", "BACKLOG", "DEAD", "STATE")]
+    for one in reply["destinations"]:
+        state = [f"{one['stuck']['id']} is stuck: {one['error']}"] if one["stuck"] else [one["error"]]
+        state += [f"stored mail {one['replay']['done']}/{one['replay']['total']}"] if one["replay"] else []
+        counts = str(one["backlog"]), str(one["dead_letters"])
+        rows.append((one["name"], one["kind"], one["source"], *counts, "; ".join(filter(None, state)) or "ok"))
+    return echo_table(rows)
+
+
+@destination.command(
+    "add", epilog="Example: gmaild destination add crm url=https://crm.example.com/mail include=reply_text"
+)
+@click.argument("name")
+@settings_argument
+@with_config
+async def add_destination(file: ConfigFile, name: str, settings: tuple[str, ...]) -> None:
+    """Add one, with the keys of [[webhook]], or of another table with kind=publish or kind=archive."""
+    added = await ask_daemon(file, "POST", "destinations", body=_table(settings) | {"name": name})
+    click.echo(
+        f"{added['name']} is added." + f" Its secret, shown only this once:\n{added['secret']}" * bool(added["secret"])
+    )
+
+
+@destination.command("change", epilog="Example: gmaild destination change crm query='-is:internal'")
+@click.argument("name")
+@settings_argument
+@with_config
+async def change_destination(file: ConfigFile, name: str, settings: tuple[str, ...]) -> None:
+    """Change some keys, and keep its backlog. KEY= takes one back to its default."""
+    click.echo(f"{(await ask_daemon(file, 'PATCH', 'destinations', name, body=_table(settings)))['name']} is changed.")
+
+
+@destination.command("delete", epilog="Example: gmaild destination delete crm")
+@click.argument("name")
+@yes_option
+@with_config
+async def delete_destination(file: ConfigFile, name: str, yes: bool) -> None:
+    """Delete one, with its backlog."""
+    confirm(yes, f"Delete {name}, with all that it is still owed?")
+    click.echo(f"{(await ask_daemon(file, 'DELETE', 'destinations', name))['name']} is deleted.")
+
+
+@destination.command("test", epilog="Example: gmaild destination test crm")
+@click.argument("name")
+@json_option
+@with_config
+async def test_destination(file: ConfigFile, name: str, as_json: bool) -> None:
+    """Send a made-up event now. Exits 1 if it was not accepted."""
+    attempt = await ask_daemon(file, "POST", "destinations", name, "test")
+    echo_json(attempt) if as_json else _echo_attempts([attempt])
+    if attempt["error"]:
+        raise SystemExit(1)
+
+
+@destination.command("attempts", epilog="Example: gmaild destination attempts crm --failed")
+@click.argument("name")
+@click.option("--failed", is_flag=True, help="Only those that failed.")
+@click.option("--limit", type=click.IntRange(1, 500), default=20, show_default=True, help="The most to show.")
+@json_option
+@with_config
+async def list_attempts(file: ConfigFile, name: str, failed: bool, limit: int, as_json: bool) -> None:
+    """Show the latest attempts, with what the receiver said."""
+    reply = await ask_daemon(
+        file, "GET", "destinations", name, "attempts", failed="true" if failed else None, limit=limit
+    )
+    echo_json(reply) if as_json else _echo_attempts(reply["attempts"])
+
+
+def _echo_attempts(attempts: list[dict[str, Any]]) -> None:
+    for one in attempts:
+        click.echo(f"{one['at']}  {one['event_id']}  {one['duration_ms']} ms  {one['error'] or 'accepted'}")
+        if one["response"]:
+            click.echo(f"    {printable(one['response'])}")
+    if not attempts:
+        click.echo("There are no attempts.")
+
+
+@destination.command("retry", epilog="Example: gmaild destination retry crm")
+@click.argument("name")
+@with_config
+async def retry_destination(file: ConfigFile, name: str) -> None:
+    """Try its backlog now, without waiting out the backoff."""
+    click.echo(
+        f"{name}: {(await ask_daemon(file, 'POST', 'destinations', name, 'retry'))['backlog']} events are being tried."
+    )
+
+
+@click.group(epilog="Example: gmaild key add crm tag:sales")
+def key() -> None:
+    """List, make or revoke read-only keys."""
+
+
+@key.command("list", epilog="Example: gmaild key list")
+@json_option
+@with_config
+async def list_keys(file: ConfigFile, as_json: bool) -> None:
+    """Show each key and what it may read."""
+    reply = await ask_daemon(file, "GET", "keys")
+    rows = [(one["name"], one["source"], ", ".join(one["mailboxes"])) for one in reply["keys"]]
+    echo_json(reply) if as_json else echo_table([("NAME", "FROM", "MAILBOXES"), *rows])
+
+
+@key.command("add", epilog="Example: gmaild key add legal '*@acme.com'")
+@click.argument("name")
+@click.argument("mailboxes", nargs=-1, required=True)
+@with_config
+async def add_key(file: ConfigFile, name: str, mailboxes: tuple[str, ...]) -> None:
+    """Make one for some addresses, patterns or tags, and print its token, this once."""
+    click.echo((await ask_daemon(file, "POST", "keys", body={"name": name, "mailboxes": mailboxes}))["token"])
+
+
+@key.command("delete", epilog="Example: gmaild key delete legal")
+@click.argument("name")
+@with_config
+async def delete_key(file: ConfigFile, name: str) -> None:
+    """Revoke one."""
+    click.echo(f"{(await ask_daemon(file, 'DELETE', 'keys', name))['name']} is revoked.")
+
+
+@click.command("connect-link", epilog="Example: gmaild connect-link --tag customer-17")
+@click.option("--address", help="The only account that may use it.")
+@click.option("--tag", "tags", multiple=True, help="A tag for the new mailbox. Repeatable.")
+@click.option("--return-url", help="Where to send the person afterwards.")
+@click.option("--expires-in", metavar="TIME", help="Default: 7d.")
+@with_config
+async def connect_link(file: ConfigFile, **given: Any) -> None:
+    """Make a link with which someone can connect their mailbox, once."""
+    click.echo(
+        (await ask_daemon(file, "POST", "connect-links", body={name: value for name, value in given.items() if value}))[
+            "url"
+        ]
+    )
+
+
+@click.command(epilog="Example: gmaild audit --key legal")
+@click.option("--key", "key_name", metavar="NAME", help="Only what this key did.")
+@click.option("--mailbox", "address", metavar="ADDRESS", help="Only what concerns this mailbox.")
+@click.option("--limit", type=click.IntRange(1), default=50, show_default=True, help="The most to show.")
+@json_option
+@with_config
+async def audit(file: ConfigFile, key_name: str | None, address: str | None, limit: int, as_json: bool) -> None:
+    """Show who read, searched, exported or changed what, newest first."""
+    entries: list[dict[str, Any]] = []
+    while len(entries) < limit:
+        query = {"key": key_name, "mailbox": address, "before": entries[-1]["id"] if entries else None}
+        if not (
+            page := (await ask_daemon(file, "GET", "audit", limit=min(limit - len(entries), 500), **query))["entries"]
+        ):
+            break
+        entries += page
+    rows = [(one["at"], one["key"], one["action"], printable(one["target"])) for one in entries]
+    echo_json({"entries": entries}) if as_json else echo_table([("AT", "KEY", "ACTION", "TARGET"), *rows])
+
+
+COMMANDS = [mailbox, connect_link, destination, key, audit]

@@ -1,0 +1,1 @@
+"""The public pages on which a person connects their own mailbox."""

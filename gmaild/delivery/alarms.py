@@ -1,0 +1,67 @@
+"""Tells those who ask that a destination is failing, has recovered, or has dead letters: each at most every
+five minutes."""
+
+from functools import partial
+
+from msgspec.structs import replace
+
+from gmaild import model
+from gmaild.clock import MINUTE, NEVER
+from gmaild.delivery.stuck import Stuck
+from gmaild.problems import Problem
+from gmaild.store import deliveries, destinations, events
+from gmaild.store.database import Database
+from gmaild.store.destinations import Alarm
+from gmaild.store.transaction import Transaction
+
+FAILING_AFTER = 5 * MINUTE
+DEAD_LETTERS_TOLD_EVERY = 5 * MINUTE
+
+
+class Alarms:
+    def __init__(self, db: Database, destination: int, name: str) -> None:
+        self._db = db
+        self._destination = destination
+        self._name = name
+        self.state = Alarm()
+
+    def note_dead_letter(self, tx: Transaction) -> None:
+        self._save(tx, replace(destinations.load(tx.sql, self._destination)[0], has_untold_dead_letters=True))
+
+    async def tell(self, stuck: Stuck, now: float) -> float:
+        """Returns when there may next be something to tell."""
+        latest, has_recovered = stuck.latest, stuck.accepted_at > 0 and not stuck.by_lane
+        if latest and not self.state.is_failing and now >= stuck.since + FAILING_AFTER:
+            await self._db.write(self._tell_failing, latest.problem)
+        elif self.state.is_failing and has_recovered:
+            await self._db.write(self._tell_failing, None)
+        if self.state.has_untold_dead_letters and now >= self.state.dead_letters_told_at + DEAD_LETTERS_TOLD_EVERY:
+            await self._db.write(self._tell_dead_letters)
+        return min(
+            NEVER if self.state.is_failing else stuck.since + FAILING_AFTER,
+            self.state.dead_letters_told_at + DEAD_LETTERS_TOLD_EVERY if self.state.has_untold_dead_letters else NEVER,
+        )
+
+    def _tell_failing(self, tx: Transaction, problem: Problem | None) -> None:
+        if problem:
+            text = str(Problem.of("destination_failing", problem, name=self._name))
+            events.append_alarm(
+                tx,
+                self._destination,
+                model.DestinationFailing,
+                model.DestinationProblemData(self._name, text, problem.code),
+            )
+        else:
+            events.append_alarm(tx, self._destination, model.DestinationRecovered, model.DestinationData(self._name))
+        self._save(tx, replace(destinations.load(tx.sql, self._destination)[0], is_failing=bool(problem)))
+
+    def _tell_dead_letters(self, tx: Transaction) -> None:
+        if count := deliveries.count_dead(tx.sql, self._destination):
+            problem = Problem.of("dead_letters", name=self._name, count=count)
+            data = model.DeadLetterData(self._name, str(problem), problem.code, count)
+            events.append_alarm(tx, self._destination, model.DestinationDeadLetter, data)
+        self._save(tx, Alarm(destinations.load(tx.sql, self._destination)[0].is_failing, tx.now))
+
+    def _save(self, tx: Transaction, state: Alarm) -> None:
+        destinations.save_alarm(tx, self._destination, state)
+        tx.on_commit(partial(setattr, self, "state", state))

@@ -1,0 +1,59 @@
+"""What is worked out from the raw message only when someone asks: its bodies, headers, reply and links."""
+
+import re
+from collections.abc import Callable
+from itertools import islice
+
+from msgspec.structs import asdict
+
+from gmaild.mail import parse, reply
+from gmaild.mail.decoding import decode_words
+from gmaild.mail.parse import Mail
+from gmaild.model import Header, Link, Message, MessageDetail
+
+MAX_LINKS = 1000
+_URL = re.compile(r"""https?://[^\s<>"\]]{1,8000}""", re.IGNORECASE)
+
+
+def read(message: Message, raw: bytes | None) -> Mail:
+    return Mail() if raw is None else parse.parse(raw) if message.content == "full" else parse.parse_headers(raw)
+
+
+def reply_text(mail: Mail) -> str | None:
+    if mail.body is None:
+        return None
+    marked = (piece.seen.text_with_quotes if piece.is_html else piece.content for piece in mail.body.pieces)
+    return reply.newly_written("\n".join(marked)) or mail.text
+
+
+def links(mail: Mail) -> list[Link]:
+    if mail.body is None:
+        return []
+    found: dict[str, Link] = {}
+    for link in (link for piece in mail.body.html_pieces for link in piece.seen.links):
+        if link.url not in found or not found[link.url].text:
+            found[link.url] = link
+    for written in _URL.finditer(mail.text or ""):
+        url = written[0].rstrip(".,;:!?'*")
+        url = url[:-1].rstrip(".,") if url.endswith(")") and "(" not in url else url
+        if written[0] not in found:
+            found.setdefault(url, Link(url, url))
+    return list(islice(found.values(), MAX_LINKS))
+
+
+def headers(mail: Mail) -> list[Header]:
+    return [Header(name, decode_words(value)) for name, value in mail.headers.fields]
+
+
+FIELDS: dict[str, Callable[[Mail], object]] = {
+    "reply_text": reply_text,
+    "text": lambda mail: mail.text,
+    "links": links,
+    "headers": headers,
+    "html": lambda mail: mail.html,
+}
+
+
+def describe(message: Message, raw: bytes | None) -> MessageDetail:
+    mail = read(message, raw)
+    return MessageDetail(**asdict(message), **{name: work_out(mail) for name, work_out in FIELDS.items()})  # type: ignore[arg-type]

@@ -1,0 +1,84 @@
+"""What the search index holds for a message.
+
+Beside its words it holds marks: words that no mail can contain, for an exact address, a domain, or a fact such as being
+a bounce. So the new operators need no new column, and no rebuilding of the index.
+"""
+
+import hashlib
+import re
+from collections.abc import Iterator
+
+from gmaild.mail import authentication
+from gmaild.mail.addresses import canonical, domain_of
+from gmaild.mail.decoding import decode_words
+from gmaild.mail.parse import Mail
+from gmaild.mail.words import MARK, fold
+from gmaild.model import Address, Summary
+
+COLUMNS = ("from", "to", "cc", "deliveredto", "subject", "filename", "body")
+ROLES = ("from", "to", "cc", "bcc", "deliveredto", "replyto")
+MAX_INDEXED_CHARACTERS = 200_000  # of each column
+MAX_DOMAIN_LABELS = 8
+HAS_MARKS = f"{MARK}v2"  # mail that format version 1 indexed has none until it is read again
+_WORD = re.compile(r"[^\W_]+")
+
+
+def exact(field: str, value: str) -> str:
+    return MARK + hashlib.blake2b(f"{field} {value.lower()}".encode(), digest_size=10).hexdigest()
+
+
+def fact(name: str) -> str:
+    return f"{MARK}is{name}"
+
+
+def words_of(field: str, text: str) -> str:
+    """For a field that has no column."""
+    return " ".join(f"{MARK}{field}{word}" for word in _WORD.findall(fold(text[:MAX_INDEXED_CHARACTERS])))
+
+
+def participants(summary: Summary) -> dict[str, list[Address]]:
+    senders = [entry for entry in (summary.sender, summary.original_from) if entry]
+    return dict(
+        zip(ROLES, (senders, summary.to, summary.cc, summary.bcc, summary.delivered_to, summary.reply_to), strict=True)
+    )
+
+
+def columns(mail: Mail, mailbox: str) -> list[str]:
+    def header(name: str) -> str:
+        return decode_words(" ".join(mail.headers.all(name))[:MAX_INDEXED_CHARACTERS])
+
+    original = mail.summary.original_from
+    names = " ".join(file.filename or file.save_as for file in mail.summary.attachments)
+    sender = header("from") + (f" {original.name} {original.address}" if original else "")
+    texts = (sender, header("to"), header("cc"), header("delivered-to"), header("subject"), names, mail.text or "")
+    folded = [fold(text[:MAX_INDEXED_CHARACTERS]) for text in texts]
+    marks = [HAS_MARKS, *dict.fromkeys(_marks(mail, canonical(mailbox)))]
+    marks += [
+        words_of(field, header(name)) for field, name in (("bcc", "bcc"), ("list", "list-id")) if name in mail.headers
+    ]
+    folded[COLUMNS.index("deliveredto")] += f" {' '.join(marks)}"
+    return folded
+
+
+def _marks(mail: Mail, mailbox: str) -> Iterator[str]:
+    summary = mail.summary
+    for role, entries in participants(summary).items():
+        for entry in entries:
+            yield exact(role, entry.address)
+            if canonical(entry.address) == mailbox:
+                yield exact(role, "me")
+        for labels in {tuple(domain_of(entry.address).split(".")[-MAX_DOMAIN_LABELS:]) for entry in entries}:
+            yield from (exact(role, "@" + ".".join(labels[start:])) for start in range(len(labels)))
+    if summary.message_id:
+        yield exact("rfc822msgid", summary.message_id.strip("<>"))
+    facts = {"bounce": summary.bounce, "autoreply": summary.auto_reply, "list": summary.list_mail}
+    facts |= {"invitation": summary.invitation, "verified": _is_verified(mail)}  # type: ignore[dict-item]
+    yield from (fact(name) for name, holds in facts.items() if holds)
+
+
+def _is_verified(mail: Mail) -> bool:
+    """A group's own signature says nothing of who wrote to it, whom `from:` matches too."""
+    verdict, original = mail.summary.authentication, mail.summary.original_from
+    if verdict and verdict.verified and original:
+        verdict = authentication.read(mail.headers.first("x-original-authentication-results"), [original])
+    return bool(verdict and verdict.verified)

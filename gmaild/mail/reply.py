@@ -1,0 +1,189 @@
+"""What a sender newly wrote. When in doubt a quote stays, since losing the sender's words is far worse.
+
+History is known by its shape: lines that start with ">", a line of date and address that ends in a colon, or a block of
+headers. Words of particular languages only settle the cases in which the shape is not enough.
+"""
+
+import re
+
+from gmaild.mail.html import INDENTED
+
+MAX_LINES = 20_000  # the rest goes with the last of these
+MAX_ATTRIBUTION_LINES = 4
+MAX_ATTRIBUTION_LENGTH = 400
+_QUOTED = re.compile(r" {0,3}>(?!From )")
+_ADDRESS = re.compile(r"[\w.+-]@[\w-]{1,63}\.\w")
+_TIME = re.compile(r"(?<!\d)\d{1,2}(?:[:h]|时|時|시 ?)\d\d|(?<![\d.])\d{1,2}\.\d\d(?![\d.])")
+_DATE = re.compile(r"(?<!\d)(?:19|20)\d\d(?!\d)|(?<!\d)\d{1,2}[/.-]\d{1,2}[/.-]\d\d(?!\d)")
+_WROTE = re.compile(
+    r"\b(?:wrote|writes|schrieb|écrit|escribió|escreveu|scritto|schreef|geschreven|skrev|kirjoitti|napisa[łl]\w?|pisze"
+    r"|napsal\w?|írta|scris|yazdı|menulis|viết|написа\w{1,2}|пишет|пише|έγραψε|כתב|كتب)\b|写道|寫道|작성|書きました|のメール",
+    re.IGNORECASE,
+)
+_FIELD = re.compile(r"[\s*]{0,20}([^\W\d][^:：*<>@\d]{0,24}?)[\s*]{0,3}[:：](?!//)")
+_FROM = {
+    *(
+        "from von de da van fra från od от від lähettäjä feladó kimden "
+        "από dari từ מאת من 发件人 寄件者 寄件人 差出人 送信者"
+    ).split()
+}
+_FROM |= {"보낸 사람", "보낸사람", "de la", "expéditeur", "mittente", "remitente"}
+_SUBJECT = {
+    *(
+        "subject betreff objet sujet asunto assunto oggetto onderwerp emne ämne aihe temat тема 主题 主旨 件名 제목"
+    ).split()
+}
+_SENT = {
+    *"sent gesendet envoyé enviado enviada inviato verzonden sendt skickat wysłano отправлено 发送时间 送信日時".split()
+}
+_ANSWERED_SUBJECT = re.compile(r"[:：][\s*]{0,3}(?:re|aw|sv|fwd?|vs|wg|tr|回复)\s?[:：]", re.IGNORECASE)
+_RULE = re.compile(r"[\s*]{0,20}[-_=—]{2,}(?:[^-_=—]{1,60}[-_=—]{2,})?[\s*]{0,20}")
+_TITLED_RULE = re.compile(r"\s{0,20}-{3,} ?(?:original|reply|forwarded) message ?-{3,}\s{0,20}", re.IGNORECASE)
+_COLONS = (":", "：")
+
+
+def newly_written(text: str) -> str | None:
+    """None if nothing is quoted, or nothing else is there."""
+    lines = text.split("\n", MAX_LINES)
+    kept: list[str] = []
+    own_from = position = 0  # own_from: the first of the unquoted lines that lead up to `position`
+    has_own_words = has_cut = is_answering = False
+    while position < len(lines):
+        if _QUOTED.match(lines[position]):
+            end = _end_of_quote(lines, position)
+            introduction = _introduction(lines[own_from:position], lines[position])
+            is_answering |= introduction is not None or _opens_with_attribution(lines[position:end])
+            is_last = _next_filled(lines, end) == len(lines) and not lines[position].startswith(f">{INDENTED}")
+            if is_answering or is_last:
+                del kept[len(kept) - (introduction or 0) :]
+                has_cut = True
+            else:
+                kept += lines[position:end]
+            own_from = position = end
+        elif lines[position].strip() and has_own_words and _starts_history(lines, position):
+            has_cut = True
+            break
+        else:
+            has_own_words |= any(map(str.isalnum, lines[position][:MAX_ATTRIBUTION_LENGTH]))
+            kept.append(lines[position])
+            position += 1
+    while kept and (not kept[-1].strip() or _RULE.fullmatch(kept[-1][:MAX_ATTRIBUTION_LENGTH])):
+        kept.pop()
+    reply = re.sub(r"\n{3,}", "\n\n", "\n".join(kept).replace(INDENTED, "")).strip()
+    return reply if has_cut and reply else None
+
+
+def _next_filled(lines: list[str], position: int) -> int:
+    while position < len(lines) and not lines[position].strip():
+        position += 1
+    return position
+
+
+def _end_of_quote(lines: list[str], position: int) -> int:
+    while (following := _next_filled(lines, position + 1)) < len(lines) and _QUOTED.match(lines[following]):
+        position = following
+    return position + 1
+
+
+def _evidence(text: str) -> int:
+    return sum(bool(sign.search(text)) for sign in (_ADDRESS, _TIME, _DATE, _WROTE))
+
+
+def _introduction(before: list[str], first_quoted: str) -> int | None:
+    """How many of the lines before a quote say whose it is."""
+    end = len(before)
+    while end and not before[end - 1].strip():
+        end -= 1
+    best, most = None, 0
+    for start in range(end - 1, max(end - MAX_ATTRIBUTION_LINES, 0) - 1, -1):
+        text = " ".join(before[start:end]).strip()
+        if not before[start].strip() or len(text) > MAX_ATTRIBUTION_LENGTH:
+            break
+        if start < end - 1 and not _is_wrapped(before[start], before[start + 1]):
+            break
+        evidence = _evidence(text)
+        is_closed = text.endswith(_COLONS) or (text.endswith("<") and first_quoted.rstrip().endswith(_COLONS))
+        is_enough = (is_closed and (evidence > 1 or bool(_WROTE.search(text) or _ADDRESS.search(text)))) or (
+            evidence > 1 and not text.endswith((".", "?", "!")) and bool(_ADDRESS.search(text) or _WROTE.search(text))
+        )
+        if is_enough and (evidence > most or before[start + 1].startswith("<")):
+            best, most = len(before) - start, evidence
+    return best
+
+
+def _is_wrapped(line: str, following: str) -> bool:
+    """Whether a mail program may have broken one line here."""
+    line = line.rstrip()
+    is_full = len(line) + len(following.split(None, 1)[0]) >= 55 and not line.endswith(("?", "!"))
+    is_tail = following.startswith("<") or bool(_WROTE.search(following) and len(following.split()) <= 3)
+    if is_tail and _evidence(line) and not line.endswith((".", "?", "!")):
+        return True
+    return line.endswith("<") or (is_full and bool(_DATE.search(line) or _ADDRESS.search(line))) or _evidence(line) > 1
+
+
+def _opens_with_attribution(quote: list[str]) -> bool:
+    first = next((line for line in quote[:3] if line.strip(f"> {INDENTED}")), "")[:MAX_ATTRIBUTION_LENGTH].strip()
+    return first.endswith(_COLONS) and _evidence(first) > 1
+
+
+def _starts_history(lines: list[str], position: int) -> bool:
+    """History that has no marks of its own, and so runs to the end."""
+    line = lines[position]
+    if len(line) > 2 * MAX_ATTRIBUTION_LENGTH:
+        return False
+    if _RULE.fullmatch(line):
+        following = _next_filled(lines, position + 1)
+        is_titled = bool(_TITLED_RULE.fullmatch(line)) or _evidence(line) > 2
+        is_marked = following < len(lines) and _QUOTED.match(lines[following])
+        return not is_marked and (is_titled or _is_header_block(lines[following : following + 12], is_ruled_off=True))
+    return _is_header_block(lines[position : position + 12], is_ruled_off=False) or _is_bare_attribution(
+        lines, position
+    )
+
+
+def _is_bare_attribution(lines: list[str], position: int) -> bool:
+    if not _DATE.search(lines[position]):
+        return False
+    for end in range(position + 1, min(position + MAX_ATTRIBUTION_LINES + 1, len(lines)) + 1):
+        text = " ".join(lines[position:end]).strip()
+        if len(text) > MAX_ATTRIBUTION_LENGTH:
+            break
+        if text.rstrip(" -").endswith(_COLONS) or _WROTE.fullmatch(text.rstrip(" -").rpartition(" ")[2]):
+            following = _next_filled(lines, end)
+            is_marked = following < len(lines) and _QUOTED.match(lines[following])
+            is_sure = _evidence(text) > 2 and bool(_WROTE.search(text) or re.search(r">\s?[:：]\Z", text))
+            return is_sure and not is_marked
+        if (
+            end < len(lines)
+            and lines[end].strip()
+            and _evidence(text) < 2
+            and not _is_wrapped(lines[end - 1], lines[end])
+        ):
+            break
+        if text.endswith((".", "?", "!")) or (end < len(lines) and _DATE.search(lines[end][:MAX_ATTRIBUTION_LENGTH])):
+            break
+    return False
+
+
+def _is_header_block(lines: list[str], is_ruled_off: bool) -> bool:
+    """A form or an itinerary has such lines too, so it takes a sender and the signs of a mail."""
+    if not lines or not _FIELD.match(lines[0]):
+        return False
+    names, block, others = [], "", 0
+    for line in lines:
+        if found := _FIELD.match(line):
+            names.append(found[1].strip().casefold())
+            others = 0
+        elif (others := others + 1) > 1:  # one may be blank, or the rest of a long list
+            break
+        block += f"{line[:MAX_ATTRIBUTION_LENGTH]}\n"
+    block = block.replace("\u200e", "")  # Windows puts this mark of direction around every number
+    has_address, has_time = bool(_ADDRESS.search(block)), bool(_DATE.search(block) and _TIME.search(block))
+    has_subject = not _SUBJECT.isdisjoint(names) or bool(_ANSWERED_SUBJECT.search(block))
+    opens_as_mail = names[0] in _FROM or (names[0] in (*_SUBJECT, "date", "to", "sent") and not _FROM.isdisjoint(names))
+    if opens_as_mail:
+        signs = has_address + has_time + has_subject + is_ruled_off
+        is_sent = not _SENT.isdisjoint(names)
+        return signs + is_sent >= 2 and (len(names) > 1 or is_ruled_off) and (has_address or has_subject or is_sent)
+    is_sender_first = bool(_ADDRESS.search(lines[0][:MAX_ATTRIBUTION_LENGTH]))
+    return len(names) >= 4 and has_time and is_sender_first and (is_ruled_off or bool(_ANSWERED_SUBJECT.search(block)))

@@ -1,0 +1,143 @@
+"""What can be wrong. A problem is a code with its facts, and this is the one place where it is put into words."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+# These are public, as `error_code`. Those of a mailbox are in order, the worst first.
+MailboxCode = Literal[
+    "account_changed",
+    "access_lost",
+    "fetches_refused",
+    "unreachable",
+    "fetches_failing",
+    "quota_spent",
+    "behind",
+    "watch_refused",
+    "subscription_broken",
+    "silence",
+]
+STOPS_SYNC: frozenset[MailboxCode] = frozenset({"account_changed", "access_lost", "fetches_refused"})
+
+_RESTORE = (
+    "Stop gmaild, move that file away, put the latest backup in its place and start again: mail since the backup "
+    "comes from Gmail. With no backup, starting without the file enrols every mailbox afresh."
+)
+PUBLIC = {
+    "account_changed": (
+        "this is not the account that was enrolled, or it has been emptied: {cause}. Nothing was erased. For a new "
+        "owner, save the old mail with `gmaild export`, "
+        "then run `gmaild purge {address}` and `gmaild start {address}`. "
+        "If the owner did delete it all, run `gmaild resync {address} --accept`."
+    ),
+    "access_lost": "{cause}",
+    "fetches_refused": "Gmail hands over no mail, which waits there: {cause}. Check that the account is not suspended.",
+    "unreachable": "sync is held up, and resumes by itself: {cause}",
+    "fetches_failing": "every fetch fails, so mail waits in Gmail, and comes by itself once they work: {cause}",
+    "quota_spent": (
+        "the day's Gmail quota is spent, so new mail waits. It resumes by itself. "
+        "Raise quota.project_per_day if Google allows more, or store headers only."
+    ),
+    "behind": (
+        "{count} messages wait for Gmail's quota, which takes about {minutes} minutes. None is lost. "
+        "quota.discover, or storing headers only, may be faster."
+    ),
+    "watch_refused": "the watch cannot be armed, so mail arrives by polling. {cause}",
+    "subscription_broken": "notifications cannot be pulled, so mail arrives by polling. {cause}",
+    "silence": "polling keeps finding mail that no notification told of. Run `gmaild doctor` to find the broken link.",
+    # The daemon's
+    "storage_full": "cannot write to {path}: {said}. Free some space; nothing is lost, and sync resumes.",
+    "database_locked": "another program holds the write lock of {path}. End it; nothing is lost, and sync resumes.",
+    "database_damaged": "{path} is damaged ({said}). " + _RESTORE,
+    "reload_failed": "the reload failed, so the old config stays in use. {said}",
+    "restart_needed": "changes to {keys} wait for a restart.",
+    "directory_failed": "the directory {name} was not listed, so its members stay as they were: {cause}",
+    "destination_failing": "{name}: {cause}. Its events are kept and retried.",
+    "dead_letters": "{name} has dead letters ({count}). Mend the receiver, then resend with `gmaild dead-letters`.",
+    "key_missing": (
+        "the secrets of {name} need the key in {path}, which is missing or is another. Put it back and reload."
+    ),
+    "out_of_files": "the process may open only {limit} files, and needs more. Raise LimitNOFILE, or `ulimit -n`",
+    "fault": "a fault in gmaild ({kind}). The log has its trace",
+    # A call's, to Google or to a destination
+    "receiver_refused": "the receiver answered {status}",
+    "redirected": "the receiver answered {status}, and redirects are not followed: correct the url",
+    "no_reply": "no reply within {seconds} s",
+    "no_connection": "no answer from {host} ({kind}). Check the network, and that it is running",
+    "dns_failed": "the name {host} is not found in DNS. Check its spelling, or set network.proxy",
+    "certificate_refused": (
+        "the certificate of {host} is not trusted: {said}. Renew it, or put its CA in network.ca_file"
+    ),
+    "tls_failed": "{host} does not speak TLS as expected ({said}). Check https:// and the port",
+    "proxy_failed": "the proxy {said}. Check network.proxy or HTTPS_PROXY, and its credentials",
+    "publish_refused": (
+        "{cause}. Check that {topic} exists, that gmaild has roles/pubsub.publisher on it, and the billing"
+    ),
+    "publish_failed": "{cause}",
+    "archive_failed": "the archive cannot be written: {said}",
+    "too_large": "the event is over max_bytes ({limit}) even without its content",
+}
+_GOOGLE_SAID = "{said}. "
+_CAUSES = {
+    "said": "{said}",
+    "history_behind": "Gmail's history is behind the stored cursor",
+    "nothing_in_common": "Gmail has none of the {count} stored messages",
+    "rejected_again": "{cause}, again and again. Check that this account has Gmail and is active.",
+    "listing_failed": "a listing failed, and will be tried again: {cause}",
+    "directory_empty": "it came back empty. If it really is, take it out of the config.",
+    "no_subscription": "The subscription {name} does not exist: run `gmaild setup`.",
+    "pull_failed": "{cause} (pulling {name}). Run `gmaild doctor`.",
+    "daily_limit": _GOOGLE_SAID + "Lower quota.project_per_day, or ask Google for more.",
+    "api_disabled": _GOOGLE_SAID + "Enable that API in the project with `gcloud services enable`.",
+    "app_blocked": _GOOGLE_SAID + "Ask a Workspace admin to allow this app under Security > API controls.",
+    "wrong_scope": _GOOGLE_SAID + "The token has the wrong scope: Gmail needs {scope} without gmail.metadata.",
+    "wrong_cloud_scope": _GOOGLE_SAID + "On a Google VM, give the VM the cloud-platform access scope, and restart it.",
+    "other_account": _GOOGLE_SAID + "The credentials belong to another account: run `gmaild login` for this one.",
+    "no_gmail": _GOOGLE_SAID + "This account has no Gmail: give it a licence, or leave it out of the config.",
+    "token_refused": "{said}, even to a fresh token. Renew the credentials; `gmaild doctor` shows which.",
+    "watch_taken": _GOOGLE_SAID
+    + "Another program in this project watches the mailbox. Stop it, or set sync.take_over_watch.",
+    "topic_elsewhere": _GOOGLE_SAID + "{topic} must be in the project that the credentials belong to: move the topic.",
+    "no_topic": _GOOGLE_SAID + "The topic {topic} does not exist: run `gmaild setup`.",
+    "topic_closed": _GOOGLE_SAID + "Grant roles/pubsub.publisher on {topic} to {publisher}: `gmaild setup` does so.",
+    "see_doctor": _GOOGLE_SAID + "Run `gmaild doctor`.",
+    "clock_wrong": _GOOGLE_SAID + "This machine's clock is wrong: run `timedatectl set-ntp true`.",
+    "key_deleted": _GOOGLE_SAID + "The key was deleted or disabled: make a new google.service_account_file.",
+    "no_such_user": _GOOGLE_SAID + "The Workspace has no such user: check the address.",
+    "client_deleted": _GOOGLE_SAID
+    + "The OAuth client was deleted, as Google does with unused ones. Restore it within 30 days, under APIs & Services "
+    "> Credentials: logging in again will not help.",
+    "grant_refused": _GOOGLE_SAID + "{cause}",
+    "log_in": "Run `gmaild login {address}`. If this happens weekly, the OAuth app is still in Testing: publish it.",
+    "reconnect": (
+        "Send its owner a link from `gmaild connect-link --address {address}`: it resumes with no mail missed."
+    ),
+    "log_in_to_gcloud": "Run `gcloud auth application-default login`.",
+    "check_client": "Check the OAuth client file, and try again.",
+    "check_account": "Check that {account} exists and is enabled.",
+    "delegate": (
+        "Check that the account is active, and that admin.google.com > Security > API controls > "
+        "Domain-wide delegation grants {scope} to {client}."
+    ),
+}
+_WORDS = PUBLIC | _CAUSES
+
+
+class Problem(Struct, frozen=True, omit_defaults=True):
+    """Stored as JSON, so a code, and the facts that its words name, must stay for as long as a database may hold it."""
+
+    code: str
+    facts: dict[str, str | int] = {}
+    cause: "Problem | None" = None
+    worded: str | None = None  # format version 1 stored only the words
+
+    @classmethod
+    def of(cls, code: str, cause: "Problem | None" = None, **facts: str | int) -> "Problem":
+        return cls(code, facts, cause)
+
+    @classmethod
+    def fault(cls, error: BaseException) -> "Problem":
+        return cls.of("fault", kind=type(error).__name__)
+
+    def __str__(self) -> str:
+        return self.worded or _WORDS[self.code].format(cause=self.cause, **self.facts)

@@ -1,0 +1,42 @@
+"""Encrypts the secrets that are stored in the database, with a key that is kept outside it."""
+
+import json
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from gmaild import files
+from gmaild.errors import ConfigError
+
+
+class Sealer:
+    """The file has a key on each line. The first encrypts, and any of them decrypts."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+
+    def seal(self, secrets: dict[str, Any]) -> bytes:
+        from cryptography.fernet import Fernet
+
+        try:
+            if not self.path.exists():
+                files.write_private(self.path, Fernet.generate_key().decode() + "\n")
+            return bytes(self._cipher().encrypt(json.dumps(secrets).encode()))
+        except (OSError, ValueError) as error:
+            cause = getattr(error, "strerror", None) or "it holds something other than keys"
+            raise ConfigError(
+                f"cannot use {self.path}: {cause}. Put the right file back, or set store.key_file."
+            ) from None
+
+    def open(self, sealed: bytes) -> dict[str, Any] | None:
+        """None without the right key."""
+        from cryptography.fernet import InvalidToken
+
+        with suppress(OSError, ValueError, InvalidToken):
+            return dict(json.loads(self._cipher().decrypt(sealed)))
+        return None
+
+    def _cipher(self) -> Any:
+        from cryptography.fernet import Fernet, MultiFernet
+
+        return MultiFernet(map(Fernet, self.path.read_text(encoding="utf-8-sig").split()))

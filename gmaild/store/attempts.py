@@ -1,0 +1,47 @@
+"""Each destination's latest attempts, with what the receiver said."""
+
+from datetime import datetime
+
+import msgspec
+
+from gmaild.problems import Problem
+from gmaild.store.transaction import Sql, Transaction
+
+KEPT = 500  # of failures, and as many of successes
+_TRIM_EVERY = 50
+
+
+class Attempt(msgspec.Struct, array_like=True):
+    event_id: str
+    seq: int
+    at: datetime
+    duration_ms: int
+    status: int | None
+    response: str | None
+    problem: Problem | None
+
+
+def record(tx: Transaction, destination: int, mailbox: int, at: float, attempt: Attempt) -> None:
+    group = (destination, attempt.problem is not None)
+    latest = "SELECT max(number) FROM attempts WHERE destination = ? AND failed = ?"
+    number = (tx.sql.execute(latest, group).fetchone()[0] or 0) + 1
+    tx.sql.execute(
+        "INSERT INTO attempts (destination, failed, number, at, mailbox, attempt) VALUES (?, ?, ?, ?, ?, ?)",
+        (*group, number, at, mailbox, msgspec.json.encode(attempt)),
+    )
+    if number % _TRIM_EVERY == 0:
+        trim = "DELETE FROM attempts WHERE destination = ? AND failed = ? AND number <= ?"
+        tx.sql.execute(trim, (*group, number - KEPT))
+
+
+def newest(sql: Sql, destination: int, failed: bool | None, limit: int) -> list[Attempt]:
+    rows = sql.execute(
+        """SELECT attempt FROM attempts WHERE destination = ? AND failed = coalesce(?, failed)
+           ORDER BY at DESC, failed, number DESC LIMIT ?""",
+        (destination, failed, limit),
+    )
+    return [msgspec.json.decode(attempt, type=Attempt) for (attempt,) in rows]
+
+
+def prune(tx: Transaction, destination: int, before: float) -> None:
+    tx.sql.execute("DELETE FROM attempts WHERE destination = ? AND at < ?", (destination, before))

@@ -1,0 +1,46 @@
+"""What a destination must remember across a restart, beside what it is owed."""
+
+import msgspec
+
+from gmaild.store.transaction import Sql, Transaction
+
+
+class Alarm(msgspec.Struct, frozen=True):
+    """What others have been told of it."""
+
+    is_failing: bool = False
+    dead_letters_told_at: float = 0
+    has_untold_dead_letters: bool = False
+
+
+class Replay(msgspec.Struct, frozen=True):
+    """Stored mail on its way."""
+
+    query: str
+    began_at: float
+    newest_key: int
+    total: int
+    done: int = 0
+    position: tuple[float, int] | None = None  # the time and the key of the last message that was put in line
+
+
+def load(sql: Sql, destination: int) -> tuple[Alarm, Replay | None]:
+    row = sql.execute("SELECT alarm, replay FROM destination_states WHERE destination = ?", (destination,)).fetchone()
+    alarm, replay = row or (None, None)
+    return msgspec.json.decode(alarm or "{}", type=Alarm), msgspec.json.decode(replay or "null", type=Replay | None)
+
+
+def save_alarm(tx: Transaction, destination: int, alarm: Alarm) -> None:
+    _save(tx, destination, "alarm", alarm)
+
+
+def save_replay(tx: Transaction, destination: int, replay: Replay | None) -> None:
+    _save(tx, destination, "replay", replay)
+
+
+def _save(tx: Transaction, destination: int, column: str, value: object) -> None:
+    tx.sql.execute(
+        f"INSERT INTO destination_states (destination, {column}) VALUES (?1, "
+        f"?2) ON CONFLICT DO UPDATE SET {column} = ?2",
+        (destination, msgspec.json.encode(value).decode()),
+    )

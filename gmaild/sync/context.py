@@ -1,0 +1,31 @@
+"""What every part of a mailbox's sync is given."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from gmaild.clock import Clock
+from gmaild.google.gmail import Gmail
+from gmaild.registry.entries import MailboxSettings
+from gmaild.store.database import Database
+from gmaild.store.transaction import Owner
+
+
+class Deployment(NamedTuple):
+    """What is the same for every mailbox, until a restart."""
+
+    topic: str | None  # None means polling only
+    is_shard: bool
+    owns: Callable[[str], bool]
+
+
+@dataclass
+class Context:
+    """Only MailboxSync assigns to it."""
+
+    owner: Owner
+    db: Database
+    clock: Clock
+    deployment: Deployment
+    settings: MailboxSettings
+    gmail: Gmail

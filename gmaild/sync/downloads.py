@@ -1,0 +1,103 @@
+"""One mailbox's fetches that are under way. A slow one outlives its turn, so that later mail can overtake it."""
+
+import asyncio
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+from gmaild.google.errors import TooLarge
+from gmaild.google.gmail import Format
+from gmaild.google.http import Reply
+from gmaild.store.fetches import Cause, Fetch
+from gmaild.sync.changes import CHECKED_FIRST
+from gmaild.sync.context import Context
+from gmaild.sync.large_mail import LargeMail, NoRoom, is_large
+
+PATIENCE = 0.5  # how long fetched mail waits for an earlier message, so as to be announced in order
+OVERTAKEN_AFTER = 2.0
+MOST_AT_ONCE = 16
+
+
+class Download(NamedTuple):
+    reply: Reply
+    form: Format
+    was_too_large: bool = False
+
+
+class Started(NamedTuple):
+    fetch: Fetch
+    task: "asyncio.Task[Download]"
+    at: float
+
+
+class Downloads:
+    def __init__(self, context: Context, large_mail: LargeMail, wake: Callable[[], None]) -> None:
+        self._context = context
+        self._large_mail = large_mail
+        self._wake = wake
+        self._started: dict[str, Started] = {}
+        self._was_turned_away = False
+
+    def __len__(self) -> int:
+        return len(self._started)
+
+    def __contains__(self, message_id: str) -> bool:
+        return message_id in self._started
+
+    @property
+    def has_finished(self) -> bool:
+        return any(started.task.done() for started in self._started.values())
+
+    def room(self, width: int) -> int:
+        slow_since = asyncio.get_running_loop().time() - OVERTAKEN_AFTER
+        recent = sum(started.at > slow_since or started.task.done() for started in self._started.values())
+        return max(min(width - recent, MOST_AT_ONCE - len(self)), 0)
+
+    def may_start(self) -> bool:
+        """After being turned away it must first have room for large mail, so that no message is cut off twice."""
+        if self._was_turned_away:
+            self._was_turned_away = not self._large_mail.enter(self)
+        return not self._was_turned_away
+
+    async def start(self, wave: list[Fetch]) -> None:
+        """Returns when they have ended, or have had their time."""
+        loop = asyncio.get_running_loop()
+        tasks = [asyncio.create_task(self._download(fetch)) for fetch in wave]
+        self._started |= {fetch.id: Started(fetch, task, loop.time()) for fetch, task in zip(wave, tasks, strict=True)}
+        if tasks and (slow := (await asyncio.wait(tasks, timeout=PATIENCE))[1]):
+            loop.call_later(OVERTAKEN_AFTER, self._wake)
+            for task in slow:
+                task.add_done_callback(lambda _: self._wake())
+
+    def take_finished(self) -> list[Started]:
+        finished = [started for started in self._started.values() if started.task.done()]
+        for started in finished:
+            del self._started[started.fetch.id]
+        return finished
+
+    def cancel(self, ids: Iterable[str] | None = None) -> bool:
+        """They stay owed. True if there were any."""
+        chosen = self._started.keys() & (self._started if ids is None else ids)
+        for task in (self._started.pop(message_id).task for message_id in chosen):
+            if not task.cancel() and not task.exception():
+                task.result().reply.close()
+        self.give_room_back()
+        return bool(chosen)
+
+    def give_room_back(self) -> None:
+        if not self._started:
+            self._large_mail.leave(self)
+
+    def _check_size(self, size: int) -> None:
+        if is_large(size) and (self._was_turned_away or not self._large_mail.enter(self)):
+            self._was_turned_away = True
+            raise NoRoom
+
+    async def _download(self, fetch: Fetch) -> Download:
+        gmail, priority = self._context.gmail, fetch.causes.priority
+        form: Format = "raw" if self._context.settings.content == "full" else "metadata"
+        if fetch.causes == Cause.CHECK or fetch.causes in CHECKED_FIRST:  # labels and a date, at a third of the quota
+            form = "minimal"
+        try:
+            return Download(await gmail.get(fetch.id, form, priority, self._check_size), form)
+        except TooLarge:
+            return Download(await gmail.get(fetch.id, "metadata", priority), "metadata", True)

@@ -1,0 +1,90 @@
+"""Reads stored mail again once the parser has changed: in the background, resumably, with no fetch and no event."""
+
+import asyncio
+import logging
+import time
+from functools import partial
+
+from gmaild.clock import NEVER, Clock
+from gmaild.mail import parse
+from gmaild.mail.addresses import own_domains
+from gmaild.model import Message, Summary
+from gmaild.registry.registry import Registry
+from gmaild.store import bodies, messages, meta
+from gmaild.store.database import Database
+from gmaild.store.failures import Unavailable
+from gmaild.store.transaction import Sql, Transaction
+from gmaild.sync.mailbox import STORAGE_RETRY
+from gmaild.sync.reading import interpret
+from gmaild.workqueue import WorkQueue
+
+MESSAGES_PER_STEP = 50
+BYTES_PER_STEP = 4 << 20
+
+log = logging.getLogger(__name__)
+
+_Read = tuple[int, Message, Summary, bodies.Body]
+
+
+def progress(sql: Sql) -> tuple[int, int] | None:
+    """How far it has come and where it ends, in message keys. None if there is nothing to do."""
+    through, until = meta.get(sql, "reread_through"), meta.get(sql, "reread_until")
+    return (through, until) if through < until else None
+
+
+class Rereading:
+    def __init__(self, db: Database, clock: Clock, registry: Registry) -> None:
+        self._db = db
+        self._clock = clock
+        self._registry = registry
+        self.progress: tuple[int, int] | None = None
+        self.queue = WorkQueue(clock, self._step, workers=1)
+
+    def plan(self, tx: Transaction) -> None:
+        """Before any mail is stored by this run."""
+        if meta.get(tx.sql, "parser_version") != parse.VERSION:
+            meta.put(tx, "parser_version", parse.VERSION)
+            meta.put(tx, "reread_through", 0)
+            meta.put(tx, "reread_until", messages.highest_key(tx.sql))
+        tx.on_commit(partial(setattr, self, "progress", progress(tx.sql)))
+        tx.on_commit(partial(self.queue.wake, None))
+
+    async def _step(self, _: None) -> float:
+        if self.progress is None or self._db.is_damaged:
+            return NEVER
+        began, (through, until) = time.monotonic(), self.progress
+        try:
+            read, size = [], 0
+            batch = await self._db.read(messages.keys_after, through, until, MESSAGES_PER_STEP)
+            for through, length in batch:
+                read += await self._read(through)
+                if (size := size + length) > BYTES_PER_STEP:
+                    break
+            await self._db.write(self._write, read, through if batch else until)
+        except Unavailable:
+            return self._clock.now() + STORAGE_RETRY
+        if self.progress is None:
+            log.info("stored mail has been read again")
+        return self._clock.now() + time.monotonic() - began  # half of the time is left to new mail
+
+    async def _read(self, key: int) -> list[_Read]:
+        found = await self._db.read(messages.with_owner, key)
+        if found is None or (raw := await self._db.read(bodies.raw, found.owner.address, found.message.id)) is None:
+            return []
+        _, owner, message = found
+        domains = own_domains(owner.address, self._registry.config.sync.own_domains)
+        summary, body = await asyncio.to_thread(
+            interpret, self._db.in_hand, owner, message.id, raw, message.content, domains
+        )
+        if (message.content, message.damage) == ("headers", "too_large"):
+            summary.damage = "too_large"
+        return (
+            [(key, message, summary, body)] if summary.fingerprint else []
+        )  # if it cannot be read, the old reading stays
+
+    def _write(self, tx: Transaction, read: list[_Read], through: int) -> None:
+        messages.replace_readings(tx, read)
+        meta.put(tx, "reread_through", through)
+        if (left := progress(tx.sql)) is None:
+            meta.put(tx, "unmarked_mail", 0)
+        tx.on_commit(partial(setattr, self, "progress", left))

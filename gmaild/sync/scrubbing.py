@@ -1,0 +1,62 @@
+"""Gets erased content off the disk: out of the search index, and out of the write-ahead log."""
+
+import asyncio
+
+from gmaild.clock import DAY, NEVER, Clock
+from gmaild.store import bodies, meta
+from gmaild.store.database import Database
+from gmaild.store.failures import Unavailable
+from gmaild.store.transaction import Transaction
+from gmaild.workqueue import WorkQueue
+
+GATHER_FOR = 20.0  # so that a run of deletions is scrubbed once
+RETRY = 5.0
+SMALL_INDEX_PAGES = 2500  # about 10 MB. A larger index is rewritten once a day, or by a purge
+
+
+class Scrubbing:
+    def __init__(self, db: Database, clock: Clock) -> None:
+        self._db = db
+        self._clock = clock
+        self._lock = asyncio.Lock()
+        self._erasures = 1  # the last run may have left some
+        self._due = clock.now() + GATHER_FOR
+        self.is_held_up = False
+        self.queue = WorkQueue(clock, self._scrub_if_due, workers=1)
+        self.queue.wake(None)
+        db.after_commit.append(self._committed)
+
+    def _committed(self, tx: Transaction) -> None:
+        if tx.has_erased:
+            self._erasures += 1
+            if self._due > tx.now + GATHER_FOR:
+                self._due = tx.now + GATHER_FOR
+                self.queue.wake(None)
+
+    async def _scrub_if_due(self, _: None) -> float:
+        if self._due <= self._clock.now() and not self._db.is_damaged:
+            try:
+                await self.scrub(whole_index=False)
+            except Unavailable:
+                self._due = self._clock.now() + RETRY
+        return NEVER if self._db.is_damaged else self._due
+
+    async def scrub(self, *, whole_index: bool) -> None:
+        async with self._lock:
+            erasures, merge_due = self._erasures, await self._merge_due(whole_index)
+            if merge_due <= self._clock.now():
+                is_first, merge_due = True, NEVER
+                while await self._db.write(bodies.merge_index, is_first):
+                    is_first = False
+            self.is_held_up = not await self._db.truncate_log()
+            wait = RETRY if self.is_held_up else GATHER_FOR if self._erasures != erasures else NEVER
+            self._due = min(merge_due, self._clock.now() + wait)
+        if whole_index:
+            self.queue.wake(None)
+
+    async def _merge_due(self, whole_index: bool) -> float:
+        if not await self._db.read(meta.get, "erased_since_merge") and not whole_index:
+            return NEVER
+        if whole_index or not await self._db.read(bodies.index_exceeds, SMALL_INDEX_PAGES):
+            return 0
+        return await self._db.read(meta.get, "merged_at") + DAY

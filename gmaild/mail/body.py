@@ -40,6 +40,7 @@ class Body:
     def __init__(self, root: Part) -> None:
         self.damage: Damage | None = None
         self.parts: set[Part] = set()  # those that are shown as text
+        self._decoded: dict[Part, list[Piece]] = {}
         self.html_pieces: list[Piece] = []
         self._room = {True: MAX_BODY_BYTES, False: MAX_BODY_BYTES}
         has_unnamed = any(_is_text(part) and not part.filename and part.end > part.start for part in root.leaves())
@@ -56,9 +57,17 @@ class Body:
     def html(self) -> str | None:
         return "\n".join(piece.content for piece in self.html_pieces) or None
 
+    def drawn(self, part: Part) -> list[Piece]:
+        """As a mail program shows them: of alternatives, the HTML."""
+        versions = [pieces for child in part.children if (pieces := self.drawn(child))]
+        if versions and part.content_type == "multipart/alternative":
+            return next(filter(_has_html, reversed(versions)), versions[0])
+        return self._decoded.get(part) or [piece for pieces in versions for piece in pieces]
+
     def _shown(self, part: Part) -> list[Piece]:
         if not part.children:
-            return self._decode(part) if _is_text(part) and (self._takes_named or not part.filename) else []
+            is_body = _is_text(part) and (self._takes_named or not part.filename)
+            return self._decoded.setdefault(part, self._decode(part) if is_body else [])
         versions = [pieces for child in part.children if (pieces := self._shown(child))]
         if part.content_type != "multipart/alternative":
             return [piece for pieces in versions for piece in pieces]

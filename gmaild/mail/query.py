@@ -69,6 +69,7 @@ class AnyOf:
 Query = Words | Exact | State | Label | Bound | Not | All | AnyOf
 EVERYTHING = All(())
 
+SYSTEM_LABELS = ("inbox", "sent", "spam", "trash", "unread", "starred", "important")
 _FOLDERS: dict[str, Query] = {
     **{name: Label(name) for name in ("inbox", "sent", "spam", "trash")},
     "archive": Not(AnyOf((Label("inbox"), Label("spam"), Label("trash")))),

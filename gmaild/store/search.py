@@ -1,5 +1,6 @@
 """Turns a Query into SQL. Search, the feed and the filters of destinations all match through `Translator`."""
 
+import difflib
 import json
 import re
 from collections.abc import Collection, Sequence
@@ -234,3 +235,19 @@ def count(sql: Sql, wanted: Query, mailboxes: Collection[str] | None, now: float
         f"SELECT count(*), max(m.key) FROM messages m WHERE {where.sql}", where.values
     ).fetchone()
     return found, highest or 0
+
+
+def unknown_label(sql: Sql, asked: Query, addresses: Collection[str] | None) -> str | None:
+    """Says so if the query needs a label that none of these mailboxes has."""
+    wanted = [term.name for term in query.terms(asked) if isinstance(term, Label)]
+    rows = sql.execute(
+        """SELECT DISTINCT l.search_name, lower(l.id) FROM labels l JOIN mailboxes b ON b.key = l.mailbox
+           WHERE ?1 AND (?2 IS NULL OR b.address IN (SELECT value FROM json_each(?2)))""",
+        (bool(wanted), None if addresses is None else json.dumps(list(addresses))),
+    )
+    known = {name for row in rows for name in row} | set(query.SYSTEM_LABELS)
+    for name in wanted:
+        if label_key(name) not in known and name.lower() not in known and not name.startswith("category_"):
+            nearest = difflib.get_close_matches(label_key(name), known, 1)
+            return f'There is no label "{name}".' + "".join(f' The nearest is "{one}".' for one in nearest)
+    return None

@@ -69,19 +69,17 @@ class Sweep(Lister):
 
     def _begin(self) -> Scan:
         self._began = self._context.clock.now()
-        self._extra_sweeps = [when for when in self._extra_sweeps if self._began < when < NEVER]
-        recent = (self.swept_at or 0) - OVERLAP
         # A listing begins a second early and counts in whole seconds, and what came before `since` is not news.
-        return Scan(
-            listings=[
-                Listing("sweep", label, max(covered.since + 2, recent)) for label, covered in self._coverage().items()
-            ]
-        )
+        # That is worth a needless fetch only when history has hinted at something.
+        margin = 0 if self._extra_sweeps else 2
+        self._extra_sweeps = [when for when in self._extra_sweeps if self._began < when < NEVER]
+        recent, coverage = (self.swept_at or 0) - OVERLAP, self._coverage().items()
+        return Scan(listings=[Listing("sweep", label, max(one.since + margin, recent)) for label, one in coverage])
 
     def _take(self, tx: Transaction, scan: Scan, page: MessagePage) -> list[Owed]:
         unknown = [fetch for fetch in self._unknown(tx, page, Cause.SWEPT) if fetch.id not in self._owed_once]
         coming = fetches.announcing(tx.sql, self._context.owner.key, (fetch.id for fetch in unknown))
         owed = [fetch for fetch in unknown if fetch.id not in coming]
         self._owe_oldest_first(tx, scan, owed)
-        self.count(tx, self._announce_backfilled(tx, page, scan.listings[0].after - 1))
+        self.count(tx, self._announce_backfilled(tx, page, scan.listings[0].after))
         return owed

@@ -11,7 +11,7 @@ from aiohttp import web
 from msgspec import Meta, Struct
 
 from gmaild.google.gmail import Snapshot
-from gmaild.mail import detail, parse, query
+from gmaild.mail import detail, parse, query, sections
 from gmaild.mail.attachments import safe_name
 from gmaild.model import Attachment, Message, MessageDetail
 from gmaild.priority import Priority
@@ -31,10 +31,11 @@ routes = Routes()
 
 
 class MessageList(Struct):
-    """Newest first. Pass `next_page` as `page` for more."""
+    """Newest first. Pass `next_page` as `page` for more. `hint` may say why a search found nothing."""
 
     messages: list[Message]
     next_page: str | None
+    hint: str | None = None
 
 
 class Thread(Struct):
@@ -46,6 +47,10 @@ class Thread(Struct):
 
 class AttachmentList(Struct):
     attachments: list[Attachment]
+
+
+class SectionList(Struct):
+    sections: list[sections.Section]
 
 
 class PageParameters(Parameters):
@@ -92,7 +97,10 @@ async def search_messages(call: Call, asked: SearchParameters) -> MessageList:
     where = (query.parse(asked.q), call.mailboxes(asked.mailbox), call.now)
     for address in map(str.lower, asked.mailbox or [""]):
         call.audit("search", address or "its mailboxes", address)
-    return _listed(await call.services.searchers.read(search.find, *where, asked.limit, _bookmark(asked.page)))
+    found = _listed(await call.services.searchers.read(search.find, *where, asked.limit, _bookmark(asked.page)))
+    if not found.messages:
+        found.hint = await call.services.readers.read(search.unknown_label, *where[:2])
+    return found
 
 
 @routes.add("GET", "/v1/mailboxes/{address}/threads/{id}", "any key", audit="thread.read")
@@ -111,6 +119,13 @@ async def get_message(call: Call) -> web.Response:
     message = await _message(call)
     raw = await call.services.readers.read(bodies.raw, message.mailbox, message.id)
     return json_response(await _parsed(call, partial(detail.describe, message), raw, None))
+
+
+@routes.add("GET", f"{MESSAGE}/sections", "any key", reply=SectionList)
+@_few_at_once
+async def list_sections(call: Call) -> web.Response:
+    """Get a message's body as a mail program shows it: every part in order, and then each attached message."""
+    return json_response(SectionList(await _parsed(call, sections.of, await _raw(call), b"")))
 
 
 @routes.add("GET", f"{MESSAGE}/raw", "any key", media_type="message/rfc822")

@@ -68,7 +68,9 @@ async def test_readers_that_stall_are_dropped_so_that_others_are_served(world, m
 def own_files(message):
     """Other parsers do not look inside an attached message."""
     raw = parse(message["raw"])
-    return [item for item, file in zip(message["attachments"], raw.files, strict=True) if file in set(raw.root.leaves())]
+    return [
+        item for item, file in zip(message["attachments"], raw.files, strict=True) if file in set(raw.root.leaves())
+    ]
 
 
 async def test_public_test_mail_is_read_as_other_parsers_read_it(world):

@@ -2,6 +2,7 @@
 
 import asyncio
 import base64
+import itertools
 import json
 import re
 import signal
@@ -14,6 +15,7 @@ from contextlib import asynccontextmanager, closing
 from pathlib import Path
 
 import psutil
+from aiohttp import web
 
 from gmaild.clock import NEVER, Clock
 from gmaild.simulator.mailbox import Watch
@@ -29,14 +31,27 @@ def percentile(values, rank):
     return statistics.quantiles(values, n=100, method="inclusive")[rank - 1]
 
 
+@web.middleware
+async def _gzip(request, handler):
+    response = await handler(request)
+    if request.path.startswith("/gmail/"):
+        assert "gzip" in request.headers["User-Agent"]  # Google asks for that
+        response.enable_compression(web.ContentCoding.gzip)
+    return response
+
+
 @asynccontextmanager
-async def stage(mailboxes=300, **simulator):
+async def stage(mailboxes=300, compresses=False, **simulator):
     with tempfile.TemporaryDirectory(prefix="gmaild-bench-") as folder:
-        async with World(Path(folder), Clock(), **simulator) as world:
+        world = World(Path(folder), Clock(), **simulator)
+        world.google.app.middlewares.extend([_gzip] * compresses)
+        async with world:
             world.boxes = [world.add(f"user{number}@acme.com") for number in range(mailboxes)]
+            world.sent_at = {}
             world.push_port, world.pubsub.pull_patience = free_port(), 50
             world.config["push"]["listen"] = f"127.0.0.1:{world.push_port}"
             world.pubsub.proxies[PUSH_URL] = f"http://127.0.0.1:{world.push_port}/pubsub"
+            del world.config["google"]["endpoints"]["revoke"]  # nothing is revoked here, and 1.0 has no such key
             yield world
 
 
@@ -151,6 +166,29 @@ async def burst(world, subject, each=10):
         "units/message": (world.gmail.counts["units"] - units) / count,
         "peak MB": subject.megabytes(),
     }
+
+
+async def trickle(world, subject, rate=50, seconds=20, boxes=None):
+    """Mail that comes alone. Gives the CPU ms that each took."""
+    sent, began, cpu = world.sent_at, time.perf_counter(), subject.cpu()
+    for number, box in zip(range(rate * seconds), itertools.cycle(boxes or world.boxes)):
+        await asyncio.sleep(began + number / rate - time.perf_counter())
+        sent[box.deliver(next(MAIL))] = time.perf_counter()
+    await subject.until_quiet()
+    return (subject.cpu() - cpu) / (rate * seconds) * 1000
+
+
+def timing(world, receiver):
+    """The delay of each message in `world.sent_at`, in ms, as it reaches the receiver."""
+    delays = []
+
+    def received(event):
+        if began := world.sent_at.get(event["data"].get("message", {}).get("id")):
+            delays.append((time.perf_counter() - began) * 1000)
+        return 204
+
+    receiver.answer = received
+    return delays
 
 
 async def warm_burst(world, subject):

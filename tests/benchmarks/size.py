@@ -9,13 +9,14 @@ import time
 from functools import partial
 
 from gmaild.clock import DAY, Clock
-from gmaild.mail.parse import parse
-from gmaild.store import bodies, mailboxes
+from gmaild.mail.parse import VERSION, parse
+from gmaild.store import bodies, mailboxes, meta
 from gmaild.store.messages import Fetched
 from gmaild.store.opening import open_database
+from gmaild.store.transaction import Owner
 from gmaild.sync import effects
 from tests.benchmarks import corpus
-from tests.benchmarks.rig import MAIL, gmaild, percentile, push_stale, stage, warm_burst
+from tests.benchmarks.rig import MAIL, gmaild, percentile, push_stale, stage, timing, warm_burst
 from tests.support import until
 
 STORED = 1_000_000
@@ -42,16 +43,10 @@ async def all_staff():
 async def _large_mail_at_once(count, attached_bytes):
     """The other mailboxes get ordinary mail meanwhile."""
     head = b"Subject: large\r\nContent-Type: application/pdf\r\nContent-Transfer-Encoding: base64\r\n\r\n"
-    raw, sent, delays = head + base64.encodebytes(os.urandom(attached_bytes)), {}, []
-
-    def received(event):
-        if began := sent.get(event["data"]["message"]["id"]):
-            delays.append(time.perf_counter() - began)
-        return 204
-
+    raw = head + base64.encodebytes(os.urandom(attached_bytes))
     async with stage() as world:
-        receiver = world.add_receiver()
-        receiver.answer = received
+        receiver, sent = world.add_receiver(), world.sent_at
+        delays = timing(world, receiver)
         async with gmaild(world) as subject:
             for box in world.boxes[:count]:
                 box.drops_notifications = True
@@ -71,10 +66,40 @@ async def _large_mail_at_once(count, attached_bytes):
             return {
                 "seconds": done.result(),
                 "peak MB": subject.megabytes(),
-                "other mail p50 ms": percentile(delays, 50) * 1000,
-                "other mail longest ms": max(delays) * 1000,
+                "database MB": subject.database.stat().st_size / 2**20,
+                "other mail p50 ms": percentile(delays, 50),
+                "other mail longest ms": max(delays),
                 "push p99 ms": percentile(await pushing, 99) * 1000,
                 "fetches repeated": world.gmail.counts["get"] - count - len(sent),
+            }
+
+
+async def purge(count=30_000):
+    async with stage() as world:
+        (large, *others), delays = (
+            world.boxes,
+            timing(world, world.add_receiver(mailboxes=[b.address for b in world.boxes[1:]])),
+        )
+        async with gmaild(world) as subject:
+            large.drops_notifications = True
+            for _ in range(count):
+                large.deliver(next(MAIL))
+            large.drops_notifications = False
+            large.notify()
+            await subject.until_stored(count)
+            await subject.until_quiet()
+            began = time.perf_counter()
+            purging = asyncio.create_task(world.post(f"/v1/mailboxes/{large.address}/purge"))
+            while not purging.done():
+                world.sent_at[random.choice(others).deliver(next(MAIL))] = time.perf_counter()
+                await asyncio.sleep(0.05)
+            seconds = time.perf_counter() - began
+            await until(lambda: len(delays) == len(world.sent_at))
+            assert not (await purging)["erasing"]
+            return {
+                "seconds": seconds,
+                "other mail p50 ms": percentile(delays, 50),
+                "other mail longest ms": max(delays),
             }
 
 
@@ -89,6 +114,9 @@ async def store():
             requests = {
                 "list": lambda: world.get(f"/v1/mailboxes/{pick(world.boxes).address}/messages"),
                 "feed": lambda: world.get("/v1/events", after=pick(seqs)),
+                "feed of a mailbox": lambda: world.get(
+                    "/v1/events", after=pick(seqs), mailbox=pick(world.boxes).address
+                ),
                 "search, one match": lambda: world.get("/v1/search", q=f"subject:ref{pick(range(STORED))}"),
                 "search, a sender": lambda: world.get("/v1/search", q=f"from:sender{pick(range(500))}"),
                 "search, a rare word": lambda: world.get("/v1/search", q=pick(words[20_000:])),
@@ -115,17 +143,23 @@ async def _fill(path, addresses):
 
     def admit(batch, tx):
         for number, message in batch:
-            effects.admit(tx, rows[number % len(rows)].owner, message, "arrived")
+            effects.admit(tx, owners[number % len(owners)], message, "arrived")
         seqs.append(tx.last_seq)
 
     def read(number, raw):
         mail, state = parse(raw), (frozenset({"INBOX"}), 1, now - 365 * DAY * (1 - number / STORED), len(raw))
         return number, Fetched(
-            f"{number:016x}", f"{number:016x}", *state, "full", mail.summary, bodies.prepare(raw, mail)
+            f"{number:016x}",
+            f"{number:016x}",
+            *state,
+            "full",
+            mail.summary,
+            bodies.prepare(raw, mail, addresses[number % len(addresses)]),
         )
 
     async with open_database(path, Clock()) as db:
-        rows, raws = await db.write(mailboxes.create, addresses), corpus.messages()
+        owners, raws = [Owner(await db.write(mailboxes.create, one), one) for one in addresses], corpus.messages()
+        await db.write(meta.put, "parser_version", VERSION)
         for first in range(0, STORED, 250):
             batch = [read(number, next(raws)) for number in range(first, first + 250)]
             await writing

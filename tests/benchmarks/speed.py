@@ -2,9 +2,21 @@
 
 import asyncio
 import itertools
-import time
+import ssl
 
-from tests.benchmarks.rig import MAIL, baseline, gmaild, percentile, prepare_burst, push_stale, stage, warm_burst
+import trustme
+
+from tests.benchmarks.rig import (
+    baseline,
+    gmaild,
+    percentile,
+    prepare_burst,
+    push_stale,
+    stage,
+    timing,
+    trickle,
+    warm_burst,
+)
 
 
 def _named(program, figures):
@@ -54,27 +66,24 @@ async def delay():
     return await _delay("push") | await _delay("pull")
 
 
-async def _delay(mode, rate=50, seconds=20):
-    sent, delays = {}, []
-
-    def received(event):
-        delays.append((time.perf_counter() - sent[event["data"]["message"]["id"]]) * 1000)
-        return 204
-
+async def _delay(mode):
     async with stage() as world:
-        world.add_receiver().answer = received
+        delays = timing(world, world.add_receiver())
         if mode == "pull":
             world.use_pull()
         async with gmaild(world) as subject:
-            began, cpu = time.perf_counter(), subject.cpu()
-            for number, box in zip(range(rate * seconds), itertools.cycle(world.boxes)):
-                await asyncio.sleep(began + number / rate - time.perf_counter())
-                sent[box.deliver(next(MAIL))] = time.perf_counter()
-            await subject.until_quiet()
-            cpu = subject.cpu() - cpu
-    assert len(delays) == len(sent)
-    times = {f"{mode} p{rank} ms": percentile(delays, rank) for rank in (50, 99)}
-    return times | {f"{mode} CPU ms/message": cpu / len(sent) * 1000}
+            cpu = await trickle(world, subject)
+    assert len(delays) == len(world.sent_at)
+    return {f"{mode} p{rank} ms": percentile(delays, rank) for rank in (50, 99)} | {f"{mode} CPU ms/message": cpu}
+
+
+async def encrypted():
+    """The burst over TLS and gzipped, as Google serves it."""
+    authority, tls = trustme.CA(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    authority.issue_cert("127.0.0.1").configure_cert(tls)
+    with authority.cert_pem.tempfile() as certificate:
+        async with stage(tls=tls, compresses=True) as world, gmaild(world, SSL_CERT_FILE=certificate) as subject:
+            return await warm_burst(world, subject)
 
 
 async def idle():

@@ -72,7 +72,7 @@ async def test_slack_is_sent_text_that_can_neither_mention_nor_link(world):
     assert "<" not in json.dumps(message)
     title = header["text"]["text"]
     assert title.replace("\u200b", "") == "&lt;!channel&gt; &amp; &lt;https://evil.example|click&gt;"
-    assert "://" not in title
+    assert ("https://" in title, "evil.example" in title) == (False, False)
     assert (section["text"]["type"], len(section["text"]["text"]) <= 3000) == ("plain_text", True)
 
 

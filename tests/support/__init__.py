@@ -10,6 +10,22 @@ import pytest
 
 ROOT = Path(__file__).parents[2]
 PATIENCE = int(os.environ.get("PATIENCE", 120))  # only so that a broken test ends; no test passes or fails on speed
+BOUNCE = b"""From: MAILER-DAEMON@example.org
+Content-Type: multipart/report; report-type=delivery-status; boundary=b
+
+--b
+
+It could not be delivered.
+--b
+Content-Type: message/delivery-status
+
+Reporting-MTA: dns; example.org
+
+Final-Recipient: rfc822; gone@example.org
+Action: failed
+Status: 5.1.1
+--b--
+"""
 
 
 def mail(subject="Hello", text="Some text.", sender="buyer@example.org", html=None, files=None, **headers):

@@ -1,4 +1,4 @@
-"""Headless Chromium, kept to loopback."""
+"""Headless browsers, kept to loopback."""
 
 import os
 import shutil
@@ -7,7 +7,9 @@ from contextlib import asynccontextmanager
 from playwright.async_api import async_playwright, expect
 
 from tests.support import PATIENCE, require
+from tests.support.world import TOKEN
 
+PHONE = {"width": 390, "height": 760}
 _QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
 _LOOPBACK_ONLY = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
 
@@ -19,7 +21,14 @@ async def open_page(**options):
     expect.set_options(timeout=PATIENCE * 1000)
     async with async_playwright() as playwright:
         browser = await playwright.chromium.launch(executable_path=program, args=[*_QUIET, _LOOPBACK_ONLY])
-        page = await browser.new_page(**options)
-        page.set_default_timeout(PATIENCE * 1000)
-        yield page
+        context = await browser.new_context(**options)
+        context.set_default_timeout(PATIENCE * 1000)
+        yield await context.new_page()
         await browser.close()
+
+
+async def visit(page, world, view=None, token=TOKEN):
+    await page.goto(f"{world.api_url}/#token={token}")
+    await expect(page.get_by_role("button", name="Sign out")).to_be_visible()
+    if view:
+        await page.get_by_role("link", name=view, exact=True).click()

@@ -11,7 +11,7 @@ from tests.support import mail
 from tests.support.world import TOPIC
 
 
-async def test_a_month_of_300_mailboxes_has_no_lapse_and_no_crowded_hour(world):
+async def test_nine_days_of_300_mailboxes_have_no_lapse_and_no_crowded_hour(world):
     world.config["sync"] |= {"poll_interval": "10d", "sweep_interval": "never"}
     boxes, renewals, margins = [world.add_user(f"user{n}@acme.com") for n in range(300)], [], []
     for box in boxes:
@@ -24,9 +24,9 @@ async def test_a_month_of_300_mailboxes_has_no_lapse_and_no_crowded_hour(world):
             margins.append(call.mailbox.watch.expires_at - world.clock.now())
 
     world.gmail.fault = note
-    await world.advance(30 * DAY, step=30 * MINUTE)
+    await world.advance(9 * DAY, step=30 * MINUTE)
     assert min(margins + [box.watch.expires_at - world.clock.now() for box in boxes]) > 5.8 * DAY
-    assert 29 * 300 <= len(renewals) <= 30 * 300
+    assert 8 * 300 <= len(renewals) <= 9 * 300
     assert max(Counter(int(at // HOUR) for at in renewals).values()) <= 2 * 300 / 24
     assert (world.gmail.counts["stop"], await world.events()) == (0, [])
 

@@ -1,15 +1,14 @@
-// The public API is the page's only source. The token travels in a header, and lasts as long as the tab.
+// The public API is the page's only source. The token travels in a header.
 
-const RECONNECT_MS = 2000;
+import { token } from "./token.js";
+
+const PULSE_MS = 1500;
+const PULSE_TIME_LIMIT_MS = 3000;
+const RETRY_MS = 1000;
 const STREAM_SILENT_MS = 40_000; // the daemon sends a heartbeat every 15 s
-const REQUEST_MS = 30_000;
 
-export const connection = new EventTarget(); // "up", "down" and "refused"
-export const token = {
-  get: () => sessionStorage.getItem("token"),
-  set: (value) => sessionStorage.setItem("token", value),
-  clear: () => sessionStorage.removeItem("token"),
-};
+export const connection = Object.assign(new EventTarget(), { isUp: true }); // "change" and "refused"
+let untilDown = new AbortController();
 
 export class Problem extends Error {
   constructor({ status, detail, position }) {
@@ -20,48 +19,74 @@ export class Problem extends Error {
 
 export const route = (...segments) => `v1/${segments.map(encodeURIComponent).join("/")}`;
 
-async function request(path, { method = "GET", query = {}, signal }) {
-  const given = new URLSearchParams(Object.entries(query).filter(([, value]) => value != null && value !== ""));
-  const headers = { Authorization: `Bearer ${token.get()}` };
-  const response = await fetch(`${path}?${given}`, { method, headers, signal }).catch(() => null);
-  if (signal?.aborted && signal.reason.name === "AbortError") throw signal.reason;
+export function queryString(query) {
+  const pairs = Object.entries(query).flatMap(([name, values]) => [values].flat().map((value) => [name, value]));
+  return new URLSearchParams(pairs.filter(([, value]) => value != null && value !== ""));
+}
+
+const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
+
+/** A daemon that hangs fails no request, so it is asked often, with a short time limit. */
+export async function watchPulse() {
+  for (;; await sleep(PULSE_MS)) {
+    if (document.hidden) continue;
+    const reply = await fetch("healthz", { signal: AbortSignal.timeout(PULSE_TIME_LIMIT_MS) }).catch(() => null);
+    if (!reply?.ok) {
+      untilDown.abort();
+      untilDown = new AbortController();
+    }
+    if (connection.isUp === Boolean(reply?.ok)) continue;
+    connection.isUp = !connection.isUp;
+    connection.dispatchEvent(new Event("change"));
+  }
+}
+
+async function request(path, { method = "GET", query = {}, body, signal }) {
+  const headers = { Authorization: `Bearer ${token.get()}`, ...(body && { "Content-Type": "application/json" }) };
+  const options = { method, headers, body: JSON.stringify(body), signal: AbortSignal.any([untilDown.signal, signal].filter(Boolean)) };
+  const response = await fetch(`${path}?${queryString(query)}`, options).catch(() => null);
   // Any other error page is a proxy's, in front of a daemon that is down.
-  const isOurs = response?.ok || response?.headers.get("Content-Type") === "application/problem+json";
-  connection.dispatchEvent(new Event(isOurs ? "up" : "down"));
-  if (!isOurs) throw new Problem({ status: 0, detail: "gmaild is not answering." });
+  if (!response?.ok && response?.headers.get("Content-Type") !== "application/problem+json") {
+    throw new Problem({ status: 0, detail: `gmaild did not answer.${method === "GET" ? "" : " Check whether that took effect."}` });
+  }
   if (response.status === 401) connection.dispatchEvent(new Event("refused"));
   if (!response.ok) throw new Problem(await response.json());
   return response;
 }
 
-export const get = async (path, query) =>
-  (await request(path, { query, signal: AbortSignal.timeout(REQUEST_MS) })).json();
+export const get = async (path, query) => (await request(path, { query })).json();
 export const post = async (path, query) => (await request(path, { query, method: "POST" })).json();
+export const send = async (method, path, body) => (await request(path, { method, body })).json();
 export const bytes = async (path) => (await request(path, {})).arrayBuffer();
 
-const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
+/** A `get` that waits for the daemon to be back. */
+export async function patiently(signal, path, query) {
+  for (;; await sleep(RETRY_MS)) {
+    try {
+      return await get(path, query);
+    } catch (error) {
+      if (error.status || signal.aborted) throw error;
+    }
+  }
+}
 
 /** Runs `refresh` until the view is left. It may return the pause that it wants. */
-export async function keepFresh(signal, refresh, pause = 3000) {
-  for (let first = true; !signal.aborted; first = false) {
-    if (first || !document.hidden) pause = (await refresh().catch(ignoreProblem)) ?? pause;
+export async function keepFresh(signal, refresh, onProblem) {
+  const ignoreOutage = (error) => void (error.status ? onProblem(error) : error instanceof Problem || reportError(error));
+  for (let first = true, pause = 3000; !signal.aborted; first = false) {
+    if (first || !document.hidden) pause = (await refresh().catch(ignoreOutage)) ?? pause;
     await sleep(pause);
   }
 }
 
-function ignoreProblem(error) {
-  if (!(error instanceof Problem)) reportError(error); // a Problem shows in the banner, or signs out
-}
-
-/** Follows the event log, and resumes where it left off. EventSource cannot send the token, so this uses fetch. */
-export async function follow(signal, query, { onEvents, onState }) {
-  let after = null;
+/** Follows the event log from `place.after`, which it moves. EventSource cannot send the token, so this uses fetch. */
+export async function follow(signal, query, place, { onEvents, onState }) {
   while (!signal.aborted) {
     const stalled = new AbortController();
     let watchdog;
     try {
       const either = AbortSignal.any([signal, stalled.signal]);
-      const response = await request(route("events", "stream"), { query: { ...query, after }, signal: either });
+      const response = await request(route("events", "stream"), { query: { ...query, ...place }, signal: either });
       const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
       onState("live");
       for (let rest = "", chunk; !(chunk = await reader.read()).done; ) {
@@ -69,14 +94,15 @@ export async function follow(signal, query, { onEvents, onState }) {
         watchdog = setTimeout(() => stalled.abort(), STREAM_SILENT_MS);
         const frames = (rest + chunk.value).split("\n\n");
         rest = frames.pop();
-        after = frames.at(-1)?.match(/^id: (\d+)/m)?.[1] ?? after;
+        place.after = frames.at(-1)?.match(/^id: (\d+)/m)?.[1] ?? place.after;
         onEvents(frames.filter((frame) => frame.startsWith("id:")).map((frame) => JSON.parse(frame.split("\ndata: ")[1])));
       }
     } catch (error) {
-      if (error.status === 410) after = null; // pruned while we were away, so begin again
+      if (error.status === 410) place.after = null; // pruned while we were away, so begin again
+      else if (error.status >= 400 && error.status < 500) return onState("stopped", error);
     }
     clearTimeout(watchdog);
-    onState("reconnecting");
-    await sleep(RECONNECT_MS);
+    if (!signal.aborted) onState("reconnecting");
+    await sleep(RETRY_MS);
   }
 }

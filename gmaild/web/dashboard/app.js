@@ -1,26 +1,36 @@
 // Signs in, and shows the view that the address names.
 
-import { connection, get, route, token } from "./api.js";
+import { connection, keepFresh, patiently, route, watchPulse } from "./api.js";
+import { showDestination } from "./destination.js";
 import { showDestinations } from "./destinations.js";
-import { el, empty, update } from "./dom.js";
+import { el, empty, failure, muted, remedy, update } from "./dom.js";
 import { showEvents } from "./events.js";
+import { showKeys } from "./keys.js";
+import { showMailbox } from "./mailbox.js";
 import { showOverview } from "./overview.js";
 import { showMail } from "./reader.js";
 import { showSearch } from "./search.js";
+import { token } from "./token.js";
 
 const VIEWS = {
   "": { title: "Overview", show: showOverview },
+  mailbox: { title: "Mailbox", show: showMailbox, under: "" },
   events: { title: "Events", show: showEvents },
   destinations: { title: "Destinations", show: showDestinations, needsMainToken: true },
+  destination: { title: "Destination", show: showDestination, needsMainToken: true, under: "destinations" },
+  keys: { title: "Keys", show: showKeys, needsMainToken: true },
   search: { title: "Search", show: showSearch },
   mail: { title: "Message", show: showMail, under: "search" },
 };
-const RETRY_MS = 2000;
+const VISITS_KEPT = 12;
 const [nav, who, main, offline] = ["nav", ".who", "main", ".offline"].map((name) => document.querySelector(name));
-let leaving = new AbortController();
-let identity = null;
+const visits = new Map(); // by history entry, so that Back finds a view as it was left
+let [leaving, identity, current] = [new AbortController(), null, null];
 
 function leave() {
+  if (current) Object.assign(current, { scroll: scrollY, focused: document.activeElement });
+  current = null;
+  document.querySelector("dialog")?.close();
   leaving.abort();
   leaving = new AbortController();
   return leaving.signal;
@@ -31,36 +41,64 @@ async function navigate() {
   const linked = new URLSearchParams(location.hash.slice(1)).get("token"); // a fragment is never sent to a server
   if (linked) {
     history.replaceState(null, "", "#/");
+    forget();
     token.set(linked);
-    identity = null;
   }
   if (!/^[!-~]+$/.test(token.get() ?? "")) return signOut(token.get() && "That is not a token.");
-  identity ??= await get(route("whoami")).catch(() => null);
+  identity ??= await patiently(signal, route("whoami")).catch(() => null);
   if (signal.aborted) return;
-  if (!identity) return setTimeout(() => signal.aborted || navigate(), RETRY_MS);
+  if (!identity) return update(main, failure("gmaild could not say whose token this is. Load the page again."));
 
   const [path, query] = location.hash.slice(2).split("?");
   const [asked, ...segments] = path.split("/");
   const allowed = Object.entries(VIEWS).filter(([, view]) => !(view.needsMainToken && identity.read_only));
   const [name, view] = allowed.find(([name]) => name === asked) ?? allowed[0];
-  const tab = ([to, { title }]) =>
-    el("a", { href: `#/${to}`, "data-key": title, "aria-current": to === (view.under ?? name) && "page" }, title);
-  update(nav, allowed.filter(([, view]) => !view.under).map(tab));
+  const tab = ([to, { title }]) => el("a", { href: `#/${to}`, "aria-current": to === (view.under ?? name) && "page" }, title);
+  update(nav, allowed.filter(([, view]) => view.under == null).map(tab));
   update(
     who,
-    identity.read_only && el("span", { class: "muted" }, `${identity.name} · read-only`),
-    el("button", { type: "button", class: "quiet", onclick: () => signOut() }, "Sign out"),
+    identity.read_only && muted(`${identity.name} · read-only`),
+    el("button", { type: "button", class: "quiet", onclick: () => (token.endEverywhere(), signOut()) }, "Sign out"),
   );
   document.title = `${view.title} · gmaild`;
-  const root = el("div", { class: "view" }, empty("Loading…"));
-  main.replaceChildren(root);
-  view.show(root, { signal, canAct: !identity.read_only, segments, query: new URLSearchParams(query) });
+  enter(view, { canAct: !identity.read_only, segments: segments.map(decoded), query: new URLSearchParams(query) }, signal);
+}
+
+const decoded = (segment) => new URLSearchParams(`s=${segment.replaceAll("+", "%2B")}`).get("s"); // which cannot throw
+
+function enter(view, context, signal) {
+  if (!history.state) history.replaceState(Math.random(), "");
+  const known = visits.get(history.state);
+  const visit = (current = known ?? { root: el("div", { class: "view" }, empty("Loading…")), tasks: [], life: new AbortController() });
+  visits.delete(history.state);
+  visits.set(history.state, visit);
+  for (const old of [...visits.keys()].slice(0, -VISITS_KEPT)) drop(old);
+  main.replaceChildren(visit.root);
+  if (!known) {
+    const whileShown = (task) => visit.tasks.push(task);
+    const showProblem = (error) => update(visit.root, el("div", { class: "card" }, failure(remedy(error.message))));
+    const refreshing = (refresh) => whileShown((shown) => keepFresh(shown, refresh, showProblem));
+    view.show(visit.root, { ...context, signal: visit.life.signal, whileShown, refreshing });
+  }
+  visit.focused?.focus({ preventScroll: true });
+  scrollTo(0, visit.scroll ?? 0);
+  for (const task of visit.tasks) task(signal);
+}
+
+function drop(entry) {
+  visits.get(entry).life.abort();
+  visits.delete(entry);
+}
+
+function forget() {
+  token.clear();
+  identity = null;
+  [...visits.keys()].forEach(drop);
 }
 
 function signOut(problem) {
   leave();
-  token.clear();
-  identity = null;
+  forget();
   nav.replaceChildren();
   who.replaceChildren();
   const input = el("input", { id: "token", type: "password", required: true, autocomplete: "current-password" });
@@ -69,7 +107,6 @@ function signOut(problem) {
     token.set(input.value.trim());
     navigate();
   }
-  const hint = ["It is ", el("code", {}, "api.token"), " in the config, or else in the file ", el("code", {}, "api-token"), "."];
   main.replaceChildren(
     el(
       "form",
@@ -79,14 +116,18 @@ function signOut(problem) {
       input,
       problem && el("p", { class: "error", role: "alert" }, problem),
       el("button", { class: "primary" }, "Sign in"),
-      el("p", { class: "muted" }, hint),
+      el("p", { class: "muted" }, remedy("Use a key that you were given. The main token is `api.token` in the config, or else in the file `api-token`.")),
     ),
   );
   input.focus();
 }
 
-connection.addEventListener("up", () => (offline.hidden = true));
-connection.addEventListener("down", () => (offline.hidden = false));
+history.scrollRestoration = "manual";
+connection.addEventListener("change", () => (offline.hidden = connection.isUp));
 connection.addEventListener("refused", () => token.get() && signOut("gmaild does not know that token."));
+token.addEventListener("given", navigate);
+token.addEventListener("ended", () => signOut());
 addEventListener("hashchange", navigate);
-navigate();
+watchPulse();
+if (!token.get() && !location.hash.startsWith("#token=")) await token.ask();
+if (!current) navigate();

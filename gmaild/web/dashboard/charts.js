@@ -1,6 +1,6 @@
 // The overview's pictures, drawn as SVG at the size of their cards so that text is never scaled.
 
-import { card, el, svg, update } from "./dom.js";
+import { card, el, muted, svg, update } from "./dom.js";
 import { clock, number, plural } from "./format.js";
 
 const HEIGHT = 132;
@@ -14,12 +14,10 @@ export function charts(root, { minutes, quota }, mailboxes) {
   update(root, messages(width, minutes, quarterHours), delay(width, minutes, quarterHours), quotas(quota), renewals(width, mailboxes));
 }
 
-const unit = (...text) => el("span", { class: "muted" }, text);
-
 function messages(width, minutes, labels) {
   const total = minutes.reduce((sum, minute) => sum + minute.messages, 0);
   const bars = minutes.map(({ start, messages }) => ({ values: [messages], tip: `${clock(start)}: ${plural(messages, "message")}` }));
-  return card("New mail", unit("messages a minute"), barChart(width, bars, labels, `${plural(total, "message")} in the last hour`));
+  return card("New mail", muted("messages a minute"), barChart(width, bars, labels, `${plural(total, "message")} in the last hour`));
 }
 
 function delay(width, minutes, labels) {
@@ -30,7 +28,7 @@ function delay(width, minutes, labels) {
     values: [median * scale, longest * scale],
     tip: `${clock(start)}: ${median == null ? "no notified mail" : `median ${text(median)}, longest ${text(longest)}`}`,
   }));
-  const legend = unit(el("i", { class: "key" }), "median", el("i", { class: "key pale" }), `longest, in ${name}`);
+  const legend = muted(el("i", { class: "key" }), "median", el("i", { class: "key pale" }), `longest, in ${name}`);
   const caption = longest ? `At most ${text(longest)} from notification to stored` : "No notified mail in the last hour";
   return card("Delay", legend, barChart(width, bars, labels, caption));
 }
@@ -40,9 +38,9 @@ function quotas(quota) {
   const meters = Object.entries(names).map(([key, name]) => {
     const { used, limit } = quota[key];
     const bar = el("progress", { max: limit, value: used, class: used > 0.9 * limit && "warn" });
-    return el("label", { class: "meter" }, el("span", {}, name), unit(`${number(used)} of ${number(limit)}`), bar);
+    return el("label", { class: "meter" }, el("span", {}, name), muted(`${number(used)} of ${number(limit)}`), bar);
   });
-  return card("Gmail quota", unit("units used"), el("div", { class: "chart meters" }, meters));
+  return card("Gmail quota", muted("units used"), el("div", { class: "chart meters" }, meters));
 }
 
 function renewals(width, mailboxes) {
@@ -56,7 +54,7 @@ function renewals(width, mailboxes) {
   const bars = hours.map(({ start, count }) => ({ values: [count], tip: `${clock(start)}: ${plural(count, "renewal")}` }));
   const labels = hours.map(({ start }) => new Date(start).getHours() % 6 === 0 && clock(start));
   const caption = `${plural(total, "watch renews", "watches renew")} in the next 24 hours`;
-  return card("Renewals", unit("watches an hour"), barChart(width, bars, labels, caption));
+  return card("Renewals", muted("watches an hour"), barChart(width, bars, labels, caption));
 }
 
 /** A bar's second value is drawn pale, behind its first. */

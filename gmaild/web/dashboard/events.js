@@ -1,62 +1,114 @@
-// Events as they happen, newest first.
+// Events as they happen, newest first. The filters are in the page's address.
 
-import { follow } from "./api.js";
-import { badge, card, el, empty, remedy, update } from "./dom.js";
-import { clock, date, labelName, messageLink, sender, subject } from "./format.js";
+import { action, select } from "./actions.js";
+import { follow, get, queryString, route } from "./api.js";
+import { badge, card, el, empty, focusOn, muted, pageHeading, remedy, tag, update } from "./dom.js";
+import { destinationLink, labelName, mailboxLink, messageLink, sender, subject, timeOfDay } from "./format.js";
+import { queryFault } from "./search.js";
 
-const KEPT = 200;
+const PAGE = 50;
+const KEPT = 200; // while nobody is looking further down
 const TONES = {
   "message.added": "info",
+  "message.changed": "idle",
+  "message.deleted": "idle",
   "message.fetched": "info",
+  "mailbox.connected": "good",
   "mailbox.gap": "warn",
+  "mailbox.resynced": "good",
   "mailbox.degraded": "warn",
   "mailbox.failed": "bad",
-  "mailbox.resynced": "good",
   "mailbox.recovered": "good",
+  "destination.failing": "warn",
+  "destination.recovered": "good",
+  "destination.dead_letter": "bad",
 };
 const MEANINGS = {
+  "mailbox.connected": "Its owner connected it with a link.",
   "mailbox.gap": "Gmail no longer had the cursor, so a resync has begun.",
   "mailbox.resynced": "The store matches Gmail again.",
-  "mailbox.recovered": "The trouble has ended.",
+  "mailbox.recovered": "The problem has ended.",
+  "destination.recovered": "It takes its events again.",
 };
+export const EVENT_TYPES = Object.keys(TONES);
 
-export function showEvents(root, { signal }) {
-  const state = el("span", { role: "status" }, badge("connecting", "idle"));
-  const list = el("ol", { class: "events rows" });
-  const nothing = empty("Loading…");
-  root.replaceChildren(card("Events", state, list, nothing));
-  let newest = 0;
-  follow(signal, { last: 50 }, {
-    onState: (name) => update(state, badge(name, name === "live" ? "good" : "warn")),
-    onEvents(events) {
-      const fresh = events.filter((event) => event.seq > newest).slice(-KEPT);
-      newest = fresh.at(-1)?.seq ?? newest;
-      list.prepend(...fresh.reverse().map((event) => el("li", {}, eventParts(event))));
-      while (list.children.length > KEPT) list.lastChild.remove();
-      nothing.textContent = "No events yet. Each will appear here as it happens.";
-      nothing.hidden = newest > 0;
-    },
-  });
+export function showEvents(root, { canAct, query, whileShown }) {
+  const types = EVENT_TYPES.filter((type) => canAct || !type.startsWith("destination."));
+  const asked = Object.fromEntries(["mailbox", "type", "q"].map((name) => [name, query.get(name) ?? ""]));
+  const filter = { ...asked, type: asked.type || (asked.mailbox || asked.q ? null : types) };
+  const [state, list, ending] = [el("span", { role: "status" }), el("ol", { class: "events rows" }), el("div", {}, empty("Loading…"))];
+  const place = { after: null };
+  let [hasOlder, hasGoneBack] = [false, false];
+  const seqOf = (row) => Number(row?.dataset.key ?? 0);
+
+  function showEnding() {
+    const nothing = asked.mailbox || asked.type || asked.q ? "No event matches yet." : "No events yet. Each will appear here as it happens.";
+    if (!list.children.length) return update(ending, empty(nothing));
+    update(ending, el("footer", {}, hasOlder ? action("Show older", "", showOlder) : muted("There are no older events.")));
+  }
+
+  async function showOlder() {
+    hasGoneBack = true;
+    const [before, older] = [seqOf(list.lastChild), []];
+    for (let from = { last: PAGE }, isWhole = false; !isWhole; ) {
+      const { events, next_after: after } = await get(route("events"), { ...filter, ...from, before });
+      older.unshift(...events.reverse()); // a reply may stop short, if its events are large or a query is slow
+      [isWhole, from] = [after >= before - 1 || older.length >= PAGE || after === from.after, { after }];
+    }
+    const rows = older.map(eventRow);
+    list.append(...rows);
+    hasOlder = older.length >= PAGE;
+    showEnding();
+    if (rows.length) focusOn(rows[0]);
+  }
+
+  function onEvents(events) {
+    const fresh = events.filter((event) => event.seq > seqOf(list.firstChild));
+    list.prepend(...fresh.reverse().map(eventRow));
+    hasOlder ||= !hasGoneBack && list.children.length >= PAGE;
+    while (list.children.length > KEPT && !hasGoneBack && scrollY < innerHeight && !list.matches(":focus-within")) list.lastChild.remove();
+    showEnding();
+  }
+
+  function onState(name, error) {
+    update(state, badge(name, name === "live" ? "good" : "warn"));
+    if (error) update(ending, queryFault(error, asked.q));
+  }
+
+  root.replaceChildren(pageHeading("Events"), filters(asked, types), card("Newest first", state, list, ending));
+  whileShown((signal) => follow(signal, { ...filter, last: PAGE }, place, { onEvents, onState }));
 }
 
-export const eventParts = (event) => [
-  el("time", { class: "muted", datetime: event.timestamp, title: date(event.timestamp) }, clock(event.timestamp, true)),
-  el("span", {}, badge(event.type, TONES[event.type] ?? "idle")),
-  el("span", { class: "muted clipped" }, event.data.mailbox),
-  el("span", { class: "detail" }, detail(event)),
-];
+function filters(asked, types) {
+  function onsubmit(event) {
+    event.preventDefault();
+    location.hash = `#/events?${queryString(Object.fromEntries([...new FormData(event.target)].map(([name, value]) => [name, value.trim()])))}`;
+  }
+  const input = (name, label) => el("input", { type: "search", name, value: asked[name], placeholder: label, "aria-label": label, autocapitalize: "off" });
+  const choices = { "": "Every type", ...Object.fromEntries(types.map((type) => [type, type])) };
+  const controls = [input("mailbox", "Mailbox address"), select({ name: "type", "aria-label": "Type" }, choices, asked.type), input("q", "Query")];
+  return el("form", { class: "search filters", role: "search", onsubmit }, controls, el("button", { class: "primary" }, "Filter"));
+}
+
+export const eventRow = (event) => el("li", { "data-key": event.seq }, eventParts(event));
+
+export function eventParts(event) {
+  const { mailbox, destination } = event.data;
+  return [
+    timeOfDay(event.timestamp),
+    el("span", {}, badge(event.type, TONES[event.type] ?? "idle")),
+    el("a", { class: "muted clipped", href: mailbox ? mailboxLink(mailbox) : destinationLink(destination) }, mailbox ?? destination),
+    el("span", { class: "detail" }, detail(event)),
+  ];
+}
 
 function detail({ type, data: { message, error, reason, added = [], removed = [] } }) {
   if (!message) return remedy(error ?? MEANINGS[type] ?? "");
-  if (type === "message.deleted") return el("span", { class: "muted" }, `${message.id} was deleted for good.`);
+  if (type === "message.deleted") return muted(`${message.id} was deleted for good.`);
   const notes = [
     ...added.map((id) => `+ ${labelName(message, id)}`),
     ...removed.map((id) => `− ${labelName(message, id)}`),
     ...(reason && reason !== "arrived" ? [reason.replace("_", " ")] : []),
   ];
-  return [
-    el("a", { href: messageLink(message) }, el("bdi", {}, subject(message))),
-    el("bdi", { class: "muted" }, sender(message)),
-    notes.map((note) => el("bdi", { class: "tag" }, note)),
-  ];
+  return [el("a", { href: messageLink(message) }, el("bdi", {}, subject(message))), el("bdi", { class: "muted" }, sender(message)), notes.map(tag)];
 }

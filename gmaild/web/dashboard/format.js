@@ -30,3 +30,9 @@ export const subject = (message) =>
 export const sender = (message) => message.from?.name || message.from?.address || "(no sender)";
 export const labelName = (message, id) => message.label_names[id] ?? id.replace("CATEGORY_", "").toLowerCase();
 export const messageLink = (message) => `#/mail/${encodeURIComponent(message.mailbox)}/${encodeURIComponent(message.id)}`;
+export const mailboxLink = (address) => `#/mailbox/${encodeURIComponent(address)}`;
+export const destinationLink = (name) => `#/destination/${encodeURIComponent(name)}`;
+export const timeOfDay = (time) => el("time", { class: "muted", datetime: time, title: date(time) }, clock(time, true));
+export const sourceOf = ({ source }) => ({ config: "From the config file", directory: "From a directory in the config file" })[source] ?? "";
+export const whereabouts = ({ labels, deleted_at: deleted }) =>
+  deleted ? "deleted" : ["TRASH", "SPAM"].find((label) => labels.includes(label))?.toLowerCase();

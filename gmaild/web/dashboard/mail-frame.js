@@ -4,26 +4,44 @@ import { el } from "./dom.js";
 
 // These can open a connection before the policy refuses it, or would only mislead.
 const REMOVED = "script, meta, link, base, iframe, frame, object, embed, audio, video";
-const MAX_INLINE_IMAGES = 30;
-const MAX_HEIGHT = 30_000;
+const QUOTES = '.gmail_quote, .yahoo_quoted, .protonmail_quote, blockquote[type="cite"], #divRplyFwdMsg';
+const CID = /cid:([^\s"'<>()]{1,500})/gi;
+const WINDOW_HEIGHTS = /(?<![\w.])[\d.]{1,10}[sld]?v(?:h|max|min)\b/gi; // the frame's height follows the mail's, so these would never settle
+const MAX_HEIGHT = 100_000;
+const SMALLEST_ZOOM = 0.5;
 
-export function mailFrame(message, loadImage) {
-  function onload({ target: frame }) {
-    const page = frame.contentDocument;
+export function mailFrame({ html, reply_text: reply }, attachments, loadImage) {
+  async function onload({ target: frame }) {
+    const { contentDocument: page, contentWindow: inside } = frame;
     // The frame's own parser: this page's policy would strip the mail's styles.
-    const mail = new frame.contentWindow.DOMParser().parseFromString(message.html, "text/html");
+    const mail = new inside.DOMParser().parseFromString(html, "text/html");
     const all = (selector) => [...Document.prototype.querySelectorAll.call(mail, selector)]; // mail can shadow names
     for (const node of all(REMOVED)) node.remove();
     for (const link of all("a, area")) openOutside(link);
-    for (const image of all('img[src^="cid:"]').slice(0, MAX_INLINE_IMAGES)) showInline(image, message, loadImage);
-    const [root, head, body] = [page.documentElement, page.head, page.body];
+    const urls = await inlineImages(html, attachments, loadImage, inside.URL);
+    const resolved = (text) => text.replace(CID, (_, id) => urls.get(keyOf(id)) ?? "");
+    for (const name of ["src", "background", "style"]) {
+      for (const node of all(`[${name}]:not(form)`)) node.setAttribute(name, resolved(name === "style" ? unbound(node.getAttribute(name)) : node.getAttribute(name)));
+    }
+    for (const style of all("style")) style.textContent = resolved(unbound(style.textContent));
+    const images = all("img");
+    for (const image of images) keepShape(image);
+    if (reply) fold(all(QUOTES)[0]);
+    const [root, head, blank, [body]] = [page.documentElement, page.head, page.body, all("html > body")];
+    if (!body) return;
     head.append(...all("head > style"));
-    body.replaceWith(...all("html > body"));
-    new ResizeObserver(() => (frame.height = Math.min(root.offsetHeight + 2, MAX_HEIGHT))).observe(root);
+    blank.replaceWith(body);
+    for (const { style } of [root, body]) {
+      for (const [name, value] of [["height", "auto"], ["min-height", "0"], ["max-height", "none"]]) style.setProperty(name, value, "important");
+    }
+    fit(frame, root, body);
   }
   const sandbox = "allow-same-origin allow-popups allow-popups-to-escape-sandbox";
   return el("iframe", { title: "Message body", sandbox, src: "dashboard/mail-frame.html", onload });
 }
+
+const unbound = (css) => css.replace(WINDOW_HEIGHTS, "auto");
+const keyOf = (id) => unescape(id).toLowerCase(); // unlike decodeURIComponent, it cannot throw
 
 function openOutside(link) {
   if (!/^(https?|mailto):/i.test(link.getAttribute("href") ?? "")) link.removeAttribute("href");
@@ -32,12 +50,41 @@ function openOutside(link) {
   link.setAttribute("rel", "noopener noreferrer");
 }
 
-async function showInline(image, message, loadImage) {
-  const id = image.getAttribute("src").slice("cid:".length);
-  const attachment = message.attachments.find((item) => item.content_id?.replace(/^<|>$/g, "") === id);
-  image.removeAttribute("src");
-  if (!attachment?.content_type.startsWith("image/")) return;
-  const reader = new FileReader();
-  reader.onload = () => (image.src = reader.result);
-  reader.readAsDataURL(new Blob([await loadImage(attachment)], { type: attachment.content_type }));
+/** Each is loaded once, however often it is shown. Its URL ends with the frame, and has no type that could run. */
+async function inlineImages(html, attachments, loadImage, urls) {
+  const [wanted, found] = [new Set(Array.from(html.matchAll(CID), ([, id]) => keyOf(id))), new Map()];
+  for (const attachment of attachments) {
+    const key = attachment.content_id?.toLowerCase();
+    const content = wanted.delete(key) && (await loadImage(attachment).catch(() => null));
+    if (content) found.set(key, urls.createObjectURL(new Blob([content], { type: "image/png" })));
+  }
+  return found;
+}
+
+/** So that an image with a fixed size shrinks both ways. */
+function keepShape(image) {
+  const [width, height] = ["width", "height"].map((side) => image.style[side] || `${image.getAttribute(side)}px`).map((size) => size.match(/^([\d.]+)([a-z]+)$/));
+  if (width && height && width[2] === height[2]) image.style.aspectRatio = `${width[1]} / ${height[1]}`;
+  if (width) image.style.height = "auto";
+}
+
+function fold(quote) {
+  if (!quote) return;
+  const [details, quoted] = [el("details", {}, el("summary", {}, "Quoted text")), [quote]];
+  while (quote.id === "divRplyFwdMsg" && quoted.at(-1).nextSibling) quoted.push(quoted.at(-1).nextSibling); // Outlook's has no end
+  quote.before(details);
+  for (const node of quoted) details.append(node);
+}
+
+function fit(frame, root, body) {
+  let fittedTo;
+  new ResizeObserver(() => requestAnimationFrame(() => {
+    if (fittedTo !== frame.clientWidth) {
+      fittedTo = frame.clientWidth;
+      body.style.zoom = 1;
+      body.style.zoom = Math.max(SMALLEST_ZOOM, root.clientWidth / root.scrollWidth);
+    }
+    const scrollbar = frame.clientHeight - root.clientHeight;
+    frame.height = Math.min(root.offsetHeight + scrollbar + 2, MAX_HEIGHT);
+  })).observe(root);
 }

@@ -1,70 +1,135 @@
-// A message in its thread, with its attachments.
+// A message in its thread: who sent it, every part of it, and its attachments.
 
-import { bytes, get, route } from "./api.js";
-import { action, el, empty, update } from "./dom.js";
-import { date, labelName, sender, size, subject } from "./format.js";
+import { action } from "./actions.js";
+import { bytes, patiently, route } from "./api.js";
+import { badge, el, empty, failure, focusOn, muted, tag } from "./dom.js";
+import { date, labelName, sender, size, subject, whereabouts } from "./format.js";
 import { mailFrame } from "./mail-frame.js";
 
+const MAX_LINKS = 1000;
 const pathOf = (message, ...parts) => route("mailboxes", message.mailbox, "messages", message.id, ...parts);
-const people = (addresses) => addresses.map(({ name, address }) => (name ? `${name} <${address}>` : address)).join(", ");
+const person = ({ name, address }) => (name ? [el("bdi", {}, name), ` <${address}>`] : address);
+const people = (addresses) => addresses.map((one, index) => [index > 0 && ", ", person(one)]);
+const note = (tone, ...text) => el("p", { class: `note ${tone}` }, text);
 
-export async function showMail(root, { segments }) {
+export async function showMail(root, { segments: [mailbox, id], signal }) {
   try {
-    const [mailbox, id] = segments.map(decodeURIComponent);
-    const opened = await get(pathOf({ mailbox, id }));
-    const { messages } = await get(route("mailboxes", mailbox, "threads", opened.thread_id));
-    const labels = opened.labels.map((label) => el("bdi", { class: "tag" }, labelName(opened, label)));
+    const opened = await patiently(signal, pathOf({ mailbox, id }));
+    const { messages } = opened.deleted_at ? { messages: [opened] } : await patiently(signal, route("mailboxes", mailbox, "threads", opened.thread_id));
+    const thread = messages.some((message) => message.id === id) ? messages : [opened, ...messages];
+    const cards = thread.map((message) => messageCard(message, message.id === id && opened, signal));
+    const labels = opened.labels.map((label) => tag(labelName(opened, label)));
     root.replaceChildren(
       el("header", { class: "thread" }, el("h1", {}, el("bdi", {}, subject(opened))), el("p", { class: "muted" }, mailbox, labels)),
-      ...messages.map((message) => messageCard(message, message.id === id)),
+      ...cards,
     );
   } catch (error) {
-    root.replaceChildren(el("p", { class: "card empty error", role: "alert" }, `This message cannot be shown: ${error.message}`));
+    root.replaceChildren(el("div", { class: "card" }, failure(`This message cannot be shown: ${error.message}`)));
   }
 }
 
-function messageCard(message, open) {
+function messageCard(message, detail, signal) {
   const body = el("div", { class: "mail" }, empty("Loading…"));
   let isLoaded = false;
-  async function ontoggle() {
+  async function ontoggle({ target: card }) {
     if (isLoaded) return;
+    isLoaded = true;
     try {
-      update(body, contents(await get(pathOf(message))));
-      isLoaded = true;
+      const whole = detail || (await patiently(signal, pathOf(message)));
+      const { sections } = whole.content === "full" ? await patiently(signal, pathOf(message, "sections")) : {};
+      body.replaceWith(contents(whole, sections));
     } catch (error) {
-      update(body, el("p", { class: "empty error" }, error.message));
+      isLoaded = false;
+      body.replaceChildren(failure(error.message));
     }
+    if (!detail) return;
+    focusOn(summary);
+    if (card.previousElementSibling.matches("details")) card.scrollIntoView();
   }
   const summary = el(
     "summary",
     {},
     el("strong", {}, el("bdi", {}, sender(message))),
+    whereabouts(message) && badge(whereabouts(message), "warn"),
     el("bdi", { class: "snippet muted clipped" }, message.snippet),
     el("time", { class: "muted", datetime: message.received_at }, date(message.received_at)),
   );
-  return el("details", { class: "card", open, ontoggle }, summary, body);
+  return el("details", { class: "card", open: Boolean(detail), ontoggle }, summary, body);
 }
 
-function contents(message) {
-  const fields = { From: message.from ? [message.from] : [], To: message.to, Cc: message.cc };
-  const envelope = Object.entries(fields).map(([name, list]) => list.length > 0 && [el("dt", {}, name), el("dd", {}, el("bdi", {}, people(list)))]);
-  const files = message.attachments.map(({ index, filename, size: length }) =>
-    download(`${filename || "attachment"} (${size(length)})`, filename || "attachment", pathOf(message, "attachments", index)),
+function contents(message, sections) {
+  const one = (address) => (address ? [address] : []);
+  const fields = { From: one(message.from), "Written by": one(message.original_from), "Reply-To": message.reply_to, To: message.to, Cc: message.cc, Bcc: message.bcc };
+  const envelope = Object.entries(fields).map(
+    ([name, list]) => list.length > 0 && [el("dt", {}, name), el("dd", {}, people(list), name === "From" && [" ", verdict(message)])],
   );
-  return [
+  const files = message.attachments.map(({ index, save_as: name, size: length }) => download(`${name} (${size(length)})`, name, pathOf(message, "attachments", index)));
+  return el(
+    "div",
+    { class: "mail" },
     el("dl", { class: "envelope" }, envelope),
-    message.damage && el("p", { class: "note" }, `Part of this message could not be read (${message.damage}). The original is whole.`),
-    text(message),
+    message.damage && note("warn", `Part of this message could not be read (${message.damage}). The original is whole.`),
+    message.bounce && bounce(message.bounce),
+    message.invitation && invitation(message.invitation),
+    text(message, sections),
     el("footer", {}, files, download("Original (.eml)", `${message.id}.eml`, pathOf(message, "raw"))),
-  ];
+  );
 }
 
-function text(message) {
+function verdict({ authentication: proof, from }) {
+  if (!proof) return badge("sender not checked", "idle");
+  const words = muted(` SPF ${proof.spf ?? "none"}, DKIM ${proof.dkim ?? "none"}, DMARC ${proof.dmarc ?? "none"}`);
+  return proof.verified ? badge(`verified: ${from.address.split("@").at(-1)}`, "good") : [badge("not verified: may be forged", "bad"), words];
+}
+
+const bounce = ({ permanent, recipients }) =>
+  note(
+    permanent ? "bad" : "warn",
+    el("strong", {}, permanent ? "Not delivered" : "Delayed, and still being tried"),
+    recipients.map(({ address, status, diagnostic }) => [el("br"), el("bdi", {}, [address, status, diagnostic].filter(Boolean).join(" · "))]),
+  );
+
+function invitation({ method, summary, start, end, location, organizer }) {
+  const when = [start, end].filter(Boolean).map((time) => (time.endsWith("Z") ? date(time) : time.replace("T", " ")));
+  const lines = [when.join(" to "), location, organizer && ["Organised by ", person(organizer)]].filter(Boolean);
+  const kind = { CANCEL: "Cancelled", REPLY: "Answer to an invitation" }[method] ?? "Invitation";
+  return note("info", el("strong", {}, `${kind}: `, el("bdi", {}, summary ?? "")), lines.map((line) => [el("br"), el("bdi", {}, line)]));
+}
+
+function text(message, sections) {
   if (message.content === "unavailable") return empty("Gmail has not handed this message over yet. gmaild keeps asking.");
   if (message.content === "headers") return empty("Only headers are stored for this mailbox. The original comes from Gmail.");
-  if (!message.html) return message.text ? el("pre", { dir: "auto" }, message.text) : empty("This message has no text.");
+  if (!sections.length) return empty("This message has no text.");
   const loadImage = ({ index }) => bytes(pathOf(message, "attachments", index));
-  return [mailFrame(message, loadImage), el("small", { class: "muted" }, "Scripts and remote images are blocked.")];
+  const shown = (section, index) => [
+    section.within && section.within.index !== sections[index - 1]?.within?.index && attachedHeading(section.within),
+    section.html == null ? plain(section) : mailFrame(section, message.attachments, loadImage),
+  ];
+  const rich = el("div", {}, sections.map(shown));
+  if (sections.every((section) => section.html == null)) return rich;
+  const bare = el("div", { hidden: true }, plain(message));
+  function onclick({ target }) {
+    [rich.hidden, bare.hidden] = [bare.hidden, rich.hidden];
+    target.textContent = bare.hidden ? "Show plain text" : "Show HTML";
+  }
+  const tools = el("div", { class: "tools" }, muted("Scripts and remote images are blocked."), el("button", { type: "button", onclick }, "Show plain text"));
+  return [tools, rich, bare];
+}
+
+const attachedHeading = ({ author, subject: title, date: sent }) =>
+  el("p", { class: "attached" }, el("strong", {}, "Attached message: ", el("bdi", {}, title)), el("br"), muted(author && ["Says it is from ", person(author)], sent && `, ${date(sent)}`));
+
+function plain({ text: whole, reply_text: reply }) {
+  const block = (content) => el("pre", { dir: "auto" }, withLinks(content));
+  const content = (whole ?? "").trim();
+  if (!reply || !content.startsWith(reply) || content === reply) return block(content);
+  return [block(reply), el("details", { class: "quoted" }, el("summary", {}, "Quoted text"), block(content.slice(reply.length).trim()))];
+}
+
+function withLinks(content) {
+  const parts = content.split(/(https?:\/\/[^\s<>"]{0,2000}[^\s<>".,;:!?'\])])/i);
+  const link = (url) => el("a", { href: url, target: "_blank", rel: "noopener noreferrer" }, url);
+  return [parts.slice(0, 2 * MAX_LINKS).map((part, index) => (index % 2 ? link(part) : part)), parts.slice(2 * MAX_LINKS).join("")];
 }
 
 function download(label, filename, path) {

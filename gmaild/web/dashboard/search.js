@@ -1,39 +1,46 @@
-// Search in Gmail's syntax. The query is in the page's address, so Back returns to its results.
+// Search in Gmail's syntax. The query is in the page's address.
 
-import { get, route } from "./api.js";
-import { card, el, empty, update } from "./dom.js";
-import { date, labelName, messageLink, sender, subject } from "./format.js";
+import { action } from "./actions.js";
+import { patiently, queryString, route } from "./api.js";
+import { badge, card, el, empty, failure, focusOn, remedy, update } from "./dom.js";
+import { date, labelName, messageLink, sender, subject, whereabouts } from "./format.js";
 
-const EXAMPLES = ["has:attachment", "is:unread newer_than:1d", "invoice OR order", "larger:1M"];
+const EXAMPLES = ["has:attachment", "is:unread newer_than:1d", "invoice is:verified", "is:bounce"];
 
-const link = (query) => `#/search?${new URLSearchParams(Object.entries(query).filter(([, value]) => value))}`;
+const link = (query) => `#/search?${queryString(query)}`;
 
-export function showSearch(root, { query }) {
+export function showSearch(root, { query, signal }) {
   const asked = { q: query.get("q") ?? "", mailbox: query.get("mailbox") };
-  const input = el("input", { type: "search", value: asked.q, placeholder: "from:vendor.com has:attachment", "aria-label": "Search mail" });
+  const input = el("input", { type: "search", value: asked.q, placeholder: "from:@vendor.com has:attachment", "aria-label": "Search mail" });
   const [list, ending] = [el("ol", { class: "results rows" }), el("div", {}, empty("Searching…"))];
+  let latest = 0;
 
   function onsubmit(event) {
     event.preventDefault();
-    if (input.value !== asked.q) return (location.hash = link({ ...asked, q: input.value }));
-    list.replaceChildren();
-    return load();
+    if (input.value === asked.q) return load();
+    location.hash = link({ ...asked, q: input.value });
+    input.value = asked.q; // for Back
   }
 
   async function load(page) {
+    const turn = ++latest;
     try {
-      const { messages, next_page: next } = await get(route("search"), { ...asked, page });
-      list.append(...messages.map(result));
-      const more = next && el("footer", {}, el("button", { type: "button", onclick: () => load(next) }, "Show more"));
-      ending.replaceChildren(more || (list.children.length ? "" : empty(asked.q ? "Nothing matches." : "No mail is stored yet.")));
+      const { messages, next_page: next, hint } = await patiently(signal, route("search"), { ...asked, page });
+      if (turn !== latest) return;
+      const rows = messages.map(result);
+      page ? list.append(...rows) : list.replaceChildren(...rows);
+      if (page && rows.length) focusOn(rows[0]); // and not on its link, which a second Enter would open
+      const nothing = !list.children.length && empty(asked.q ? ["Nothing matches. ", hint] : "No mail is stored yet.");
+      update(ending, next ? el("footer", {}, action("Show more", "", () => load(next))) : nothing);
     } catch (error) {
-      update(ending, el("p", { class: "empty error", role: "alert" }, error.message));
-      if (error.position != null) input.setSelectionRange(error.position, error.position + 1);
+      if (page) throw error;
+      update(ending, queryFault(error, asked.q));
     }
   }
 
   const examples = EXAMPLES.map((q) => el("a", { class: "tag", href: link({ ...asked, q }) }, q));
   root.replaceChildren(
+    el("h1", { class: "unseen" }, "Search"),
     el("form", { class: "search", role: "search", onsubmit }, input, el("button", { class: "primary" }, "Search")),
     el("p", { class: "examples muted" }, "Try", examples),
     card(
@@ -48,9 +55,17 @@ export function showSearch(root, { query }) {
   load();
 }
 
+export function queryFault({ message, position }, query) {
+  if (position == null) return failure(remedy(message));
+  const characters = [...query]; // as the daemon counts them
+  const [, word, rest] = characters.slice(position).join("").match(/^(\S*)(.*)$/s);
+  return failure(el("samp", {}, characters.slice(0, position).join(""), el("mark", {}, word || " "), rest), message);
+}
+
 function result(message) {
   const tags = Object.keys(message.label_names).map((id) => labelName(message, id));
-  if (message.attachments.length) tags.push(message.attachments[0].filename || "attachment");
+  const [file, place] = [message.attachments.find((one) => !one.inline), whereabouts(message)];
+  if (file) tags.push(file.filename || file.save_as);
   return el(
     "li",
     {},
@@ -58,7 +73,13 @@ function result(message) {
       "a",
       { href: messageLink(message), class: message.labels.includes("UNREAD") && "unread" },
       el("bdi", { class: "from clipped" }, sender(message)),
-      el("span", { class: "subject" }, el("bdi", { class: "clipped" }, subject(message)), tags.map((tag) => el("bdi", { class: "tag clipped" }, tag))),
+      el(
+        "span",
+        { class: "subject" },
+        place && badge(place, "warn"),
+        el("bdi", { class: "clipped" }, subject(message)),
+        tags.map((tag) => el("bdi", { class: "tag clipped" }, tag)),
+      ),
       el("time", { class: "muted", datetime: message.received_at }, date(message.received_at)),
       el("span", { class: "mailbox muted clipped" }, message.mailbox),
       el("bdi", { class: "snippet muted clipped" }, message.snippet),

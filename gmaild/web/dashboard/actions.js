@@ -1,0 +1,80 @@
+// Buttons that change something, and the dialogs that they open.
+
+import { el, remedy, update } from "./dom.js";
+
+let toastTimer;
+export function toast(text) {
+  const box = document.querySelector(".toast");
+  update(box, remedy(text));
+  clearTimeout(toastTimer);
+  toastTimer = setTimeout(() => box.replaceChildren(), 6000);
+}
+
+/** A button whose `work` returns what to tell the user. With a `question`, it asks first. */
+export function action(label, subject, work, { key = label, question, style } = {}) {
+  async function onclick({ currentTarget: button, detail: clicks }) {
+    if (button.ariaBusy || clicks > 1) return; // by a double click's second half, something else may lie here
+    button.ariaBusy = "true";
+    const outcome = (!question || (await confirmed(question, label))) && (await work().catch((error) => error.message));
+    if (outcome) toast(outcome);
+    button.ariaBusy = null;
+  }
+  const name = subject && `${label} ${subject}`;
+  return el("button", { type: "button", class: style, "aria-label": name || null, "data-key": `${key} ${subject}`, onclick }, label);
+}
+
+const closeButton = (label) =>
+  el("button", { type: "button", autofocus: label === "No", onclick: ({ target }) => target.closest("dialog").close() }, label);
+
+/** Resolves when it closes: with what `submit` gave, or with nothing. A failure is shown, and it stays open. */
+function dialog(title, body, buttons, submit) {
+  const problem = el("p", { class: "error", role: "alert" });
+  let outcome;
+  async function onsubmit(event) {
+    event.preventDefault();
+    if (box.ariaBusy) return;
+    box.ariaBusy = "true";
+    try {
+      outcome = await submit(new FormData(event.target));
+      box.close();
+    } catch (error) {
+      update(problem, remedy(error.message));
+    }
+    box.ariaBusy = null;
+  }
+  const form = el("form", { onsubmit }, el("h2", {}, title), body, problem, el("footer", {}, buttons));
+  const box = el("dialog", { class: "card", "aria-label": title }, form);
+  document.body.append(box);
+  box.showModal();
+  return new Promise((resolve) => (box.onclose = () => (box.remove(), resolve(outcome))));
+}
+
+const confirmed = (question, label) =>
+  dialog("Are you sure?", el("p", {}, question), [closeButton("No"), el("button", { class: "danger" }, label)], () => true);
+
+export const askFor = (title, label, fields, submit) =>
+  dialog(title, fields, [closeButton("Cancel"), el("button", { class: "primary" }, label)], submit);
+
+export function showOnce(title, advice, secret) {
+  const input = el("input", { readonly: true, value: secret, "aria-label": title });
+  async function onclick({ target }) {
+    input.select();
+    const isCopied = await navigator.clipboard?.writeText(secret).then(() => true, () => false); // only on https or loopback
+    target.textContent = isCopied ? "Copied" : "Press Ctrl+C";
+  }
+  return dialog(title, [el("p", {}, advice), input], [el("button", { type: "button", onclick }, "Copy"), closeButton("Done")]);
+}
+
+export const field = (label, control, hint) =>
+  el("label", { class: "field" }, el("span", {}, label), control, hint && el("small", { class: "muted" }, remedy(hint)));
+
+export const textField = (label, name, { hint, ...attributes } = {}) =>
+  field(label, el("input", { name, autocomplete: "off", autocapitalize: "off", spellcheck: "false", ...attributes }), hint);
+
+export const select = (attributes, choices, chosen) =>
+  el("select", attributes, Object.entries(choices).map(([value, text]) => el("option", { value, selected: value === chosen }, text)));
+
+export const checkbox = (label, name, value, checked) => el("label", {}, el("input", { type: "checkbox", name, value, checked }), label);
+
+export const words = (text) => text.split(/[\s,]+/).filter(Boolean);
+export const SELECTOR_HINT = "Addresses, `tag:sales` or `*@acme.com`, separated by commas";

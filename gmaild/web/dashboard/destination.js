@@ -1,0 +1,130 @@
+// One destination's page: how it stands, its dead letters, and what the receiver said.
+
+import { action, checkbox } from "./actions.js";
+import { get, post, route, send } from "./api.js";
+import { edit, standing, stateBadge } from "./destinations.js";
+import { badge, card, el, empty, muted, pageHeading, remedy, tag, update } from "./dom.js";
+import { eventParts } from "./events.js";
+import { number, plural, sourceOf, timeOfDay } from "./format.js";
+
+const PAGE = 20;
+const ATTEMPTS_SHOWN = 50;
+
+export function showDestination(root, { segments: [name], refreshing }) {
+  const path = (...parts) => route("destinations", name, ...parts);
+  const pageStarts = [0]; // the seq after which each page of dead letters begins
+  let [failedOnly, latest] = [false, 0];
+
+  async function refresh() {
+    const turn = ++latest;
+    const [destination, { dead_letters: letters }, { attempts }] = await Promise.all([
+      get(path()),
+      get(path("dead-letters"), { after: pageStarts.at(-1), limit: PAGE + 1 }),
+      get(path("attempts"), { limit: ATTEMPTS_SHOWN, failed: failedOnly || null }),
+    ]);
+    if (turn !== latest) return;
+    if (!letters.length && pageStarts.length > 1) return pageStarts.pop(), refresh();
+    const onchange = ({ target }) => ((failedOnly = target.checked), refresh());
+    update(
+      root,
+      pageHeading([name, tag(destination.kind), stateBadge(destination)], buttons(destination)),
+      card("Deliveries", muted(sourceOf(destination)), standing(destination), stuck(destination), settings(destination)),
+      destination.dead_letters > 0 && deadLetters(letters, destination.dead_letters),
+      card(
+        "Attempts",
+        el("div", { onchange }, checkbox("Failed only", "failed", "yes", failedOnly)),
+        attempts.length ? el("ol", { class: "attempts rows" }, attempts.map(attempt)) : empty("None yet."),
+        attempts.length === ATTEMPTS_SHOWN && el("footer", { class: "muted" }, el("p", {}, remedy(`The newest ${ATTEMPTS_SHOWN}. \`gmaild destination attempts\` has more.`))),
+      ),
+    );
+  }
+
+  const doing = (parts, query, say) => async () => {
+    const reply = await post(path(...parts), query);
+    await refresh();
+    return say(reply);
+  };
+  const resend = (seq) => doing(["dead-letters", "resend"], { seq }, ({ count }) => `${plural(count, "event is", "events are")} back in line.`);
+  const discard = (seq) => doing(["dead-letters", "discard"], { seq }, ({ count }) => `${plural(count, "event is", "events are")} discarded.`);
+
+  function buttons(destination) {
+    async function remove() {
+      await send("DELETE", path());
+      location.hash = "#/destinations";
+      return `${name} is deleted.`;
+    }
+    const question = `${name} is sent nothing more, and its backlog of ${plural(destination.backlog, "event")} is dropped.`;
+    return [
+      destination.error && action("Retry now", "", doing(["retry"], {}, () => `Trying ${name} now.`)),
+      action("Send a test", "", doing(["test"], {}, ({ error }) => (error ? `The test failed: ${error}` : "The test was accepted."))),
+      destination.source === "api" && [
+        action("Edit", name, async () => (await edit(destination)) && (await refresh(), "Saved.")),
+        action("Delete", name, remove, { question, style: "danger" }),
+      ],
+    ];
+  }
+
+  function stuck({ stuck: event }) {
+    if (!event) return null;
+    const skip = doing(["skip"], {}, ({ count }) => `${plural(count, "event is", "events are")} now in the dead letters.`);
+    const question = "Each event that is being retried becomes a dead letter, so that those behind it go.";
+    const what = `${event.type} ${event.seq}${event.mailbox ? ` of ${event.mailbox}` : ""} is stuck, after ${plural(event.attempts, "attempt")}. `;
+    return el("p", { class: "note", "data-key": "stuck" }, what, action("Skip", "stuck events", skip, { question }));
+  }
+
+  function deadLetters(letters, total) {
+    const letter = ({ event, error }) =>
+      el(
+        "li",
+        { "data-key": event.seq },
+        eventParts(event),
+        el(
+          "span",
+          { class: "actions" },
+          action("Resend", `event ${event.seq}`, resend(event.seq)),
+          action("Discard", `event ${event.seq}`, discard(event.seq), { question: `${name} will never be sent this event.` }),
+        ),
+        el("small", { class: "error" }, error),
+      );
+    const turn = (label, isPossible, move) =>
+      el("button", { type: "button", "aria-disabled": !isPossible && "true", onclick: () => isPossible && (move(), refresh()) }, label);
+    const [all, page] = [plural(total, "dead letter"), pageStarts.length];
+    return card(
+      "Dead letters",
+      el(
+        "div",
+        { class: "buttons" },
+        action("Resend all", "", resend(), { question: `${name} is sent ${all} again.` }),
+        action("Discard all", "", discard(), { question: `${name} will never be sent ${all}.`, style: "danger" }),
+      ),
+      el("ol", { class: "events letters rows" }, letters.slice(0, PAGE).map(letter)),
+      total > PAGE &&
+        el(
+          "footer",
+          {},
+          muted(`Page ${page} of ${number(Math.max(page, Math.ceil(total / PAGE)))}, oldest first`),
+          turn("Previous", page > 1, () => (pageStarts.length = page - 1)),
+          turn("Next", letters.length > PAGE, () => (pageStarts[page] = letters[PAGE - 1].event.seq)),
+        ),
+    );
+  }
+
+  refreshing(refresh);
+}
+
+function settings({ settings: { name, ...others } }) {
+  const shown = Object.entries(others).map(([key, value]) => tag(`${key}: ${[value].flat().join(", ")}`));
+  return shown.length > 0 && el("p", { class: "tags" }, shown);
+}
+
+const attempt = ({ at, event_id: id, status, duration_ms: duration, response, error }) =>
+  el(
+    "li",
+    { "data-key": `${at} ${id}` },
+    timeOfDay(at),
+    badge(status ?? (error ? "no reply" : "done"), error ? "bad" : "good"),
+    muted(`${number(duration)} ms`),
+    muted(id),
+    error && el("p", { class: "error" }, remedy(error)),
+    response && el("pre", {}, response),
+  );

@@ -1,0 +1,146 @@
+"""The reader shows all of a mail, and lets none of it run or load anything."""
+
+import asyncio
+import re
+
+import pytest
+from playwright.async_api import expect
+
+from tests.support import BOUNCE, mail, shared, until
+from tests.support.browser import PHONE
+from tests.support.world import TOKEN
+
+in_both_browsers = pytest.mark.parametrize("page", ["chromium", "firefox"], indirect=True)
+
+
+def on_page(page, expression):
+    return until(lambda: page.evaluate(f"Boolean({expression})"), pause=0.05)
+
+
+async def visit(page, world):
+    await page.goto(f"{world.api_url}/#token={TOKEN}")
+    await on_page(page, "document.querySelector('.verdict')")
+
+
+async def go(page, view):
+    await page.evaluate(f"(document.querySelector('main').replaceChildren(), location.hash = '#/{view}')")
+
+
+async def read(page, world, box, raw, **options):
+    sent = box.deliver(raw, **options)
+    await world.advance(5)
+    await go(page, f"mail/{box.address}/{sent}")
+    await on_page(page, "document.querySelector('.mail footer')")
+
+
+def in_frame(page, expression):
+    """`expression` is of `frame` and its `mail`."""
+    script = "(frame => (mail => mail?.body && EXPRESSION)(frame?.contentDocument))(document.querySelector('iframe'))"
+    return on_page(page, script.replace("EXPRESSION", expression))
+
+
+@in_both_browsers
+async def test_awkward_html_is_shown_whole_on_a_phone(world, page):
+    folder, box = shared("reader-mail"), world.add()
+    await world.start()
+    await page.set_viewport_size(PHONE)
+    await visit(page, world)
+    loaded = "[...mail.images].filter(image => image.naturalWidth).length"
+    fits = (
+        "mail.documentElement.scrollWidth <= frame.clientWidth && "
+        "mail.documentElement.scrollHeight <= frame.clientHeight"
+    )
+    wanted = {
+        "receipt": (
+            "(range => (range.selectNodeContents(mail.querySelector('td') ?? mail), "
+            "range.toString() == '120' && range.getClientRects().length == 1))(mail.createRange())"
+        ),
+        "h100": f"frame.clientHeight > 1000 && {fits}",
+        "vh": (
+            f"mail.body.textContent.includes('END') && frame.clientHeight > 160 && frame.clientHeight < 600 && {fits}"
+        ),
+        "news": f"{loaded} && frame.clientHeight > 400 && {fits}",
+        "outlook": f"{loaded} && Math.abs(mail.images[0].width / mail.images[0].height - 2) < 0.05 && {fits}",
+        "cids": f"{loaded} == 4 && [...mail.querySelectorAll('td, div')].every(node => /blob:/.test(node.outerHTML))",
+        "many": f"mail.images.length > 30 && {loaded} == mail.images.length",
+    }
+    for name, expression in wanted.items():
+        await read(page, world, box, (folder / f"{name}.eml").read_bytes())
+        assert await in_frame(page, expression), name
+
+
+async def test_every_part_an_attached_message_and_an_invitation_are_readable(world, page):
+    folder, box = shared("reader-mail"), world.add()
+    await world.start()
+    await visit(page, world)
+    for name, texts in {
+        "mixed": ["pay to account 12345"],
+        "forward": ["The pallet arrived broken", "Original complaint.eml"],
+        "invite": ["Invitation: Budget review", "Room 4", "invite.ics"],
+    }.items():
+        await read(page, world, box, (folder / f"{name}.eml").read_bytes())
+        for text in texts:
+            await expect(page.locator(".mail").get_by_text(text).first).to_be_visible()
+    await page.get_by_role("button", name="Show plain text").click()
+    await expect(page.locator("pre")).to_be_visible()
+
+
+async def test_the_reader_gives_the_verdict_folds_quotes_and_scrolls_to_the_message(world, page):
+    box = world.add()
+    await world.start()
+    await visit(page, world)
+    verdict = "mx.google.com; dmarc=fail header.from=example.org"
+    text = "See https://a.example/x.\n\nOn 1 May 2026, Pat <p@a.example> wrote:\n> Shall we?"
+    first = box.deliver(mail())
+    for _ in range(30):
+        box.deliver(mail(), thread_id=first)
+    await read(
+        page, world, box, mail(text=text, Reply_To="x@evil.example", Authentication_Results=verdict), thread_id=first
+    )
+    await expect(page.get_by_role("link", name="https://a.example/x", exact=True)).to_be_in_viewport()
+    await expect(page.locator(".envelope")).to_contain_text(re.compile("may be forged.*Reply-Tox@evil.example"))
+    await expect(page.locator("pre", has_text="Shall we?")).to_be_hidden()
+    await page.get_by_text("Quoted text").click()
+    await expect(page.locator("pre", has_text="Shall we?")).to_be_visible()
+    await read(page, world, box, mail(html='<p>Yes</p><blockquote type="cite">Shall we?</blockquote>'))
+    await in_frame(page, "mail.querySelector('details:not([open]) blockquote') != null")
+    await read(page, world, box, BOUNCE)
+    await expect(page.locator(".note")).to_contain_text("Not deliveredgone@example.org · 5.1.1")
+
+
+@in_both_browsers
+async def test_markup_in_mail_neither_runs_nor_loads_anything(world, page):
+    connections = []
+    trap = await asyncio.start_server(lambda _, writer: (connections.append(1), writer.close()), "127.0.0.1")
+    url = f"http://127.0.0.1:{trap.sockets[0].getsockname()[1]}/"
+    markup = f"<img src={url} onerror=top.document.title=`ran`>"
+    body = f"""<meta http-equiv=refresh content="0;url={url}"><link rel=preconnect href={url}><base href={url}>
+        <link rel=stylesheet href={url}><style>@import url({url}); p {{background: url({url})}}</style>{markup}
+        <script>top.document.title='ran'</script><script src={url}></script><iframe src={url}></iframe>
+        <svg onload="top.document.title='ran'"><image href="{url}"/></svg><video poster={url}></video>
+        <img name=body><img name=querySelectorAll><img src=/no-such-route><object data={url}></object>
+        <form action={url}><button>Submit</button></form>
+        <a href="javascript:top.document.title='ran'">Click</a><p>End"""
+    box, receiver = world.add(), world.add_receiver()
+    receiver.answer = lambda event: 422
+    await world.start()
+    sent = box.deliver(mail(markup, markup, f'"{markup}" <a@example.org>', body, {markup: b"x"}))
+    await world.advance(10)
+    box.relabel(sent, add=[box.create_label(markup)])
+    await world.advance(10)
+    await visit(page, world)
+    for view in ("events", "destination/helpdesk", f"mailbox/{box.address}", "search"):
+        await go(page, view)
+        await on_page(page, "document.querySelector('main').textContent.split('onerror').length > 4")
+        assert await page.evaluate("document.querySelector('main img')") is None
+    await go(page, f"mail/{box.address}/{sent}")
+    await in_frame(page, "Document.prototype.querySelector.call(mail, 'p')?.textContent.includes('End')")
+    await in_frame(
+        page, "([...Document.prototype.querySelectorAll.call(mail, 'a, button')].map(one => one.click()), true)"
+    )
+    await page.evaluate("fetch('healthz').then(reply => reply.ok)")  # whatever the mail asked for was asked before this
+    assert (await page.evaluate("document.title"), connections) == ("Message · gmaild", [])
+    assert "no-such-route" not in await page.evaluate(
+        "JSON.stringify(frames[0].performance.getEntriesByType('resource').filter(one => one.transferSize))"
+    )
+    trap.close()

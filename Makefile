@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint requirements.lock --editable
 
-.PHONY: demo test lint bench lock
+.PHONY: demo test lint histories growth bench lock
 
 demo: .venv/has-gmaild
 	$(BIN)/gmaild demo $(ARGS)
@@ -16,6 +16,12 @@ lint: .venv/has-lint
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy --strict gmaild
 	$(BIN)/lint-imports --no-cache
+
+histories: .venv/has-test
+	$(BIN)/python -m tests.sync.test_random_histories $(or $(CRASHES),1000)
+
+growth: .venv/has-test
+	AT_LENGTH=1 $(BIN)/pytest tests/unit/test_growth.py $(ARGS)
 
 bench: .venv/has-test .venv/has-bench
 	$(BIN)/python -m tests.benchmarks $(ARGS)

@@ -13,7 +13,7 @@ groups:
         for: 1m
         labels: {severity: critical}
         annotations:
-          summary: The database cannot be written. Free some space, and sync resumes.
+          summary: The database cannot be written. `gmaild status` says whether it is full, locked or damaged.
       - alert: GmaildMailboxFailed
         expr: gmaild_mailboxes{state="failed"} > 0
         for: 5m
@@ -26,6 +26,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Mail of {{ $value }} mailboxes arrives late. Run `gmaild doctor`."
+      - alert: GmaildMailboxBehind
+        expr: gmaild_mailboxes_behind > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "New mail of {{ $value }} mailboxes waits for Gmail's quota. `gmaild status` gives the time left."
       - alert: GmaildWatchLapsing
         expr: gmaild_watch_expiry_timestamp_seconds - time() < 2 * 86400
         for: 15m

@@ -10,6 +10,7 @@ import pytest
 from msgspec import inspect
 from prometheus_client.parser import text_string_to_metric_families
 
+from gmaild import problems
 from gmaild.cli import main
 from gmaild.config import Config, load
 from gmaild.config.reader import SECRET_KEYS
@@ -52,7 +53,9 @@ def test_writing_out_a_described_default_changes_nothing(world):
     world.config |= {"sync": {}, "quota": {"costs": {}}, "api": {}, "log": {}}
     world.config["directory"] = [{"admin": "admin@acme.com", "domain": "acme.com"}]
     world.config["publish"] = [{"name": "warehouse", "topic": "projects/acme/topics/events"}]
-    del world.config["push"]["listen"]
+    world.config["archive"] = [{"name": "files", "url": "file:///srv/mail"}]
+    world.allow_links(), world.add()
+    del world.config["push"]["listen"], world.config["connect"]["listen"]
     world.add_receiver()
     plain = load(world.write_config())
     defaults = [(key, cell[1:-1]) for keys, cell in rows("configuration.md") for key in keys if cell.startswith("`")]
@@ -66,13 +69,26 @@ def test_writing_out_a_described_default_changes_nothing(world):
     assert (load(world.write_config()), len(defaults) > 25) == (plain, True)
 
 
+def flags_by_command(group, prefix=""):
+    for name, command in group.commands.items():
+        if isinstance(command, click.Group):
+            yield from flags_by_command(command, f"{name} ")
+        else:
+            options = (option for option in command.params if isinstance(option, click.Option))
+            yield prefix + name, {flag for option in options for flag in option.opts} - {"--config", "--shard"}
+
+
 def test_every_command_is_described_with_its_flags():
-    described = {usage.split()[1]: set(re.findall(r"--[a-z-]+", usage)) for usage in names("commands.md")}
-    assert described == {
-        name: {flag for option in command.params if isinstance(option, click.Option) for flag in option.opts}
-        - {"--config", "--shard"}
-        for name, command in main.commands.items()
+    usages = {
+        re.match(r"gmaild((?: [a-z-]+)+)", usage)[1].split(" --")[0].strip(): usage for usage in names("commands.md")
     }
+    assert {name: set(re.findall(r"--[a-z-]+", usage)) for name, usage in usages.items()} == dict(
+        flags_by_command(main)
+    )
+
+
+def test_every_problem_code_is_described():
+    assert names("operations.md", "(?!gmaild_)") == set(problems.PUBLIC)
 
 
 def test_every_route_is_described_with_the_token_it_needs():

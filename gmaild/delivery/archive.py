@@ -131,7 +131,9 @@ def bucket(table: schema.Archive, network: Network) -> Put:
         try:
             await store.put_async(name, content, use_multipart=False)
         except (BaseError, OSError) as error:  # its text has the file's name, which is mail, so it is not for the log
-            said = _REFUSALS.get(type(error).__name__, "the store failed. `gmaild attempts` has what it said")
+            said = _REFUSALS.get(
+                type(error).__name__, "the store failed. `gmaild destination attempts` has what it said"
+            )
             return Outcome(Problem.of("archive_failed", said=said), response=str(error)[:MAX_RESPONSE_CHARACTERS])
         return None
 

@@ -10,6 +10,7 @@ from gmaild.priority import SHARE, Priority
 STEADY_FOR = 45.0  # at the known rate first, so that there is an even minute behind any objection
 DOUBLES_EVERY = 8.0
 BACKLOG_ENDS_AFTER = 10.0  # without a call that had to wait
+JUST_BELOW = 0.97  # what was spent includes the calls that were refused
 TRUSTED_FOR = 7 * DAY
 
 
@@ -50,7 +51,7 @@ class Discovery:
         """True if that changed what is known."""
         accepted = self._window.used(now)
         if self._began is not None:
-            self.remember(accepted, now)
+            self.remember(int(accepted * JUST_BELOW), now)
         elif now - self.found_at > MINUTE and self.known > self._floor:  # it allows less now, or has a second user
             self.remember(int(max(accepted, self.known / 2) * 0.95), now)
         return self.found_at == now

@@ -9,6 +9,7 @@ from gmaild.mail.mime import Part
 from gmaild.model import Address, Bounce, FailedRecipient
 
 MAX_REPORT_BYTES = 64 << 10
+MAX_LINES_SEARCHED = 500
 MAX_DIAGNOSTIC = 500
 _DAEMON = re.compile(r"\bm(?:ail(?:er)?)?[ _.-]?daemon|post_?master|mail delivery|^$", re.IGNORECASE)
 _STATUS = re.compile(r"(?<![\d.])[45]\.\d{1,3}\.\d{1,3}(?!\.?\d)")
@@ -100,6 +101,7 @@ def _known_formats(root: Part) -> list[str]:
     from flufl.bounce import all_failures  # not at the top: it loads some twenty detectors
 
     opening = _LONG_LINE.sub(rb"\1", root.source[:MAX_REPORT_BYTES])  # its patterns are slow on long lines
+    opening = b"\n".join(opening.split(b"\n", MAX_LINES_SEARCHED)[:MAX_LINES_SEARCHED])  # and each reads every line
     try:
         temporary, permanent = all_failures(email.message_from_bytes(opening))
     except Exception:  # whatever odd mail does to the library, it is then no known bounce

@@ -11,7 +11,7 @@ from gmaild.mail.parse import Mail
 from gmaild.store import meta, parts
 from gmaild.store.transaction import Sql, Transaction
 
-PAGES_PER_MERGE = 200
+PAGES_PER_MERGE = 16  # written. After a purge, a step reads hundreds of times as many
 _COLUMNS = ", ".join(f'"{name}"' for name in index.COLUMNS)
 _VALUES = ", ".join("?" * len(index.COLUMNS))
 

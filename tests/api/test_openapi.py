@@ -67,7 +67,8 @@ async def test_schemathesis_finds_no_500_and_no_reply_outside_the_document(world
     (world.folder / "random.toml").write_text("[parameters]\nwait = 0\n")
     for config in ("real.toml", "random.toml"):
         line = f"""--config-file {config} run {world.api_url}/openapi.json --generation-deterministic --max-examples 20
-            --phases coverage,fuzzing --exclude-path-regex stream|purge|readyz --request-timeout 120 --exclude-method DELETE
+            --phases coverage,fuzzing --exclude-path-regex stream|purge|readyz --exclude-method DELETE
+            --request-timeout 120
             --checks not_a_server_error,response_schema_conformance,content_type_conformance"""
         run = await asyncio.create_subprocess_exec(
             *(sys.executable, "-m", "schemathesis.cli", *line.split(), "--header", f"Authorization: Bearer {TOKEN}"),

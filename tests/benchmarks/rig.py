@@ -119,7 +119,9 @@ async def baseline(world):
     async with launch(*flags, command=[sys.executable, "-m", "gunicorn"], BASELINE_SETTINGS=file) as server:
         worker = int((await server.line("Booting worker")).split()[-1])
         await until((world.folder / "baseline.db-wal").exists)
-        yield Subject(worker, settings["database"])
+        subject = Subject(worker, settings["database"])
+        await subject.until_quiet()
+        yield subject
         await server.wait(signal.SIGINT)
 
 

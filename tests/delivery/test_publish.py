@@ -4,6 +4,7 @@ import base64
 import json
 
 from gmaild.clock import MINUTE
+from gmaild.simulator import replies
 from tests.support import mail
 
 EVENTS = "projects/acme/topics/mail-events"
@@ -28,3 +29,18 @@ async def test_events_wait_for_the_topic_and_are_then_published_in_order(world):
         (box.address, {"mailbox": box.address, "type": event["type"], "id": event["id"]}) for event in events
     ]
     assert len(events) == 3
+
+
+async def test_a_failed_precondition_is_an_outage_and_makes_no_dead_letter(world):
+    world.config["publish"], box = [{"name": "warehouse", "topic": EVENTS}], world.add()
+
+    async def refuse(verb):
+        if verb == "publish":
+            raise replies.Refusal(400, "failedPrecondition", "The KMS key is disabled.", "FAILED_PRECONDITION")
+
+    world.pubsub.before = refuse
+    await world.start()
+    box.deliver(mail())
+    await world.advance(10 * MINUTE)
+    status = await world.destination("warehouse")
+    assert (status["backlog"], status["dead_letters"], "KMS" in status["error"]) == (1, 0, True)

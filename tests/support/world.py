@@ -194,9 +194,9 @@ class World:
     async def connect(self, box, link=None):
         """Follows a link as a browser does, and agrees at Google as `box`. Gives the last page's status and text."""
         link, self.google.oauth.consents_as = link or (await self.make("connect-links"))["url"], box.address
-        async with aiohttp.ClientSession(cookie_jar=aiohttp.CookieJar(unsafe=True)) as browser:
-            async with browser.post(link) as page:
-                result = page.status, await page.text()
+        cookies = aiohttp.CookieJar(unsafe=True)
+        async with aiohttp.ClientSession(cookie_jar=cookies) as browser, browser.post(link) as page:
+            result = page.status, await page.text()
         await self.advance(5)
         return result
 

@@ -1,177 +1,204 @@
-"""Random mixes of changes, faults and restarts must end with the store equal to Gmail."""
+"""Random mixes of changes, faults, reloads and crashes must end with the store equal to Gmail, and all of it delivered.
+
+`make histories` runs this file with fresh seeds. A failure names its seed, which can join SEEDS.
+"""
 
 import asyncio
 import itertools
+import logging
 import random
+import sys
 import tempfile
 from collections import defaultdict
 from pathlib import Path
 
+import pytest
 import uvloop
-from hypothesis import Phase, settings
-from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
-from gmaild.clock import DAY
+from gmaild.clock import DAY, MINUTE
 from gmaild.simulator import replies
 from tests.support import mail
 from tests.support.world import World, labels_in_gmail
 
+SEEDS = range(30)
+STEPS = 40
 RAW = mail()
-LABELS = st.sets(st.sampled_from(["INBOX", "INBOX", "UNREAD", "STARRED", "TRASH"]), max_size=2)
-ERRORS = st.sampled_from(
-    [replies.backend_error, replies.over_quota, replies.too_concurrent, replies.precondition_failed]
-)
-has_mail = precondition(lambda self: self.box.messages)
+LABELS = ["INBOX", "INBOX", "UNREAD", "STARRED", "TRASH"]
+ERRORS = [replies.backend_error, replies.over_quota, replies.too_concurrent, replies.precondition_failed]
 
 
-class Histories(RuleBasedStateMachine):
-    def __init__(self):
-        super().__init__()
-        random.seed(1)
-        self.runner = asyncio.Runner(loop_factory=uvloop.new_event_loop)
-        self.folder = tempfile.TemporaryDirectory()
-        self.world = self.run(World(Path(self.folder.name)).__aenter__())
-        del self.world.config["google"]["service_account_file"]
-        self.box = self.world.add_user()
-        self.old = set()
-        self.ever_in_scope = set()
+class Watched:
+    """A mailbox in Gmail, and what gmaild must and may know of it."""
+
+    def __init__(self, box):
+        self.box = box
+        self.ageing = {box.deliver(RAW, age=30 * DAY - MINUTE)}
+        box.deliver(RAW, age=DAY)
+        self.ever_in_scope, self.labels_over_time = set(), defaultdict(list)
+        self.enrol()
+
+    def enrol(self):
+        self.old = set(self.box.messages)
+        self.untold = set()  # history left them out, so they are found only if they stay in scope
         self.owed = set()  # must be announced, unless it is deleted
-        self.labels_over_time = defaultdict(list)
-        self.has_had_a_gap = False
-        self.cursor = 0
+        self.has_had_a_gap, self.cursor = False, 0
+        self.note()
 
-    def run(self, work):
-        return self.runner.run(work)
+    def in_scope(self):
+        return {key for key, one in self.box.messages.items() if "INBOX" in one.labels and "TRASH" not in one.labels}
 
-    def act(self, change):
-        async def on_the_loop():
-            change()
-
-        self.run(on_the_loop())
-        self.ever_in_scope |= self.in_scope()
+    def note(self):
+        self.ever_in_scope |= {key for key, one in self.box.messages.items() if "INBOX" in one.labels}
         if self.cursor < self.box.oldest_cursor:  # the documented limit: mail that comes and leaves inside a gap
             self.owed.clear()
-        self.owed |= self.in_scope() - self.old
+        self.owed |= self.in_scope() - self.old - self.untold
         for key, message in self.box.messages.items():
             self.labels_over_time[key].append(sorted(message.labels))
 
-    def in_scope(self):
-        return {key for key, message in self.box.messages.items() if "INBOX" in message.labels}
-
-    def pick(self, number):
-        return list(self.box.messages)[number % len(self.box.messages)]
-
-    @initialize(
-        records=st.sampled_from(["then", "today", "absent"]),
-        page_size=st.sampled_from([1, 3, 500]),
-        lag=st.sampled_from([0, 0, 3]),
-        backfill=st.sampled_from(["none", "all"]),
-        fetches_fail=st.sampled_from([[False], [True, False, False]]),
-    )
-    def begin(self, records, page_size, lag, backfill, fetches_fail):
-        self.old = {self.box.deliver(RAW, age=DAY) for _ in range(2)}
-        self.box.labels_in_records, self.box.history_lag, self.world.gmail.page_size = records, lag, page_size
-        self.world.config["sync"]["backfill"] = backfill
-        turns = itertools.cycle(fetches_fail)
-        self.world.gmail.fault = lambda call: replies.backend_error() if call.method == "get" and next(turns) else None
-        self.run(self.world.start())
-        self.act(lambda: None)
-
-    @rule(labels=LABELS, count=st.integers(1, 3))
-    def mail_arrives(self, labels, count):
-        self.act(lambda: [self.box.deliver(RAW, labels) for _ in range(count)])
-
-    @rule()
-    def mail_arrives_in_the_inbox(self):
-        self.act(lambda: self.box.deliver(RAW))
-
-    @rule(flips=st.lists(st.sampled_from(["INBOX", "UNREAD"]), min_size=2, max_size=4))
-    def mail_arrives_and_is_handled_at_once(self, flips):
-        self.mail_arrives_in_the_inbox()
-        for label in flips:
-            self.labels_change(-1, {label}, adding=label not in self.box.messages[self.pick(-1)].labels)
-
-    @has_mail
-    @rule(which=st.integers(0, 50), labels=LABELS, adding=st.booleans())
-    def labels_change(self, which, labels, adding):
-        self.act(lambda: self.box.relabel(self.pick(which), **{"add" if adding else "remove": labels}))
-
-    @has_mail
-    @rule(which=st.integers(0, 50))
-    def mail_is_deleted(self, which):
-        self.act(lambda: self.box.delete(self.pick(which)))
-
-    @rule(copies=st.sampled_from([0, 1, 3]))
-    def notifications_are_lost_or_repeated(self, copies):
-        self.world.pubsub.copies = copies
-
-    @rule(
-        error=ERRORS, method=st.sampled_from(["history", "get", "list", "profile", "labels"]), times=st.integers(1, 6)
-    )
-    def google_fails(self, error, method, times):
-        left = [error] * times
-        self.world.gmail.fault = lambda call: left.pop()() if call.method == method and left else None
-
-    @rule()
-    def history_expires(self):
-        self.act(self.box.expire_history)
-        self.has_had_a_gap = True
-
-    @rule(calls=st.integers(0, 3))
-    def the_daemon_dies_in_mid_call(self, calls):
-        async def die():
-            cut, left = asyncio.Event(), list(range(calls))
-
-            async def hold(call):
-                if not left:
-                    cut.set()
-                    await asyncio.Event().wait()
-                left.pop()
-
-            self.world.gmail.before_reply = hold
-            waits = [asyncio.create_task(self.world.advance(3)), asyncio.create_task(cut.wait())]
-            await asyncio.wait(waits, return_when=asyncio.FIRST_COMPLETED)
-            for wait in waits:
-                wait.cancel()
-            await self.world.stop()
-            self.world.gmail.before_reply = None
-            await self.world.start(settle=False)
-
-        self.run(die())
-
-    @rule(seconds=st.sampled_from([0, 2, 40]))
-    def time_passes(self, seconds):
-        self.run(self.world.advance(seconds))
-
-    @invariant()
-    def the_cursor_only_rises(self):
-        if self.world.daemon:
-            before, self.cursor = self.cursor, self.world.supervisor.mailboxes[self.box.address].history.cursor
-            assert before <= self.cursor <= self.box.head
-
-    def teardown(self):
-        try:
-            if self.world.daemon:
-                self.run(self.check_the_end())
-        finally:
-            self.run(self.world.__aexit__())
-            self.runner.close()
-            self.folder.cleanup()
-
-    async def check_the_end(self):
-        self.world.gmail.fault = lambda call: None
-        await self.world.advance(20 * 60, step=30)
-        stored, events = await self.world.stored(self.box), await self.world.events("message.")
+    def check(self, stored, events):
+        announced = [event["data"]["message"]["id"] for event in events if event["type"] == "message.added"]
         assert stored == labels_in_gmail(self.box, stored)
-        assert self.owed & self.box.messages.keys() <= stored.keys() <= self.ever_in_scope
-        announced = await self.world.announced()
+        assert self.owed & self.box.messages.keys() | (self.in_scope() - self.old) <= stored.keys()
+        assert stored.keys() <= self.ever_in_scope - self.ageing
         assert len(announced) == len(set(announced))
         assert stored.keys() - self.old <= set(announced)
         assert len({event["id"] for event in events}) == len(events)
-        assert replayed(events) == {key: labels for key, labels in stored.items() if key in announced}
+        mirror = {key: labels for key, labels in replayed(events).items() if key not in self.ageing}
+        assert mirror == {key: labels for key, labels in stored.items() if key in announced}
         if not self.has_had_a_gap:  # after one, changes apply to stale labels until the resync ends
             assert_labels_only_move_forward(events, self.labels_over_time)
+
+
+class History:
+    def __init__(self, world, seed):
+        self.world, self.chance, self.crashes = world, random.Random(seed), 0
+        pick = self.pick = self.chance.choice
+        random.seed(seed)
+        del world.config["google"]["service_account_file"]
+        self.watched = [Watched(world.add_user(f"user.{name}@gmail.com")) for name in "abc"]
+        for one in self.watched:
+            one.box.labels_in_records, one.box.history_lag = pick(["then", "today", "absent"]), pick([0, 0, 3])
+            one.box.notifies_as = pick([None, None, one.box.address.replace(".", "", 1)])
+        world.gmail.page_size = pick([1, 3, 500])
+        world.config["sync"] |= {"backfill": pick(["none", "all"]), "sweep_interval": "10m"}
+        world.config["store"] |= {"keep_mail": "30d"} | pick([{}, {"keep_deleted": "1d"}])
+        self.everything = world.add_receiver("everything", include=pick([[], ["text"]]))
+        self.first_only = world.add_receiver("first", mailboxes=[self.watched[0].box.address])
+        turns = itertools.cycle(pick([[False], [True, False, False]]))
+        world.gmail.fault = lambda call: replies.backend_error() if call.method == "get" and next(turns) else None
+
+    async def run(self):
+        await self.world.start()
+        steps = {self.mail_arrives: 5, self.mail_is_handled_at_once: 2, self.history_omits_mail: 1}
+        steps |= {self.labels_change: 4, self.mail_is_deleted: 1, self.history_expires: 1, self.purge: 0.3}
+        steps |= {self.google_fails: 2, self.receiver_fails: 1, self.notifications_go_wrong: 1}
+        steps |= {self.reload: 1, self.time_passes: 3, self.crash: 9}
+        for step in self.chance.choices(list(steps), list(steps.values()), k=STEPS):
+            if asyncio.iscoroutine(waiting := step(self.pick(self.watched))):
+                await waiting
+            for one in self.watched:
+                before, one.cursor = one.cursor, self.world.supervisor.mailboxes[one.box.address].history.cursor
+                assert before <= one.cursor <= one.box.head
+                one.note()
+        await self.check_the_end()
+
+    def some_labels(self):
+        return set(self.chance.sample(LABELS, self.pick([0, 1, 1, 2])))
+
+    def mail_arrives(self, one):
+        labels = self.pick([{"INBOX", "UNREAD"}, self.some_labels()])
+        for _ in range(self.pick([1, 1, 3])):
+            one.box.deliver(RAW, labels)
+
+    def mail_is_handled_at_once(self, one):
+        sent = one.box.deliver(RAW)
+        for label in self.chance.choices(["INBOX", "UNREAD"], k=self.pick([2, 3, 4])):
+            one.note()
+            one.box.relabel(sent, **{"remove" if label in one.box.messages[sent].labels else "add": [label]})
+
+    def history_omits_mail(self, one):
+        one.box.records_arrivals = self.pick(["bare", "no"])
+        one.untold.add(one.box.deliver(RAW))
+        one.box.records_arrivals = "yes"
+
+    def labels_change(self, one):
+        if one.box.messages:
+            one.box.relabel(self.pick(list(one.box.messages)), **{self.pick(["add", "remove"]): self.some_labels()})
+
+    def mail_is_deleted(self, one):
+        if one.box.messages:
+            one.box.delete(self.pick(list(one.box.messages)))
+
+    def history_expires(self, one):
+        one.box.expire_history()
+        one.has_had_a_gap = True
+
+    def notifications_go_wrong(self, _):
+        self.world.pubsub.copies = self.pick([0, 1, 3])
+
+    def google_fails(self, _):
+        left, method = (
+            [self.pick(ERRORS)] * self.pick([1, 3, 6]),
+            self.pick(["history", "get", "list", "profile", "labels"]),
+        )
+        self.world.gmail.fault = lambda call: left.pop()() if call.method == method and left else None
+
+    def receiver_fails(self, _):
+        left = [self.pick([500, 429])] * self.pick([1, 4])
+        self.pick([self.everything, self.first_only]).answer = lambda event: left.pop() if left else 204
+
+    async def time_passes(self, _):
+        await self.world.advance(self.pick([0, 2, 40]))
+
+    async def reload(self, _):
+        """Of a file that is caught half written, and then whole."""
+        webhooks, self.world.config["webhook"] = (
+            self.world.config["webhook"],
+            self.pick([[], self.world.config["webhook"]]),
+        )
+        await self.world.reload()
+        self.world.config["webhook"] = webhooks
+        await self.world.reload()
+
+    async def purge(self, one):
+        self.world.gmail.fault = lambda call: None
+        await self.world.post(f"/v1/mailboxes/{one.box.address}/purge")
+        await self.world.advance(5)
+        await self.world.post(f"/v1/mailboxes/{one.box.address}/start")
+        await self.world.advance(5)
+        for receiver in (self.everything, self.first_only):
+            receiver.accepted = [pair for pair in receiver.accepted if one.box.address.encode() not in pair[0]]
+        one.enrol()
+
+    async def crash(self, _):
+        """In the middle of a call, and with whatever is not on disk yet lost."""
+        cut, left = asyncio.Event(), list(range(self.pick([0, 1, 2, 4])))
+
+        async def hold(call):
+            if not left:
+                cut.set()
+                await asyncio.Event().wait()
+            left.pop()
+
+        self.world.gmail.before_reply = hold
+        waits = [asyncio.create_task(self.world.advance(self.pick([0, 3]))), asyncio.create_task(cut.wait())]
+        await asyncio.wait(waits, return_when=asyncio.FIRST_COMPLETED)
+        for wait in waits:
+            wait.cancel()
+        await self.world.crash()
+        self.world.gmail.before_reply, self.crashes = None, self.crashes + 1
+        await self.world.start(settle=False)
+
+    async def check_the_end(self):
+        self.world.gmail.fault = lambda call: None
+        await self.world.advance(25 * MINUTE, step=60)
+        events = await self.world.events()
+        for one in self.watched:
+            own = [event for event in events if event["data"]["mailbox"] == one.box.address]
+            one.check(await self.world.stored(one.box), [event for event in own if "message" in event["data"]])
+            for receiver, wanted in ((self.everything, own), (self.first_only, own * (one is self.watched[0]))):
+                sent = (event["seq"] for event in receiver.events if event["data"]["mailbox"] == one.box.address)
+                assert list(dict.fromkeys(sent)) == [event["seq"] for event in wanted]
 
 
 def assert_labels_only_move_forward(events, labels_over_time):
@@ -195,5 +222,28 @@ def replayed(events):
     return mirror
 
 
-TestHistories = Histories.TestCase
-TestHistories.settings = settings(max_examples=60, stateful_step_count=30, phases=[Phase.generate])
+@pytest.mark.parametrize("seed", SEEDS)
+async def test_a_random_history_ends_well(world, seed):
+    await History(world, seed).run()
+
+
+async def run_until(crashes):
+    done, seeds, failed = 0, 0, []
+    while done < crashes:
+        seed, seeds = random.SystemRandom().getrandbits(32), seeds + 1
+        with tempfile.TemporaryDirectory() as folder:
+            async with World(Path(folder)) as world:
+                history = History(world, seed)
+                try:
+                    await history.run()
+                except Exception:
+                    failed.append(seed)
+                    print(f"seed {seed} failed", flush=True)
+        done += history.crashes
+    print(f"{done} crashes in {seeds} histories, of which {len(failed)} failed")
+    return bool(failed)
+
+
+if __name__ == "__main__":
+    logging.disable(logging.WARNING)
+    sys.exit(uvloop.run(run_until(int(sys.argv[1]))))

@@ -47,3 +47,20 @@ async def test_a_wake_replaces_the_timer_of_its_key(rig):
         queue.wake("a")
         await until(lambda: not queue.depth)
     assert (started, clock.next_alarm) == (["a", "a"], clock.now() + 20)
+
+
+async def test_a_handler_that_raises_backs_off_its_own_key_only():
+    clock, runs = ManualClock(), []
+
+    async def handle(key):
+        runs.append(key)
+        return NEVER + 1 / (key == "good")
+
+    queue = WorkQueue(clock, handle, workers=1)
+    running = asyncio.create_task(queue.run())
+    queue.wake("bad"), queue.wake("good")
+    await until(lambda: not queue.depth)
+    clock.move_to(clock.next_alarm)
+    await until(lambda: runs == ["bad", "good", "bad"])
+    assert not running.done()
+    running.cancel()

@@ -1,0 +1,102 @@
+"""Mailboxes, destinations and keys that are made while gmaild runs."""
+
+import aiohttp
+import pytest
+
+from gmaild.clock import DAY, MINUTE
+from tests.support import mail
+from tests.support.world import run_command
+
+
+@pytest.fixture
+def person(world):
+    world.allow_links()
+    return world.google.mailbox("someone@gmail.com")
+
+
+async def test_a_link_connects_once_with_its_tags_and_deleting_revokes_the_grant(world, person):
+    world.add()
+    receiver = world.add_receiver(mailboxes=["tag:customer"])
+    await world.start()
+    link = (await world.command("connect-link", "--tag", "customer")).split()[0]
+    token = (await world.make("keys", name="portal", mailboxes=["tag:customer"]))["token"]
+    assert [(await world.connect(person, link))[0] for _ in range(2)] == [200, 410]
+    sent = person.deliver(mail())
+    await world.advance(5)
+    assert [event["type"] for event in receiver.events] == ["mailbox.connected", "message.added"]
+    await world.message(person, sent, token=token)
+    assert world.on_disk(token, "1//refresh", link.rpartition("/")[2]) == []
+    [entry] = (await world.get("/v1/audit", key="portal"))["entries"]
+    assert (entry["action"], sent in entry["target"]) == ("message.read", True)
+    await world.get(f"/v1/mailboxes/{person.address}", method="DELETE")
+    assert (person.is_revoked, person.watch) == (True, None)
+
+
+async def test_a_link_that_connects_nothing_says_why_and_still_works(world, person):
+    configured = world.add()
+    await world.start()
+    anyones, theirs = [(await world.make("connect-links", **body))["url"] for body in ({}, {"address": person.address})]
+    assert (await world.connect(configured, anyones))[0] >= 400
+    assert person.address in (await world.connect(world.google.mailbox("other@gmail.com"), theirs))[1]
+    world.google.oauth.withholds_refresh_token = True
+    assert (await world.connect(person, theirs))[0] >= 400
+    world.google.oauth.withholds_refresh_token = False
+    async with aiohttp.ClientSession(cookie_jar=aiohttp.DummyCookieJar()) as another, another.post(theirs) as page:
+        assert page.status == 400
+    assert (await world.events(), (await world.connect(person, theirs))[0]) == ([], 200)
+    await world.advance(8 * DAY, step=DAY)
+    assert (await world.connect(person, anyones))[0] == 410
+
+
+async def test_a_link_reconnects_from_the_cursor(world, person):
+    await world.start()
+    await world.connect(person)
+    person.is_revoked, missed = True, person.deliver(mail())
+    await world.advance(MINUTE)
+    assert "connect-link" in (await world.status(person))["error"]
+    await world.connect(person)
+    assert await world.announced() == [missed]
+
+
+async def test_without_its_key_a_database_opens_and_says_what_needs_it(world, person):
+    box, key = world.add(), world.folder / "secret-key"
+    await world.start()
+    await world.connect(person)
+    await world.stop()
+    key.rename(kept := world.folder / "kept")
+    await world.start()
+    assert ("secret-key" in (await world.status(person))["error"], (await world.status(box))["state"]) == (True, "live")
+    kept.rename(key)
+    await world.reload()
+    assert (await world.status(person))["state"] == "live"
+
+
+async def test_a_destination_keeps_its_backlog_through_a_change_of_url(world):
+    box, receiver = world.add(), world.add_receiver()
+    world.config["webhook"].clear()
+    await world.start()
+    config = ("--config", world.write_config())
+    assert "whsec_" in await run_command("destination", "add", "crm", f"url={world.google.url}/nowhere", *config)
+    box.deliver(mail("owed"))
+    await world.advance(5)
+    await world.restart()
+    await run_command("destination", "change", "crm", f"url={receiver.config['url']}", "--config", world.write_config())
+    await world.advance(5)
+    assert (receiver.subjects, world.on_disk("hooks/helpdesk", "whsec_")) == (["owed"], [])
+
+
+@pytest.mark.parametrize(
+    ("what", "body", "status", "said"),
+    [
+        ("mailboxes", {"address": "support@acme.com"}, 409, "already"),
+        ("mailboxes", {"address": "a@acme.com", "credentials_file": "/etc/passwd"}, 400, "file"),
+        ("destinations", {"name": "a", "kind": "archive", "url": "file:///tmp"}, 400, "config"),
+        ("destinations", {"name": "a", "url": "http://127.0.0.1:9", "querry": "a"}, 400, '"query"'),
+        ("keys", {"name": "a", "mailboxes": ["x" * 70_000]}, 413, "64"),
+    ],
+    ids=range(5),
+)
+async def test_a_bad_object_is_refused_with_its_cause(world, what, body, status, said):
+    world.add()
+    await world.start()
+    assert said in (await world.make(what, expect=status, **body))["detail"]

@@ -78,6 +78,8 @@ class Registry:
 
         def then(tx: Transaction) -> None:
             registrations.save_own_domains(tx, config.sync.own_domains)
+            if not self.contents.mailboxes:  # at a start only, since a reload may be of a half-written file
+                directories.keep_only(tx, set(declared.listed))
             if relisted:
                 directories.save(tx, relisted, listed[relisted])
             keys = mailboxes.keys(tx.sql)

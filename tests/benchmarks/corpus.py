@@ -6,6 +6,7 @@ import quopri
 import random
 import string
 
+TEXTS = 3000
 _chance = random.Random(7)
 VOCABULARY = ["".join(_chance.choices(string.ascii_lowercase, k=2 + len(str(n)) + n % 3)) for n in range(30_000)]
 _WEIGHTS = list(itertools.accumulate(1 / rank for rank in range(1, len(VOCABULARY) + 1)))
@@ -42,5 +43,5 @@ Content-Type: multipart/alternative; boundary=b
 
 def messages():
     """Endless. Each has a number of its own in its subject, and the texts repeat after 3,000."""
-    templates = [_compose(number) for number in range(3000)]  # now, and not inside the first timed span
+    templates = [_compose(number) for number in range(TEXTS)]  # now, and not inside the first timed span
     return (template.replace(b"@NUMBER@", b"%d" % number) for number, template in enumerate(itertools.cycle(templates)))

@@ -6,7 +6,7 @@ import itertools
 import os
 import random
 import time
-from functools import partial
+from functools import cache, partial
 
 from gmaild.clock import DAY, Clock
 from gmaild.mail.parse import VERSION, parse
@@ -117,7 +117,7 @@ async def store():
                 "feed of a mailbox": lambda: world.get(
                     "/v1/events", after=pick(seqs), mailbox=pick(world.boxes).address
                 ),
-                "search, one match": lambda: world.get("/v1/search", q=f"subject:ref{pick(range(STORED))}"),
+                "search, one match": lambda: world.get("/v1/search", q=f"subject:ref{pick(range(corpus.TEXTS, STORED))}"),
                 "search, a sender": lambda: world.get("/v1/search", q=f"from:sender{pick(range(500))}"),
                 "search, a rare word": lambda: world.get("/v1/search", q=pick(words[20_000:])),
                 "search, a common word": lambda: world.get("/v1/search", q=pick(words[:50])),
@@ -146,22 +146,23 @@ async def _fill(path, addresses):
             effects.admit(tx, owners[number % len(owners)], message, "arrived")
         seqs.append(tx.last_seq)
 
-    def read(number, raw):
-        mail, state = parse(raw), (frozenset({"INBOX"}), 1, now - 365 * DAY * (1 - number / STORED), len(raw))
-        return number, Fetched(
-            f"{number:016x}",
-            f"{number:016x}",
-            *state,
-            "full",
-            mail.summary,
-            bodies.prepare(raw, mail, addresses[number % len(addresses)]),
-        )
+    @cache
+    def prepared(number):
+        mail = parse(raw := next(raws))
+        return len(raw), mail.summary, bodies.prepare(raw, mail, addresses[number % len(addresses)])
+
+    def read(number):
+        """Each text is parsed once, and its copies differ in their subject's entry in the index."""
+        size, summary, body = prepared(number % corpus.TEXTS)
+        words = [*body.words[:4], f"{body.words[4]} ref{number}", *body.words[5:]]
+        state = (frozenset({"INBOX"}), 1, now - 365 * DAY * (1 - number / STORED), size)
+        return number, Fetched(f"{number:016x}", f"{number:016x}", *state, "full", summary, body._replace(words=words))
 
     async with open_database(path, Clock()) as db:
         owners, raws = [Owner(await db.write(mailboxes.create, one), one) for one in addresses], corpus.messages()
         await db.write(meta.put, "parser_version", VERSION)
         for first in range(0, STORED, 250):
-            batch = [read(number, next(raws)) for number in range(first, first + 250)]
+            batch = [read(number) for number in range(first, first + 250)]
             await writing
             writing = db.write(partial(admit, batch))
             await asyncio.sleep(0)

@@ -59,7 +59,10 @@ export function showOnce(title, advice, secret) {
   const input = el("input", { readonly: true, value: secret, "aria-label": title });
   async function onclick({ target }) {
     input.select();
-    const isCopied = await navigator.clipboard?.writeText(secret).then(() => true, () => false); // only on https or loopback
+    const isCopied = await navigator.clipboard?.writeText(secret).then(
+      () => true,
+      () => false,
+    ); // only on https or loopback
     target.textContent = isCopied ? "Copied" : "Press Ctrl+C";
   }
   return dialog(title, [el("p", {}, advice), input], [el("button", { type: "button", onclick }, "Copy"), closeButton("Done")]);
@@ -72,7 +75,11 @@ export const textField = (label, name, { hint, ...attributes } = {}) =>
   field(label, el("input", { name, autocomplete: "off", autocapitalize: "off", spellcheck: "false", ...attributes }), hint);
 
 export const select = (attributes, choices, chosen) =>
-  el("select", attributes, Object.entries(choices).map(([value, text]) => el("option", { value, selected: value === chosen }, text)));
+  el(
+    "select",
+    attributes,
+    Object.entries(choices).map(([value, text]) => el("option", { value, selected: value === chosen }, text)),
+  );
 
 export const checkbox = (label, name, value, checked) => el("label", {}, el("input", { type: "checkbox", name, value, checked }), label);
 

@@ -28,7 +28,7 @@ const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 
 /** A daemon that hangs fails no request, so it is asked often, with a short time limit. */
 export async function watchPulse() {
-  for (;; await sleep(PULSE_MS)) {
+  for (; ; await sleep(PULSE_MS)) {
     if (document.hidden) continue;
     const reply = await fetch("healthz", { signal: AbortSignal.timeout(PULSE_TIME_LIMIT_MS) }).catch(() => null);
     if (!reply?.ok) {
@@ -61,7 +61,7 @@ export const bytes = async (path) => (await request(path, {})).arrayBuffer();
 
 /** A `get` that waits for the daemon to be back. */
 export async function patiently(signal, path, query) {
-  for (;; await sleep(RETRY_MS)) {
+  for (; ; await sleep(RETRY_MS)) {
     try {
       return await get(path, query);
     } catch (error) {
@@ -89,7 +89,7 @@ export async function follow(signal, query, place, { onEvents, onState }) {
       const response = await request(route("events", "stream"), { query: { ...query, ...place }, signal: either });
       const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
       onState("live");
-      for (let rest = "", chunk; !(chunk = await reader.read()).done; ) {
+      for (let rest = "", chunk; !(chunk = await reader.read()).done;) {
         clearTimeout(watchdog);
         watchdog = setTimeout(() => stalled.abort(), STREAM_SILENT_MS);
         const frames = (rest + chunk.value).split("\n\n");
@@ -98,7 +98,8 @@ export async function follow(signal, query, place, { onEvents, onState }) {
         onEvents(frames.filter((frame) => frame.startsWith("id:")).map((frame) => JSON.parse(frame.split("\ndata: ")[1])));
       }
     } catch (error) {
-      if (error.status === 410) place.after = null; // pruned while we were away, so begin again
+      if (error.status === 410)
+        place.after = null; // pruned while we were away, so begin again
       else if (error.status >= 400 && error.status < 500) return onState("stopped", error);
     }
     clearTimeout(watchdog);

@@ -116,7 +116,11 @@ function signOut(problem) {
       input,
       problem && el("p", { class: "error", role: "alert" }, problem),
       el("button", { class: "primary" }, "Sign in"),
-      el("p", { class: "muted" }, remedy("Use a key that you were given. The main token is `api.token` in the config, or else in the file `api-token`.")),
+      el(
+        "p",
+        { class: "muted" },
+        remedy("Use a key that you were given. The main token is `api.token` in the config, or else in the file `api-token`."),
+      ),
     ),
   );
   input.focus();

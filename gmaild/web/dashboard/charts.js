@@ -34,7 +34,11 @@ function delay(width, minutes, labels) {
 }
 
 function quotas(quota) {
-  const names = { busiest_mailbox_minute: "Busiest mailbox, last minute", project_minute: "Project, last minute", project_day: "Project, last 24 hours" };
+  const names = {
+    busiest_mailbox_minute: "Busiest mailbox, last minute",
+    project_minute: "Project, last minute",
+    project_day: "Project, last 24 hours",
+  };
   const meters = Object.entries(names).map(([key, name]) => {
     const { used, limit } = quota[key];
     const bar = el("progress", { max: limit, value: used, class: used > 0.9 * limit && "warn" });

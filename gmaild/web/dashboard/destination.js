@@ -23,7 +23,7 @@ export function showDestination(root, { segments: [name], refreshing }) {
       get(path("attempts"), { limit: ATTEMPTS_SHOWN, failed: failedOnly || null }),
     ]);
     if (turn !== latest) return;
-    if (!letters.length && pageStarts.length > 1) return pageStarts.pop(), refresh();
+    if (!letters.length && pageStarts.length > 1) return (pageStarts.pop(), refresh());
     const onchange = ({ target }) => ((failedOnly = target.checked), refresh());
     update(
       root,
@@ -34,7 +34,8 @@ export function showDestination(root, { segments: [name], refreshing }) {
         "Attempts",
         el("div", { onchange }, checkbox("Failed only", "failed", "yes", failedOnly)),
         attempts.length ? el("ol", { class: "attempts rows" }, attempts.map(attempt)) : empty("None yet."),
-        attempts.length === ATTEMPTS_SHOWN && el("footer", { class: "muted" }, el("p", {}, remedy(`The newest ${ATTEMPTS_SHOWN}. \`gmaild destination attempts\` has more.`))),
+        attempts.length === ATTEMPTS_SHOWN &&
+          el("footer", { class: "muted" }, el("p", {}, remedy(`The newest ${ATTEMPTS_SHOWN}. \`gmaild destination attempts\` has more.`))),
       ),
     );
   }
@@ -44,8 +45,10 @@ export function showDestination(root, { segments: [name], refreshing }) {
     await refresh();
     return say(reply);
   };
-  const resend = (seq) => doing(["dead-letters", "resend"], { seq }, ({ count }) => `${plural(count, "event is", "events are")} back in line.`);
-  const discard = (seq) => doing(["dead-letters", "discard"], { seq }, ({ count }) => `${plural(count, "event is", "events are")} discarded.`);
+  const resend = (seq) =>
+    doing(["dead-letters", "resend"], { seq }, ({ count }) => `${plural(count, "event is", "events are")} back in line.`);
+  const discard = (seq) =>
+    doing(["dead-letters", "discard"], { seq }, ({ count }) => `${plural(count, "event is", "events are")} discarded.`);
 
   function buttons(destination) {
     async function remove() {
@@ -55,8 +58,17 @@ export function showDestination(root, { segments: [name], refreshing }) {
     }
     const question = `${name} is sent nothing more, and its backlog of ${plural(destination.backlog, "event")} is dropped.`;
     return [
-      destination.error && action("Retry now", "", doing(["retry"], {}, () => `Trying ${name} now.`)),
-      action("Send a test", "", doing(["test"], {}, ({ error }) => (error ? `The test failed: ${error}` : "The test was accepted."))),
+      destination.error &&
+        action(
+          "Retry now",
+          "",
+          doing(["retry"], {}, () => `Trying ${name} now.`),
+        ),
+      action(
+        "Send a test",
+        "",
+        doing(["test"], {}, ({ error }) => (error ? `The test failed: ${error}` : "The test was accepted.")),
+      ),
       destination.source === "api" && [
         action("Edit", name, async () => (await edit(destination)) && (await refresh(), "Saved.")),
         action("Delete", name, remove, { question, style: "danger" }),

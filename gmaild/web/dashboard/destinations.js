@@ -13,7 +13,15 @@ const INCLUDED = ["text", "reply_text", "html", "headers", "links", "attachments
 export const stateBadge = ({ error, dead_letters: dead }) =>
   error ? badge("retrying", "warn") : dead ? badge("refused", "bad") : badge("delivering", "good");
 
-export const standing = ({ backlog, oldest_owed_at: oldest, last_delivered_at: last, dead_letters: dead, replay, error, next_try_at: next }) => [
+export const standing = ({
+  backlog,
+  oldest_owed_at: oldest,
+  last_delivered_at: last,
+  dead_letters: dead,
+  replay,
+  error,
+  next_try_at: next,
+}) => [
   facts({
     Backlog: plural(backlog, "event"),
     "Oldest owed": relative(oldest),
@@ -43,24 +51,41 @@ export function showDestinations(root, { refreshing }) {
 
 export const edit = (destination) =>
   askFor(`Edit ${destination.name}`, "Save", fields(destination), (form) => {
-    const cleared = Object.fromEntries(Object.keys(destination.settings).filter((key) => key !== "name").map((key) => [key, null]));
+    const cleared = Object.fromEntries(
+      Object.keys(destination.settings)
+        .filter((key) => key !== "name")
+        .map((key) => [key, null]),
+    );
     return send("PATCH", route("destinations", destination.name), { ...cleared, ...given(form) });
   });
 
 function fields({ kind, settings = {} } = {}) {
   const isNew = !kind;
   const ticks = (legend, name, choices) =>
-    el("fieldset", {}, el("legend", {}, legend), choices.map((choice) => checkbox(choice, name, choice, settings[name]?.includes(choice))));
-  const url = (placeholder) => textField("URL", "url", { required: isNew, placeholder, hint: !isNew && "Kept secret. Leave it empty to keep it" });
+    el(
+      "fieldset",
+      {},
+      el("legend", {}, legend),
+      choices.map((choice) => checkbox(choice, name, choice, settings[name]?.includes(choice))),
+    );
+  const url = (placeholder) =>
+    textField("URL", "url", { required: isNew, placeholder, hint: !isNew && "Kept secret. Leave it empty to keep it" });
   const content = () => ticks("Content to include", "include", INCLUDED);
   const ofKind = {
     webhook: () => [url("https://"), field("Format", select({ name: "format" }, FORMATS, settings.format)), content()],
-    publish: () => [textField("Topic", "topic", { required: true, value: settings.topic, placeholder: "projects/acme/topics/mail" }), content()],
+    publish: () => [
+      textField("Topic", "topic", { required: true, value: settings.topic, placeholder: "projects/acme/topics/mail" }),
+      content(),
+    ],
     archive: () => [
       url("s3://bucket/folder"),
       field("Save", select({ name: "save" }, { raw: "Whole messages", attachments: "Attachments" }, settings.save)),
       textField("Attachment types", "types", { value: settings.types?.join(", "), placeholder: "application/pdf" }),
-      field("Options", el("textarea", { name: "options", rows: 3, spellcheck: "false" }), "One `key = value` a line, such as `region`. Kept secret"),
+      field(
+        "Options",
+        el("textarea", { name: "options", rows: 3, spellcheck: "false" }),
+        "One `key = value` a line, such as `region`. Kept secret",
+      ),
     ],
   };
   const particular = el("div", { class: "view" }, ofKind[kind ?? "webhook"]());

@@ -23,7 +23,10 @@ export const svg = (tag, attributes = {}, ...children) =>
 export function update(parent, ...children) {
   const focused = parent.contains(document.activeElement) && document.activeElement;
   const surroundings = focused && focused.parentElement.closest("section, .view");
-  patchChildren(parent, present(children).map((child) => (child instanceof Node ? child : new Text(child))));
+  patchChildren(
+    parent,
+    present(children).map((child) => (child instanceof Node ? child : new Text(child))),
+  );
   // Its neighbour would act on something else at the next Enter.
   if (focused && !focused.isConnected) focusOn(surroundings?.isConnected ? surroundings : parent);
 }
@@ -36,7 +39,10 @@ export function focusOn(element) {
 function patchChildren(parent, wanted) {
   const kindOf = (node) => `${node.nodeName} ${node.dataset?.key ?? ""}`;
   const given = new Set(wanted);
-  const spare = Map.groupBy([...parent.childNodes].filter((node) => !given.has(node)), kindOf);
+  const spare = Map.groupBy(
+    [...parent.childNodes].filter((node) => !given.has(node)),
+    kindOf,
+  );
   const next = wanted.map((node) => (node.parentNode === parent ? node : patch(spare.get(kindOf(node))?.shift(), node)));
   for (const node of [...spare.values()].flat()) node.remove();
   next.forEach((node, index) => {

@@ -42,7 +42,8 @@ export function showEvents(root, { canAct, query, whileShown }) {
   const seqOf = (row) => Number(row?.dataset.key ?? 0);
 
   function showEnding() {
-    const nothing = asked.mailbox || asked.type || asked.q ? "No event matches yet." : "No events yet. Each will appear here as it happens.";
+    const nothing =
+      asked.mailbox || asked.type || asked.q ? "No event matches yet." : "No events yet. Each will appear here as it happens.";
     if (!list.children.length) return update(ending, empty(nothing));
     update(ending, el("footer", {}, hasOlder ? action("Show older", "", showOlder) : muted("There are no older events.")));
   }
@@ -50,7 +51,7 @@ export function showEvents(root, { canAct, query, whileShown }) {
   async function showOlder() {
     hasGoneBack = true;
     const [before, older] = [seqOf(list.lastChild), []];
-    for (let from = { last: PAGE }, isWhole = false; !isWhole; ) {
+    for (let from = { last: PAGE }, isWhole = false; !isWhole;) {
       const { events, next_after: after } = await get(route("events"), { ...filter, ...from, before });
       older.unshift(...events.reverse()); // a reply may stop short, if its events are large or a query is slow
       [isWhole, from] = [after >= before - 1 || older.length >= PAGE || after === from.after, { after }];
@@ -84,9 +85,14 @@ function filters(asked, types) {
     event.preventDefault();
     location.hash = `#/events?${queryString(Object.fromEntries([...new FormData(event.target)].map(([name, value]) => [name, value.trim()])))}`;
   }
-  const input = (name, label) => el("input", { type: "search", name, value: asked[name], placeholder: label, "aria-label": label, autocapitalize: "off" });
+  const input = (name, label) =>
+    el("input", { type: "search", name, value: asked[name], placeholder: label, "aria-label": label, autocapitalize: "off" });
   const choices = { "": "Every type", ...Object.fromEntries(types.map((type) => [type, type])) };
-  const controls = [input("mailbox", "Mailbox address"), select({ name: "type", "aria-label": "Type" }, choices, asked.type), input("q", "Query")];
+  const controls = [
+    input("mailbox", "Mailbox address"),
+    select({ name: "type", "aria-label": "Type" }, choices, asked.type),
+    input("q", "Query"),
+  ];
   return el("form", { class: "search filters", role: "search", onsubmit }, controls, el("button", { class: "primary" }, "Filter"));
 }
 
@@ -110,5 +116,9 @@ function detail({ type, data: { message, error, reason, added = [], removed = []
     ...removed.map((id) => `− ${labelName(message, id)}`),
     ...(reason && reason !== "arrived" ? [reason.replace("_", " ")] : []),
   ];
-  return [el("a", { href: messageLink(message) }, el("bdi", {}, subject(message))), el("bdi", { class: "muted" }, sender(message)), notes.map(tag)];
+  return [
+    el("a", { href: messageLink(message) }, el("bdi", {}, subject(message))),
+    el("bdi", { class: "muted" }, sender(message)),
+    notes.map(tag),
+  ];
 }

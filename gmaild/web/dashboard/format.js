@@ -2,7 +2,11 @@
 
 import { el } from "./dom.js";
 
-const UNITS = [[86400, "d"], [3600, "h"], [60, "min"]];
+const UNITS = [
+  [86400, "d"],
+  [3600, "h"],
+  [60, "min"],
+];
 
 export const number = (value) => value.toLocaleString("en");
 export const plural = (count, one, many = `${one}s`) => `${number(count)} ${count === 1 ? one : many}`;
@@ -25,14 +29,14 @@ export function relative(time) {
 export const size = (bytes) =>
   bytes < 1024 ? `${bytes} B` : bytes < 2 ** 20 ? `${Math.round(bytes / 1024)} KB` : `${(bytes / 2 ** 20).toFixed(1)} MB`;
 
-export const subject = (message) =>
-  message.subject || (message.content === "unavailable" ? "(not fetched yet)" : "(no subject)");
+export const subject = (message) => message.subject || (message.content === "unavailable" ? "(not fetched yet)" : "(no subject)");
 export const sender = (message) => message.from?.name || message.from?.address || "(no sender)";
 export const labelName = (message, id) => message.label_names[id] ?? id.replace("CATEGORY_", "").toLowerCase();
 export const messageLink = (message) => `#/mail/${encodeURIComponent(message.mailbox)}/${encodeURIComponent(message.id)}`;
 export const mailboxLink = (address) => `#/mailbox/${encodeURIComponent(address)}`;
 export const destinationLink = (name) => `#/destination/${encodeURIComponent(name)}`;
 export const timeOfDay = (time) => el("time", { class: "muted", datetime: time, title: date(time) }, clock(time, true));
-export const sourceOf = ({ source }) => ({ config: "From the config file", directory: "From a directory in the config file" })[source] ?? "";
+export const sourceOf = ({ source }) =>
+  ({ config: "From the config file", directory: "From a directory in the config file" })[source] ?? "";
 export const whereabouts = ({ labels, deleted_at: deleted }) =>
   deleted ? "deleted" : ["TRASH", "SPAM"].find((label) => labels.includes(label))?.toLowerCase();

@@ -8,12 +8,17 @@ import { sourceOf } from "./format.js";
 export function showKeys(root, { refreshing }) {
   async function refresh() {
     const { keys } = await get(route("keys"));
-    const list = keys.length ? el("ul", { class: "keys rows" }, keys.map(row)) : empty("There are none yet. A key reads the mailboxes that it names, and changes nothing.");
+    const list = keys.length
+      ? el("ul", { class: "keys rows" }, keys.map(row))
+      : empty("There are none yet. A key reads the mailboxes that it names, and changes nothing.");
     update(root, pageHeading("Keys", action("Make a key", "", make)), el("section", { class: "card" }, list));
   }
 
   async function make() {
-    const fields = [textField("Name", "name", { required: true }), textField("Mailboxes", "mailboxes", { required: true, hint: SELECTOR_HINT })];
+    const fields = [
+      textField("Name", "name", { required: true }),
+      textField("Mailboxes", "mailboxes", { required: true, hint: SELECTOR_HINT }),
+    ];
     const submit = (form) => send("POST", route("keys"), { name: form.get("name").trim(), mailboxes: words(form.get("mailboxes")) });
     const key = await askFor("Make a read-only key", "Make", fields, submit);
     if (key) await Promise.all([refresh(), showOnce("Token", "Keep it somewhere safe. It is shown only now.", key.token)]);

@@ -43,7 +43,11 @@ export function showMailbox(root, { canAct, segments: [address], refreshing }) {
       card(
         "Tags",
         canAct && (box.source === "api" ? action("Edit tags", "", () => editTags(box).then(refresh)) : muted(sourceOf(box))),
-        el("p", { class: "tags" }, box.tags.length ? box.tags.map(tag) : muted("None. Tags choose the destinations and keys that cover a mailbox.")),
+        el(
+          "p",
+          { class: "tags" },
+          box.tags.length ? box.tags.map(tag) : muted("None. Tags choose the destinations and keys that cover a mailbox."),
+        ),
       ),
       card(
         "Recent events",
@@ -101,7 +105,9 @@ function eraseButtons({ address, source, configured, error_code: code }, refresh
 const tagsField = (tags = []) => textField("Tags", "tags", { value: tags.join(", "), hint: "Optional. Words, separated by commas" });
 
 const editTags = ({ address, tags }) =>
-  askFor(`Tags of ${address}`, "Save", tagsField(tags), (form) => send("PATCH", route("mailboxes", address), { tags: words(form.get("tags")) }));
+  askFor(`Tags of ${address}`, "Save", tagsField(tags), (form) =>
+    send("PATCH", route("mailboxes", address), { tags: words(form.get("tags")) }),
+  );
 
 export const addButton = () =>
   action("Add mailbox", "", async () => {

@@ -58,8 +58,15 @@ export function mailboxTable(canAct, refresh) {
 
   function pager(total) {
     const last = Math.min((page + 1) * PAGE, total);
-    const turn = (label, step, isAtEnd) => el("button", { type: "button", "aria-disabled": isAtEnd && "true", onclick: () => turnTo(page + step) }, label);
-    return el("footer", {}, muted(`${number(page * PAGE + 1)}–${number(last)} of ${number(total)}`), turn("Previous", -1, page === 0), turn("Next", 1, last === total));
+    const turn = (label, step, isAtEnd) =>
+      el("button", { type: "button", "aria-disabled": isAtEnd && "true", onclick: () => turnTo(page + step) }, label);
+    return el(
+      "footer",
+      {},
+      muted(`${number(page * PAGE + 1)}–${number(last)} of ${number(total)}`),
+      turn("Previous", -1, page === 0),
+      turn("Next", 1, last === total),
+    );
   }
 
   function show(latest) {

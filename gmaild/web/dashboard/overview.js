@@ -38,7 +38,9 @@ export function showOverview(root, { signal, canAct, refreshing }) {
 function verdict(health, mailboxes, canAct) {
   const counts = health.mailboxes;
   const [tone, headline] = judge(health);
-  const states = Object.entries(counts).filter(([, count]) => count).map(([state, count]) => `${number(count)} ${state}`);
+  const states = Object.entries(counts)
+    .filter(([, count]) => count)
+    .map(([state, count]) => `${number(count)} ${state}`);
   const total = mailboxes.filter((box) => box.configured).length;
   const size = plural(total, "mailbox", "mailboxes");
   const counted = total > 1 && counts.live === total ? `${size}, all live` : `${size}: ${states.join(", ")}`;
@@ -75,7 +77,12 @@ function problems(health, mailboxes, canAct) {
   ].sort((a, b) => b.isBad - a.isBad);
   if (!found.length) return null;
   const item = ({ who, text, isBad, isNote }) =>
-    el("li", {}, el("div", {}, isBad ? badge("failed", "bad") : isNote ? badge("note", "idle") : badge("warning", "warn"), el("strong", {}, who)), el("p", {}, remedy(text)));
+    el(
+      "li",
+      {},
+      el("div", {}, isBad ? badge("failed", "bad") : isNote ? badge("note", "idle") : badge("warning", "warn"), el("strong", {}, who)),
+      el("p", {}, remedy(text)),
+    );
   const more = found.length - PROBLEMS_SHOWN;
   return card(
     "Problems",

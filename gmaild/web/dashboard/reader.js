@@ -15,7 +15,9 @@ const note = (tone, ...text) => el("p", { class: `note ${tone}` }, text);
 export async function showMail(root, { segments: [mailbox, id], signal }) {
   try {
     const opened = await patiently(signal, pathOf({ mailbox, id }));
-    const { messages } = opened.deleted_at ? { messages: [opened] } : await patiently(signal, route("mailboxes", mailbox, "threads", opened.thread_id));
+    const { messages } = opened.deleted_at
+      ? { messages: [opened] }
+      : await patiently(signal, route("mailboxes", mailbox, "threads", opened.thread_id));
     const thread = messages.some((message) => message.id === id) ? messages : [opened, ...messages];
     const cards = thread.map((message) => messageCard(message, message.id === id && opened, signal));
     const labels = opened.labels.map((label) => tag(labelName(opened, label)));
@@ -59,11 +61,20 @@ function messageCard(message, detail, signal) {
 
 function contents(message, sections) {
   const one = (address) => (address ? [address] : []);
-  const fields = { From: one(message.from), "Written by": one(message.original_from), "Reply-To": message.reply_to, To: message.to, Cc: message.cc, Bcc: message.bcc };
+  const fields = {
+    From: one(message.from),
+    "Written by": one(message.original_from),
+    "Reply-To": message.reply_to,
+    To: message.to,
+    Cc: message.cc,
+    Bcc: message.bcc,
+  };
   const envelope = Object.entries(fields).map(
     ([name, list]) => list.length > 0 && [el("dt", {}, name), el("dd", {}, people(list), name === "From" && [" ", verdict(message)])],
   );
-  const files = message.attachments.map(({ index, save_as: name, size: length }) => download(`${name} (${size(length)})`, name, pathOf(message, "attachments", index)));
+  const files = message.attachments.map(({ index, save_as: name, size: length }) =>
+    download(`${name} (${size(length)})`, name, pathOf(message, "attachments", index)),
+  );
   return el(
     "div",
     { class: "mail" },
@@ -79,21 +90,30 @@ function contents(message, sections) {
 function verdict({ authentication: proof, from }) {
   if (!proof) return badge("sender not checked", "idle");
   const words = muted(` SPF ${proof.spf ?? "none"}, DKIM ${proof.dkim ?? "none"}, DMARC ${proof.dmarc ?? "none"}`);
-  return proof.verified ? badge(`verified: ${from.address.split("@").at(-1)}`, "good") : [badge("not verified: may be forged", "bad"), words];
+  return proof.verified
+    ? badge(`verified: ${from.address.split("@").at(-1)}`, "good")
+    : [badge("not verified: may be forged", "bad"), words];
 }
 
 const bounce = ({ permanent, recipients }) =>
   note(
     permanent ? "bad" : "warn",
     el("strong", {}, permanent ? "Not delivered" : "Delayed, and still being tried"),
-    recipients.map(({ address, status, diagnostic }) => [el("br"), el("bdi", {}, [address, status, diagnostic].filter(Boolean).join(" · "))]),
+    recipients.map(({ address, status, diagnostic }) => [
+      el("br"),
+      el("bdi", {}, [address, status, diagnostic].filter(Boolean).join(" · ")),
+    ]),
   );
 
 function invitation({ method, summary, start, end, location, organizer }) {
   const when = [start, end].filter(Boolean).map((time) => (time.endsWith("Z") ? date(time) : time.replace("T", " ")));
   const lines = [when.join(" to "), location, organizer && ["Organised by ", person(organizer)]].filter(Boolean);
   const kind = { CANCEL: "Cancelled", REPLY: "Answer to an invitation" }[method] ?? "Invitation";
-  return note("info", el("strong", {}, `${kind}: `, el("bdi", {}, summary ?? "")), lines.map((line) => [el("br"), el("bdi", {}, line)]));
+  return note(
+    "info",
+    el("strong", {}, `${kind}: `, el("bdi", {}, summary ?? "")),
+    lines.map((line) => [el("br"), el("bdi", {}, line)]),
+  );
 }
 
 function text(message, sections) {
@@ -112,12 +132,23 @@ function text(message, sections) {
     [rich.hidden, bare.hidden] = [bare.hidden, rich.hidden];
     target.textContent = bare.hidden ? "Show plain text" : "Show HTML";
   }
-  const tools = el("div", { class: "tools" }, muted("Scripts and remote images are blocked."), el("button", { type: "button", onclick }, "Show plain text"));
+  const tools = el(
+    "div",
+    { class: "tools" },
+    muted("Scripts and remote images are blocked."),
+    el("button", { type: "button", onclick }, "Show plain text"),
+  );
   return [tools, rich, bare];
 }
 
 const attachedHeading = ({ author, subject: title, date: sent }) =>
-  el("p", { class: "attached" }, el("strong", {}, "Attached message: ", el("bdi", {}, title)), el("br"), muted(author && ["Says it is from ", person(author)], sent && `, ${date(sent)}`));
+  el(
+    "p",
+    { class: "attached" },
+    el("strong", {}, "Attached message: ", el("bdi", {}, title)),
+    el("br"),
+    muted(author && ["Says it is from ", person(author)], sent && `, ${date(sent)}`),
+  );
 
 function plain({ text: whole, reply_text: reply }) {
   const block = (content) => el("pre", { dir: "auto" }, withLinks(content));

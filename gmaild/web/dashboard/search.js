@@ -11,7 +11,12 @@ const link = (query) => `#/search?${queryString(query)}`;
 
 export function showSearch(root, { query, signal }) {
   const asked = { q: query.get("q") ?? "", mailbox: query.get("mailbox") };
-  const input = el("input", { type: "search", value: asked.q, placeholder: "from:@vendor.com has:attachment", "aria-label": "Search mail" });
+  const input = el("input", {
+    type: "search",
+    value: asked.q,
+    placeholder: "from:@vendor.com has:attachment",
+    "aria-label": "Search mail",
+  });
   const [list, ending] = [el("ol", { class: "results rows" }), el("div", {}, empty("Searching…"))];
   let latest = 0;
 
@@ -31,7 +36,16 @@ export function showSearch(root, { query, signal }) {
       page ? list.append(...rows) : list.replaceChildren(...rows);
       if (page && rows.length) focusOn(rows[0]); // and not on its link, which a second Enter would open
       const nothing = !list.children.length && empty(asked.q ? ["Nothing matches. ", hint] : "No mail is stored yet.");
-      update(ending, next ? el("footer", {}, action("Show more", "", () => load(next))) : nothing);
+      update(
+        ending,
+        next
+          ? el(
+              "footer",
+              {},
+              action("Show more", "", () => load(next)),
+            )
+          : nothing,
+      );
     } catch (error) {
       if (page) throw error;
       update(ending, queryFault(error, asked.q));
@@ -58,7 +72,10 @@ export function showSearch(root, { query, signal }) {
 export function queryFault({ message, position }, query) {
   if (position == null) return failure(remedy(message));
   const characters = [...query]; // as the daemon counts them
-  const [, word, rest] = characters.slice(position).join("").match(/^(\S*)(.*)$/s);
+  const [, word, rest] = characters
+    .slice(position)
+    .join("")
+    .match(/^(\S*)(.*)$/s);
   return failure(el("samp", {}, characters.slice(0, position).join(""), el("mark", {}, word || " "), rest), message);
 }
 

@@ -55,7 +55,8 @@ PUBLIC = {
     "destination_failing": "{name}: {cause}. Its events are kept and retried.",
     "dead_letters": "{name} has dead letters ({count}). Mend the receiver, then resend with `gmaild dead-letters`.",
     "key_missing": (
-        "the secrets of {name} need the key in {path}, which is missing or is another. Put it back and reload."
+        "the secrets of {name} need the key in {path}, which is missing or is another. Add its line to that file, "
+        "beside any that is there, and reload."
     ),
     "out_of_files": "the process may open only {limit} files, and needs more. Raise LimitNOFILE, or `ulimit -n`",
     "fault": "a fault in gmaild ({kind}). The log has its trace",

@@ -12,6 +12,7 @@ from gmaild import files
 from gmaild.clock import Clock
 from gmaild.config import Config
 from gmaild.errors import GmaildError
+from gmaild.registry.sealing import Sealer
 from gmaild.store import directories, mailboxes, meta, registrations, schema, transfer
 from gmaild.store.database import Database
 from gmaild.store.mailboxes import MailboxRow
@@ -48,6 +49,7 @@ async def adopt(config: Config, backups: list[Path]) -> Moves:
     with ExitStack() as stack:
         sources = [_open_backup(stack, path, config.store.path.parent) for path in backups]
         _require_every_shard(sources)
+        _require_same_destinations(sources, Sealer(config.key_path))
         async with open_database(config.store.path, Clock()) as db:
             return await db.write(_adopt, config, sources)
 
@@ -72,6 +74,19 @@ def _require_every_shard(sources: list[Sql]) -> None:
         raise GmaildError(
             f"these are the backups of shards {given}. Give one backup of every old shard, this one's too."
         )
+
+
+def _require_same_destinations(sources: list[Sql], sealer: Sealer) -> None:
+    """Those of one name become one, so otherwise a shard's mail would go to another's receiver."""
+    seen: dict[str, object] = {}
+    for row in (row for sql in sources for row in registrations.load(sql, "destination").values()):
+        if row.source == "api" and not row.removed_at:
+            whole = (row.settings, row.sealed and (sealer.open(row.sealed) or row.sealed))
+            if seen.setdefault(row.name, whole) != whole:
+                raise GmaildError(
+                    f"the shards differ on the destination {row.name}, or {sealer.path} lacks the key of one. Give it "
+                    "the same settings and secret on each with `gmaild destination change`, and back up again."
+                )
 
 
 def _adopt(tx: Transaction, config: Config, sources: list[Sql]) -> Moves:

@@ -117,7 +117,7 @@ class Destination:
         envelope, name = decode_envelope(event.body), self.entry.name
         if envelope.data.mailbox and not self._db.routes.covers(self.entry.route, envelope.data.mailbox):
             log.warning("%s: event %d is not sent, since its mailbox is no longer among `mailboxes`", name, event.seq)
-            self._db.write_soon(deliveries.finish, lane, event.seq)
+            self._db.write_soon(deliveries.withdraw, lane, event.seq)
             self._release(lane)
             return True
         began = time.monotonic()
@@ -247,14 +247,19 @@ class Destination:
 
     async def replay(self, after: int) -> int:
         route, last, count = self.entry.route, self._db.last_seq, 0
+        seen: set[str] = set()
+
+        def is_wanted(event: Logged) -> bool:
+            data = decode_envelope(event.body).data
+            fingerprint = data.message.fingerprint if data.message and route.once_per_mail else None
+            is_copy = fingerprint in seen
+            seen.update(filter(None, [fingerprint]))
+            return event.seq <= last and data.destination != self.entry.name and not is_copy
+
         while after < last:
             wanted = events.Filter(route.types, self._mailboxes, route.query)
             page = await self._shared.readers.read(events.read, after, wanted, self._now(), REPLAYED_PER_COMMIT)
-            chosen = [
-                event
-                for event in page.events
-                if event.seq <= last and decode_envelope(event.body).data.destination != self.entry.name
-            ]
+            chosen = list(filter(is_wanted, page.events))
             await self._db.write(deliveries.replay, self.entry.id, chosen, route.needs_content)
             after, count = last if page.is_last else page.next_after, count + len(chosen)
         return count

@@ -23,6 +23,7 @@ class _Message(msgspec.Struct):
     id: str
     size: int = 0
     content: Content | None = None
+    fingerprint: str | None = None
 
 
 class _Data(msgspec.Struct):

@@ -46,10 +46,12 @@ class Registry:
     def config(self) -> Config:
         return self.builder.declared.config
 
+    def rows(self, kind: Kind, name: str, *, by_api: bool = True) -> list[Registration]:
+        return [row for row in self._rows.values() if (row.kind, row.name, row.source == "api") == (kind, name, by_api)]
+
     def row(self, kind: Kind, name: str, *, by_api: bool = True) -> Registration | None:
         """One that is not removed comes first."""
-        rows = (row for row in self._rows.values() if (row.kind, row.name, row.source == "api") == (kind, name, by_api))
-        return min(rows, key=lambda row: bool(row.removed_at), default=None)
+        return min(self.rows(kind, name, by_api=by_api), key=lambda row: bool(row.removed_at), default=None)
 
     async def import_config(self, config: Config, now: float) -> None:
         async with self.lock:

@@ -227,4 +227,7 @@ async def add_key(registry: Registry, body: Json) -> tuple[str, str]:
 
 async def delete_key(registry: Registry, name: str) -> None:
     async with registry.lock:
-        await registry.apply(Edit(delete=[_own_row(registry, "key", name, "api")]))
+        _own_row(registry, "key", name, "api")
+        await registry.apply(
+            Edit(delete=registry.rows("key", name))
+        )  # after `adopt`, each old shard may have given one

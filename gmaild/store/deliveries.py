@@ -116,9 +116,15 @@ def discard(tx: Transaction, destination: int, seq: int | None) -> int:
     return len(seqs)
 
 
-def withdraw_after(tx: Transaction, destination: int, seq: int) -> None:
-    query = "DELETE FROM deliveries WHERE destination = ? AND seq > ? RETURNING seq"
-    erasing.release_events(tx, [seq for (seq,) in tx.sql.execute(query, (destination, seq)).fetchall()])
+def withdraw(tx: Transaction, lane: Lane, seq: int) -> None:
+    erasing.release_claims(tx, [seq], lane.destination)
+    finish(tx, lane, seq)
+
+
+def withdraw_after(tx: Transaction, destination: int, after: int) -> None:
+    query = "SELECT lane, seq FROM deliveries WHERE destination = ? AND seq > ?"
+    for number, seq in tx.sql.execute(query, (destination, after)).fetchall():
+        withdraw(tx, Lane(destination, number), seq)
 
 
 def drop_some(tx: Transaction, destination: int) -> bool:

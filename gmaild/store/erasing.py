@@ -103,6 +103,18 @@ def release_events(tx: Transaction, seqs: list[int]) -> None:
         meta.put(tx, "pruned_through", tx.pruned_through)
 
 
+def release_claims(tx: Transaction, seqs: list[int], destination: int | None = None) -> None:
+    """For events that are withdrawn unsent: once_per_mail must not go on keeping other copies of their mail back."""
+    for table in ("deliveries", "dead_letters"):
+        tx.sql.execute(
+            f"""DELETE FROM sent_once WHERE (destination, fingerprint) IN (
+                    SELECT d.destination, CAST(e.body AS TEXT) ->> '$.data.message.fingerprint'
+                    FROM json_each(?) s CROSS JOIN {table} d ON d.seq = s.value CROSS JOIN events e ON e.seq = d.seq
+                    WHERE d.destination = coalesce(?, d.destination))""",
+            (json.dumps(seqs), destination),
+        )
+
+
 def erase_events(tx: Transaction, seqs: list[tuple[int]]) -> None:
     for table in ("deliveries", "dead_letters", "events"):
         tx.sql.executemany(f"DELETE FROM {table} WHERE seq = ?", seqs)
@@ -112,6 +124,7 @@ def erase_events(tx: Transaction, seqs: list[tuple[int]]) -> None:
 
 def erase_events_of(tx: Transaction, mailbox: int) -> bool:
     seqs = tx.sql.execute("SELECT seq FROM events WHERE mailbox = ? LIMIT ?", (mailbox, EVENTS_PER_STEP)).fetchall()
+    release_claims(tx, [seq for (seq,) in seqs])
     erase_events(tx, seqs)
     tx.purged.add(mailbox)
     return bool(seqs)

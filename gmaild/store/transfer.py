@@ -13,7 +13,7 @@ _MESSAGE = "id, thread_id, labels, version, announced, content, received_at, siz
 
 
 def take_shared(tx: Transaction, source: Sql) -> dict[int, int]:
-    """Destinations and keys, which every shard needs. Gives each of the source's ids its id here."""
+    """Destinations, keys and links, which every shard needs. Gives each of the source's ids its id here."""
 
     def identity(row: Registration) -> tuple[object, ...]:
         return row.kind, row.name, row.source, row.digest if row.kind == "key" or row.removed_at else None
@@ -27,6 +27,8 @@ def take_shared(tx: Transaction, source: Sql) -> dict[int, int]:
         tx.sql.execute(
             "INSERT OR IGNORE INTO sent_once (destination, fingerprint) VALUES (?, ?)", (ids[destination], fingerprint)
         )
+    links = source.execute("SELECT digest, address, tags, return_url, expires_at FROM connect_links")
+    tx.sql.executemany("INSERT OR IGNORE INTO connect_links VALUES (?, ?, ?, ?, ?)", links)
     return ids
 
 

@@ -23,6 +23,7 @@ from gmaild.web.messages import SearchQuery
 from gmaild.web.routing import Call, Limit, Parameters, Routes, Seq, json_response
 
 HEARTBEAT = 15.0
+POLLS_AUDITED_EVERY = 10 * MINUTE  # for each key, or one consumer would fill the log
 STREAM_PAGE = 100
 MAILBOXES_WAITED_FOR_BY_NAME = 50
 
@@ -159,6 +160,9 @@ async def list_events(call: Call, asked: FeedParameters) -> web.Response:
         else asked.after or 0
     )
     page = await reader.next_page(after, asked.limit, asked.wait)
+    if page.events and call.now >= call.services.feed_audited_at.get(call.access.name, 0) + POLLS_AUDITED_EVERY:
+        call.services.feed_audited_at[call.access.name] = call.now
+        call.audit("feed.read", ", ".join(asked.mailbox) or "its mailboxes")
     found = [msgspec.Raw(event.body) for event in page.events if event.seq < (asked.before or NEVER)]
     return json_response(
         {

@@ -38,6 +38,7 @@ class Services:
     reload: Callable[[], Awaitable[None]]
     main_token: str = ""  # these two are the daemon's to set
     reload_problem: Problem | None = None
+    feed_audited_at: dict[str, float] = field(default_factory=dict)  # by key
     opened_mail: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(MAX_OPENED_MAIL))
 
     @property

@@ -5,6 +5,7 @@ import pytest
 
 from gmaild.clock import DAY, MINUTE
 from tests.support import mail
+from tests.support.receiver import SECRET
 from tests.support.world import run_command
 
 
@@ -100,3 +101,28 @@ async def test_a_bad_object_is_refused_with_its_cause(world, what, body, status,
     world.add()
     await world.start()
     assert said in (await world.make(what, expect=status, **body))["detail"]
+
+
+@pytest.mark.parametrize("are_alike", [True, False])
+async def test_adopt_carries_what_the_api_made_and_refuses_destinations_that_differ(world, person, are_alike):
+    del world.config["push"], world.config["google"]["topic"]
+    world.config["store"], tokens = {"path": "shard{shard}.db"}, []
+    for index in (0, 1):
+        world.config["shard"] = {"count": 2, "index": index}
+        await world.start()
+        await world.make("destinations", name="crm", url=f"{world.google.url}/{are_alike or index}", secret=SECRET)
+        tokens.append((await world.make("keys", name="legal", mailboxes=["*"]))["token"])
+        link = (await world.make("connect-links"))["url"]
+        await world.stop()
+        await world.command("backup", world.folder / f"{index}.bak")
+    world.config["shard"] = {"count": 1}
+    said = await world.command("adopt", world.folder / "0.bak", world.folder / "1.bak", expect=int(not are_alike))
+    assert ("differ on the destination crm" in said) is not are_alike
+    if are_alike:
+        await world.start()
+        assert (await world.connect(person, link))[0] == 200
+        await world.get("/v1/events", token=tokens[1])
+        assert [entry["action"] for entry in (await world.get("/v1/audit", key="legal"))["entries"]] == ["feed.read"]
+        await world.get("/v1/keys/legal", method="DELETE")
+        for token in tokens:
+            await world.get("/v1/whoami", token=token, expect=401)

@@ -117,7 +117,9 @@ async def store():
                 "feed of a mailbox": lambda: world.get(
                     "/v1/events", after=pick(seqs), mailbox=pick(world.boxes).address
                 ),
-                "search, one match": lambda: world.get("/v1/search", q=f"subject:ref{pick(range(corpus.TEXTS, STORED))}"),
+                "search, one match": lambda: world.get(
+                    "/v1/search", q=f"subject:ref{pick(range(corpus.TEXTS, STORED))}"
+                ),
                 "search, a sender": lambda: world.get("/v1/search", q=f"from:sender{pick(range(500))}"),
                 "search, a rare word": lambda: world.get("/v1/search", q=pick(words[20_000:])),
                 "search, a common word": lambda: world.get("/v1/search", q=pick(words[:50])),

@@ -139,3 +139,18 @@ async def test_other_destinations_hear_of_one_that_fails_at_a_bounded_rate(world
         await world.advance(11 * MINUTE)
     kinds = [event["type"].removeprefix("destination.") for event in alarms.events]
     assert (kinds, alarms.events[-1]["data"]["count"]) == (["failing", "recovered", "dead_letter", "dead_letter"], 10)
+
+
+async def test_a_copy_that_is_purged_unsent_stands_for_no_other_and_a_replay_sends_one(world):
+    boxes, crm = [world.add(f"{name}@acme.com") for name in "abc"], world.add_receiver("crm", once_per_mail=True)
+    crm.answer = lambda event: 503
+    await world.start()
+    for box in boxes:
+        box.deliver(mail("To all"))
+        await world.advance(5)
+    await world.post("/v1/mailboxes/a@acme.com/purge")
+    crm.answer = lambda event: 204
+    for flags in (["--stored"], ["--after", 0]):
+        await world.command("replay", "crm", *flags)
+        await world.advance(MINUTE)
+    assert [event["data"]["mailbox"] for event in crm.events] == ["b@acme.com"] * 2

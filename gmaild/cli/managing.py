@@ -1,6 +1,7 @@
 """mailbox, destination, key, connect-link and audit: what can be made and changed while the daemon runs."""
 
 import json
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -48,6 +49,22 @@ def _table(settings: tuple[str, ...], credentials: Path | None = None) -> dict[s
     return table
 
 
+async def _change(file: ConfigFile, collection: str, name: str, table: dict[str, Any]) -> None:
+    if not table:
+        raise click.UsageError("say what to change, as KEY=VALUE.")
+    await ask_daemon(file, "PATCH", collection, name, body=table)
+    await _note_unknown(file, table.get("mailboxes"))
+    click.echo(f"{name} is changed.")
+
+
+async def _note_unknown(file: ConfigFile, selectors: Iterable[str] | None) -> None:
+    """It is no error, since the mailbox may come later."""
+    addresses = {one.lower() for one in selectors or () if "@" in one and "*" not in one}
+    known = (await ask_daemon(file, "GET", "mailboxes"))["mailboxes"] if addresses else []
+    for address in sorted(addresses - {one["address"] for one in known}):
+        click.echo(f"Note: there is no mailbox {address} yet. Check its spelling.", err=True)
+
+
 @click.group(epilog="Example: gmaild mailbox add sales@acme.com tags=sales labels=INBOX,SENT")
 def mailbox() -> None:
     """Add, change or delete a mailbox that is not in the config file."""
@@ -71,10 +88,7 @@ async def add_mailbox(file: ConfigFile, address: str, settings: tuple[str, ...],
 @with_config
 async def change_mailbox(file: ConfigFile, address: str, settings: tuple[str, ...], credentials: Path | None) -> None:
     """Change some keys. KEY= takes one back to its default."""
-    click.echo(
-        f"{(await ask_daemon(file, 'PATCH', 'mailboxes', address, body=_table(settings, credentials)))['address']} "
-        f"is changed."
-    )
+    await _change(file, "mailboxes", address, _table(settings, credentials))
 
 
 @mailbox.command("delete", epilog="Example: gmaild mailbox delete leaver@acme.com")
@@ -118,9 +132,9 @@ async def list_destinations(file: ConfigFile, as_json: bool) -> None:
 async def add_destination(file: ConfigFile, name: str, settings: tuple[str, ...]) -> None:
     """Add one, with the keys of [[webhook]], or of another table with kind=publish or kind=archive."""
     added = await ask_daemon(file, "POST", "destinations", body=_table(settings) | {"name": name})
-    click.echo(
-        f"{added['name']} is added." + f" Its secret, shown only this once:\n{added['secret']}" * bool(added["secret"])
-    )
+    await _note_unknown(file, added["settings"].get("mailboxes"))
+    secret = f" Its secret, shown only this once:\n{added['secret']}" if added["secret"] else ""
+    click.echo(f"{added['name']} is added.{secret}")
 
 
 @destination.command("change", epilog="Example: gmaild destination change crm query='-is:internal'")
@@ -129,7 +143,7 @@ async def add_destination(file: ConfigFile, name: str, settings: tuple[str, ...]
 @with_config
 async def change_destination(file: ConfigFile, name: str, settings: tuple[str, ...]) -> None:
     """Change some keys, and keep its backlog. KEY= takes one back to its default."""
-    click.echo(f"{(await ask_daemon(file, 'PATCH', 'destinations', name, body=_table(settings)))['name']} is changed.")
+    await _change(file, "destinations", name, _table(settings))
 
 
 @destination.command("delete", epilog="Example: gmaild destination delete crm")
@@ -182,9 +196,8 @@ def _echo_attempts(attempts: list[dict[str, Any]]) -> None:
 @with_config
 async def retry_destination(file: ConfigFile, name: str) -> None:
     """Try its backlog now, without waiting out the backoff."""
-    click.echo(
-        f"{name}: {(await ask_daemon(file, 'POST', 'destinations', name, 'retry'))['backlog']} events are being tried."
-    )
+    status = await ask_daemon(file, "POST", "destinations", name, "retry")
+    click.echo(f"{name}: {status['backlog']} events are being tried.")
 
 
 @click.group(epilog="Example: gmaild key add crm tag:sales")
@@ -208,7 +221,9 @@ async def list_keys(file: ConfigFile, as_json: bool) -> None:
 @with_config
 async def add_key(file: ConfigFile, name: str, mailboxes: tuple[str, ...]) -> None:
     """Make one for some addresses, patterns or tags, and print its token, this once."""
-    click.echo((await ask_daemon(file, "POST", "keys", body={"name": name, "mailboxes": mailboxes}))["token"])
+    added = await ask_daemon(file, "POST", "keys", body={"name": name, "mailboxes": mailboxes})
+    click.echo(added["token"])
+    await _note_unknown(file, mailboxes)
 
 
 @key.command("delete", epilog="Example: gmaild key delete legal")
@@ -227,11 +242,8 @@ async def delete_key(file: ConfigFile, name: str) -> None:
 @with_config
 async def connect_link(file: ConfigFile, **given: Any) -> None:
     """Make a link with which someone can connect their mailbox, once."""
-    click.echo(
-        (await ask_daemon(file, "POST", "connect-links", body={name: value for name, value in given.items() if value}))[
-            "url"
-        ]
-    )
+    link = await ask_daemon(file, "POST", "connect-links", body={name: value for name, value in given.items() if value})
+    click.echo(link["url"])
 
 
 @click.command(epilog="Example: gmaild audit --key legal")
@@ -245,13 +257,14 @@ async def audit(file: ConfigFile, key_name: str | None, address: str | None, lim
     entries: list[dict[str, Any]] = []
     while len(entries) < limit:
         query = {"key": key_name, "mailbox": address, "before": entries[-1]["id"] if entries else None}
-        if not (
-            page := (await ask_daemon(file, "GET", "audit", limit=min(limit - len(entries), 500), **query))["entries"]
-        ):
+        page = await ask_daemon(file, "GET", "audit", limit=min(limit - len(entries), 500), **query)
+        if not page["entries"]:
             break
-        entries += page
+        entries += page["entries"]
     rows = [(one["at"], one["key"], one["action"], printable(one["target"])) for one in entries]
-    echo_json({"entries": entries}) if as_json else echo_table([("AT", "KEY", "ACTION", "TARGET"), *rows])
+    if as_json:
+        return echo_json({"entries": entries})
+    return echo_table([("AT", "KEY", "ACTION", "TARGET"), *rows]) if rows else click.echo("No entry matches.")
 
 
 COMMANDS = [mailbox, connect_link, destination, key, audit]

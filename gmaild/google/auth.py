@@ -48,6 +48,9 @@ class AccessToken:
             return self._value
         if self._refresh is None:
             self._refresh = asyncio.create_task(self._renew())
+            self._refresh.add_done_callback(
+                lambda task: task.cancelled() or task.exception()
+            )  # if nobody waits any more
         return await asyncio.shield(self._refresh)  # one waiter's cancellation must not fail the others
 
     def forget(self, token: str) -> None:

@@ -39,6 +39,10 @@ def read(root: Part, sender: Address | None, text: str, is_vacation: bool) -> Bo
     says_so = not root.headers.first("in-reply-to") and bool(_SUBJECT.match(headers.text("subject")))
     if not (is_report or is_from_daemon or has_no_return_path or reports or says_so):
         return None
+    is_automatic = has_no_return_path or "return-path" not in headers or "auto-submitted" in headers
+    is_automatic |= "daemon" in headers.first("from").lower()
+    if not (is_automatic or is_report or reports or (is_from_daemon and (says_so or _returns_original(root)))):
+        return None  # a person who asks about a bounce, or a postmaster's ordinary mail
     if any(part.content_type.endswith(("feedback-report", "disposition-notification")) for part in leaves):
         return None
     text = text[:MAX_REPORT_BYTES]

@@ -8,7 +8,6 @@ import hashlib
 import re
 from collections.abc import Iterator
 
-from gmaild.mail import authentication
 from gmaild.mail.addresses import canonical, domain_of
 from gmaild.mail.decoding import decode_words
 from gmaild.mail.parse import Mail
@@ -72,13 +71,10 @@ def _marks(mail: Mail, mailbox: str) -> Iterator[str]:
     if summary.message_id:
         yield exact("rfc822msgid", summary.message_id.strip("<>"))
     facts = {"bounce": summary.bounce, "autoreply": summary.auto_reply, "list": summary.list_mail}
-    facts |= {"invitation": summary.invitation, "verified": _is_verified(mail)}  # type: ignore[dict-item]
+    facts |= {"invitation": summary.invitation, "verified": _is_verified(summary)}  # type: ignore[dict-item]
     yield from (fact(name) for name, holds in facts.items() if holds)
 
 
-def _is_verified(mail: Mail) -> bool:
-    """A group's own signature says nothing of who wrote to it, whom `from:` matches too."""
-    verdict, original = mail.summary.authentication, mail.summary.original_from
-    if verdict and verdict.verified and original:
-        verdict = authentication.read(mail.headers.first("x-original-authentication-results"), [original])
-    return bool(verdict and verdict.verified)
+def _is_verified(summary: Summary) -> bool:
+    """`from:` matches `original_from` too, of whom Gmail's verdict says nothing: a colleague could write it."""
+    return bool(summary.authentication and summary.authentication.verified and not summary.original_from)

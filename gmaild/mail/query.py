@@ -259,7 +259,7 @@ def _condition(operator: str | None, value: str) -> Query:
 def _participant(role: str, value: str) -> Query:
     words = Words(role, fold(value)) if role in TEXT_FIELDS else Words(None, index.words_of(role, value))
     address = value.rpartition("<")[2].strip("> ").removeprefix("*")
-    if address.lower() == "me" or "@" in address[:-1]:
+    if address.lower() == "me" or re.search(r"@.+\..", address):  # a part of an address matches as words
         return Exact(Words(None, index.exact(role, address)), words)
     return words
 

@@ -39,7 +39,9 @@ _SENT = {
 _ANSWERED_SUBJECT = re.compile(r"[:：][\s*]{0,3}(?:re|aw|sv|fwd?|vs|wg|tr|回复)\s?[:：]", re.IGNORECASE)
 _RULE = re.compile(r"[\s*]{0,20}[-_=—]{2,}(?:[^-_=—]{1,60}[-_=—]{2,})?[\s*]{0,20}")
 _TITLED_RULE = re.compile(r"\s{0,20}-{3,} ?(?:original|reply|forwarded) message ?-{3,}\s{0,20}", re.IGNORECASE)
+_NAMES_A_SENDER = re.compile(r"[<(\[] ?[\w.+:-]{1,80}@|\A[\w.+-]{1,80}@\S{1,100}\Z")
 _COLONS = (":", "：")
+_SENTENCE_ENDS = tuple(".?!。？！")
 
 
 def newly_written(text: str) -> str | None:
@@ -51,10 +53,11 @@ def newly_written(text: str) -> str | None:
     while position < len(lines):
         if _QUOTED.match(lines[position]):
             end = _end_of_quote(lines, position)
-            introduction = _introduction(lines[own_from:position], lines[position])
+            introduction = _introduction(lines[own_from:position], lines[position], is_first=not is_answering)
             is_answering |= introduction is not None or _opens_with_attribution(lines[position:end])
             is_last = _next_filled(lines, end) == len(lines) and not lines[position].startswith(f">{INDENTED}")
-            if is_answering or is_last:
+            is_shown = introduction is None and _leads_in(lines[own_from:position])
+            if (is_answering or is_last) and not is_shown:
                 del kept[len(kept) - (introduction or 0) :]
                 has_cut = True
             else:
@@ -89,7 +92,13 @@ def _evidence(text: str) -> int:
     return sum(bool(sign.search(text)) for sign in (_ADDRESS, _TIME, _DATE, _WROTE))
 
 
-def _introduction(before: list[str], first_quoted: str) -> int | None:
+def _leads_in(before: list[str]) -> bool:
+    """Whether the sender's last line, such as "I ran this:", makes what follows a part of their own words."""
+    last = next((line.rstrip() for line in reversed(before) if line.strip()), "")
+    return last.endswith(_COLONS) and len(last.split()) > 2 and not _WROTE.search(last[-MAX_ATTRIBUTION_LENGTH:])
+
+
+def _introduction(before: list[str], first_quoted: str, is_first: bool) -> int | None:
     """How many of the lines before a quote say whose it is."""
     end = len(before)
     while end and not before[end - 1].strip():
@@ -103,9 +112,11 @@ def _introduction(before: list[str], first_quoted: str) -> int | None:
             break
         evidence = _evidence(text)
         is_closed = text.endswith(_COLONS) or (text.endswith("<") and first_quoted.rstrip().endswith(_COLONS))
-        is_enough = (is_closed and (evidence > 1 or bool(_WROTE.search(text) or _ADDRESS.search(text)))) or (
-            evidence > 1 and not text.endswith((".", "?", "!")) and bool(_ADDRESS.search(text) or _WROTE.search(text))
-        )
+        if is_closed:
+            is_enough = evidence > 1 or bool(_WROTE.search(text) or _NAMES_A_SENDER.search(text))
+        else:  # between quotes, such a line is more likely an answer
+            is_signed = bool(_WROTE.search(text) or _NAMES_A_SENDER.search(text))
+            is_enough = is_first and evidence > 1 and is_signed and not text.endswith(_SENTENCE_ENDS)
         if is_enough and (evidence > most or before[start + 1].startswith("<")):
             best, most = len(before) - start, evidence
     return best
@@ -118,7 +129,7 @@ def _is_wrapped(line: str, following: str) -> bool:
     is_tail = following.startswith("<") or bool(_WROTE.search(following) and len(following.split()) <= 3)
     if is_tail and _evidence(line) and not line.endswith((".", "?", "!")):
         return True
-    return line.endswith("<") or (is_full and bool(_DATE.search(line) or _ADDRESS.search(line))) or _evidence(line) > 1
+    return line.endswith("<") or (is_full and bool(_DATE.search(line) or _ADDRESS.search(line)))
 
 
 def _opens_with_attribution(quote: list[str]) -> bool:
@@ -134,11 +145,18 @@ def _starts_history(lines: list[str], position: int) -> bool:
     if _RULE.fullmatch(line):
         following = _next_filled(lines, position + 1)
         is_titled = bool(_TITLED_RULE.fullmatch(line)) or _evidence(line) > 2
-        is_marked = following < len(lines) and _QUOTED.match(lines[following])
-        return not is_marked and (is_titled or _is_header_block(lines[following : following + 12], is_ruled_off=True))
-    return _is_header_block(lines[position : position + 12], is_ruled_off=False) or _is_bare_attribution(
-        lines, position
-    )
+        return not _is_marked(lines, following) and (
+            is_titled or _is_header_block(lines[following : following + 12], is_ruled_off=True)
+        )
+    if _is_header_block(lines[position : position + 12], is_ruled_off=False):
+        return not _is_marked(lines, position) and not _leads_in(lines[max(position - 3, 0) : position])
+    return _is_bare_attribution(lines, position)
+
+
+def _is_marked(lines: list[str], position: int) -> bool:
+    """Whether quote marks begin here, or just after some headers. Then answers may stand between them."""
+    rest = (line for line in lines[position : position + 12] if line.strip() and not _FIELD.match(line))
+    return bool(_QUOTED.match(next(rest, "")))
 
 
 def _is_bare_attribution(lines: list[str], position: int) -> bool:
@@ -152,6 +170,7 @@ def _is_bare_attribution(lines: list[str], position: int) -> bool:
             following = _next_filled(lines, end)
             is_marked = following < len(lines) and _QUOTED.match(lines[following])
             is_sure = _evidence(text) > 2 and bool(_WROTE.search(text) or re.search(r">\s?[:：]\Z", text))
+            is_sure &= following == len(lines) or not lines[following].startswith(('"', "“", "«", "„"))
             return is_sure and not is_marked
         if (
             end < len(lines)
@@ -184,6 +203,10 @@ def _is_header_block(lines: list[str], is_ruled_off: bool) -> bool:
     if opens_as_mail:
         signs = has_address + has_time + has_subject + is_ruled_off
         is_sent = not _SENT.isdisjoint(names)
-        return signs + is_sent >= 2 and (len(names) > 1 or is_ruled_off) and (has_address or has_subject or is_sent)
+        return (
+            signs + is_sent >= 2
+            and (len(names) > 1 or is_ruled_off)
+            and (has_address or is_sent or (has_subject and is_ruled_off))
+        )
     is_sender_first = bool(_ADDRESS.search(lines[0][:MAX_ATTRIBUTION_LENGTH]))
     return len(names) >= 4 and has_time and is_sender_first and (is_ruled_off or bool(_ANSWERED_SUBJECT.search(block)))

@@ -133,8 +133,7 @@ async def test_the_recipes_run_as_written(world):
     receiver, consumer = re.findall(r"(?s)```python\n(.+?)```", text)
     [desk], [crm] = (tomllib.loads(block)["webhook"] for block in re.findall(r"(?s)```toml\n(.+?)```", text)[:2])
     (world.folder / "secrets").mkdir()
-    for name in ("desk", "crm"):
-        (world.folder / "secrets" / name).write_text(SECRET)
+    (world.folder / "secrets/hook").write_text(SECRET)
     box, world.config["webhook"] = world.add(), [desk, crm]
     await world.start()
     python = ["env", "-C", world.folder, sys.executable, "-u", "-c"]

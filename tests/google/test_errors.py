@@ -65,3 +65,12 @@ def test_replies_that_google_really_sent():
     files = sorted(shared("google/recorded").glob("error-*"))
     kinds = [classify(int(file.name[6:9]), file.read_bytes(), NOW).kind for file in files]
     assert kinds == ["rejected", "throttled", "rejected", "not_found", "transient", "throttled", "transient"]
+
+
+def test_pubsubs_cancelling_is_transient_and_its_scope_refusal_names_the_vm():
+    assert (
+        classify(499, refusal(499, "cancelled", "The operation was cancelled."), NOW, is_gmail=False).kind
+        == "transient"
+    )
+    refused = classify(403, refusal(403, "insufficientPermissions", "Insufficient scopes."), NOW, is_gmail=False)
+    assert (refused.kind, "cloud-platform" in str(refused)) == ("setup_broken", True)

@@ -5,12 +5,14 @@ import json
 import os
 import sqlite3
 from contextlib import closing
+from functools import partial
 
 import pytest
 
 from gmaild.clock import MINUTE
 from gmaild.errors import GmaildError
 from gmaild.simulator import replies
+from gmaild.store import fetches
 from gmaild.store.failures import Unavailable
 from tests.support import mail, until
 from tests.support.released import FIXTURES
@@ -129,6 +131,23 @@ async def test_events_that_a_dead_receiver_pins_are_not_looked_at_every_minute(w
     await world.db.write(lambda tx: tx.sql.set_progress_handler(lambda: steps.append(1), 500))
     await world.advance(2 * MINUTE)
     assert (len(steps) < 8, (await world.destination())["backlog"]) == (True, 500)
+
+
+async def test_metrics_and_a_mailboxs_status_do_not_read_every_owed_fetch(world, monkeypatch):
+    box, steps = world.add(), []
+    await world.start()
+    await world.post(f"/v1/mailboxes/{box.address}/stop")
+    key = world.supervisor.mailboxes[box.address].context.owner.key
+    await world.db.write(fetches.owe, key, [fetches.Owed(f"{n:x}", "", fetches.Cause.BACKFILL) for n in range(20_000)])
+    read = world.services.readers.read
+
+    def counted(sql, query, *arguments, **options):
+        sql.set_progress_handler(lambda: steps.append(1), 1000)
+        return query(sql, *arguments, **options)
+
+    monkeypatch.setattr(world.services.readers, "read", partial(read, counted))
+    assert b"gmaild_fetches_failing 0" in await world.get("/metrics")
+    assert ((await world.status(box))["fetches_pending"], steps) == (20_000, [])
 
 
 async def test_quota_that_was_spent_outlives_a_failed_commit(world, monkeypatch):

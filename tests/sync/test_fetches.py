@@ -9,7 +9,7 @@ import pytest
 from gmaild.clock import DAY, HOUR
 from gmaild.google import http
 from gmaild.simulator import replies
-from gmaild.sync import large_mail, reading, supervisor
+from gmaild.sync import downloads, large_mail, reading, supervisor
 from tests.support import mail, until
 from tests.support.world import labels_in_gmail
 
@@ -161,3 +161,16 @@ async def test_a_large_attachment_to_everyone_leaves_turns_for_other_mail(world,
     await world.advance(5)
     assert sorted(await world.announced()) == sorted([note, *slides])
     assert world.gmail.counts["get"] == 7 + 4  # those that found no room are asked for once more, and only once
+
+
+async def test_later_mail_overtakes_fetches_that_never_end(world, monkeypatch):
+    monkeypatch.setattr(downloads, "OVERTAKEN_AFTER", 0.05)
+    box, release = world.add(), asyncio.Event()
+    await world.start()
+    dripping = [box.deliver(mail()) for _ in range(4)]
+    world.gmail.before_reply = lambda call: release.wait() if call.message_id in dripping else asyncio.sleep(0)
+    await until(lambda: world.gmail.counts["get"] == 4)
+    later = box.deliver(mail())
+    box.notify()
+    assert await until(world.announced) == [later]
+    release.set()

@@ -41,10 +41,6 @@ class _Open(NamedTuple):
     marks: str = ""
 
 
-class _TooDeep(Exception):
-    pass
-
-
 class _Reader:
     """Hears lxml's events, in which the end tags that HTML lets a writer leave out are supplied."""
 
@@ -57,10 +53,12 @@ class _Reader:
         self._line: list[str] = []
         self._link: tuple[str, list[str]] | None = None
 
+    @property
+    def is_too_deep(self) -> bool:
+        return len(self._open) > MAX_DEPTH
+
     def start(self, tag: str, attributes: Mapping[str, str]) -> None:
         outer = self._open[-1]
-        if len(self._open) > MAX_DEPTH:
-            raise _TooDeep
         hides = "hidden" in attributes or bool(_NOT_DISPLAYED.search(attributes.get("style", "")))
         self.has_hidden_text |= hides
         is_hidden = outer.is_hidden or tag in _UNSEEN or (hides and not self._shows_hidden)
@@ -135,14 +133,15 @@ def _cut_attributes(tag: re.Match[str]) -> str:
 def _parse(markup: str, shows_hidden: bool) -> tuple[_Reader, bool]:
     from lxml import etree  # not at the top: mail with a plain part seldom needs it
 
-    reader = _Reader(shows_hidden)
-    parser = etree.HTMLParser(target=reader, huge_tree=True, no_network=True)  # type: ignore[arg-type]
-    try:
+    reader, position, parsers = _Reader(shows_hidden), 0, 0
+    while position < len(markup):  # where tags are left open too deep, a fresh parser reads on
+        parser = etree.HTMLParser(target=reader, huge_tree=True, no_network=True)  # type: ignore[arg-type]
+        parsers += 1
         with suppress(etree.XMLSyntaxError):  # as for a document with no element
-            for start in range(0, len(markup), _CHUNK):
-                parser.feed(markup[start : start + _CHUNK])
+            while position < len(markup):
+                start, position = position, (markup.find("<", position + _CHUNK) + 1 or len(markup) + 1) - 1
+                parser.feed(markup[start:position])
+                if reader.is_too_deep:
+                    break
             parser.close()
-    except _TooDeep:
-        reader.close()
-        return reader, False
-    return reader, True
+    return reader, parsers <= 1

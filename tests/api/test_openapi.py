@@ -14,6 +14,9 @@ from tests.support import mail
 from tests.support.released import FIXTURES, losses
 from tests.support.world import TOKEN
 
+# Without Hypothesis's hill climbing, which now and then raises an IndexError of its own.
+SCHEMATHESIS = "import hypothesis, schemathesis.cli as c; hypothesis.target = lambda *a, **k: 0; c.schemathesis()"
+
 
 @pytest.mark.parametrize("file", sorted(FIXTURES.glob("openapi-*.json")), ids=lambda file: file.name)
 def test_the_document_has_lost_nothing_since_a_release(file):
@@ -71,7 +74,7 @@ async def test_schemathesis_finds_no_500_and_no_reply_outside_the_document(world
             --request-timeout 120
             --checks not_a_server_error,response_schema_conformance,content_type_conformance"""
         run = await asyncio.create_subprocess_exec(
-            *(sys.executable, "-m", "schemathesis.cli", *line.split(), "--header", f"Authorization: Bearer {TOKEN}"),
+            *(sys.executable, "-c", SCHEMATHESIS, *line.split(), "--header", f"Authorization: Bearer {TOKEN}"),
             cwd=world.folder,
             stdout=asyncio.subprocess.PIPE,
         )

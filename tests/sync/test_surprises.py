@@ -143,13 +143,9 @@ async def test_discovery_reaches_most_of_what_gmail_allows_and_remembers_it(worl
     assert (world.gmail.counts["over quota"] < 0.02 * world.gmail.counts["get"], await world.events()) == (True, [])
 
 
-async def test_pubsub_that_cannot_be_reached_is_an_alarm_and_no_idle_pull(world):
+async def test_pubsub_that_cannot_be_reached_is_an_alarm_and_no_idle_pull(world, monkeypatch):
+    monkeypatch.setattr("gmaild.intake.pull.LONGEST_RETRY", 0.01)
     world.use_pull(), world.add()
     world.config["google"]["endpoints"]["pubsub"] = f"http://127.0.0.1:{free_port()}"
-    await world.start()
-
-    async def alarms():
-        await world.advance(10)
-        return [event["data"]["error_code"] for event in await world.events()]
-
-    assert await until(alarms) == ["subscription_broken"]
+    await world.start(settle=False)
+    assert [event["data"]["error_code"] for event in await until(world.events)] == ["subscription_broken"]

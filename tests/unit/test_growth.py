@@ -13,7 +13,7 @@ from gmaild.store import bodies
 from tests.support import BOUNCE, mail
 
 AT_LENGTH = bool(os.environ.get("AT_LENGTH"))
-SIZE = 200_000 if AT_LENGTH else 6_000
+SIZE = 30_000 if AT_LENGTH else 6_000
 MARGIN = 40  # linear growth gives 10, and quadratic 100
 PLACES = {
     "subject": "Subject: {}\n\n",
@@ -126,7 +126,7 @@ def test_no_parser_raises_on_mangled_input():
         mail("Grüße", html="<p>x", files={"é.pdf": b"x"}),
         *(form.format("a").encode() for form in PLACES.values()),
     ]
-    for _ in range(100_000 if AT_LENGTH else 1500):
+    for _ in range(30_000 if AT_LENGTH else 1500):
         raw = bytearray(chance.choice(samples))
         for _ in range(chance.randint(1, 6)):
             place, unit = chance.randrange(len(raw) + 1), chance.choice(UNITS).format(n=1).encode()

@@ -11,7 +11,6 @@ from gmaild.mail.parse import Mail
 from gmaild.store import meta, parts
 from gmaild.store.transaction import Sql, Transaction
 
-PAGES_PER_MERGE = 16  # written. After a purge, a step reads hundreds of times as many
 _COLUMNS = ", ".join(f'"{name}"' for name in index.COLUMNS)
 _VALUES = ", ".join("?" * len(index.COLUMNS))
 
@@ -75,19 +74,3 @@ def raw(sql: Sql, mailbox: str, message_id: str) -> bytes | None:
         ).fetchone()
         cuts = parts.load(sql, row[0]) if row else []
     return parts.put_back(zstandard.decompress(row[1]), cuts) if row else None
-
-
-def index_exceeds(sql: Sql, pages: int) -> bool:
-    return sql.execute("SELECT 1 FROM search_data LIMIT 1 OFFSET ?", (pages,)).fetchone() is not None
-
-
-def merge_index(tx: Transaction, is_first: bool) -> bool:
-    """One bounded step of rewriting the index, which drops the words of erased mail. True while there is more."""
-    if is_first:
-        meta.put(tx, "erased_since_merge", 0)
-        meta.put(tx, "merged_at", int(tx.now))
-    before = tx.sql.total_changes
-    tx.sql.execute(
-        "INSERT INTO search (search, rank) VALUES ('merge', ?)", (-PAGES_PER_MERGE if is_first else PAGES_PER_MERGE,)
-    )
-    return tx.sql.total_changes - before > 1

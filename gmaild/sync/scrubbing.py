@@ -3,7 +3,7 @@
 import asyncio
 
 from gmaild.clock import DAY, NEVER, Clock
-from gmaild.store import bodies, meta
+from gmaild.store import merging, meta
 from gmaild.store.database import Database
 from gmaild.store.failures import Unavailable
 from gmaild.store.transaction import Transaction
@@ -45,9 +45,10 @@ class Scrubbing:
         async with self._lock:
             erasures, merge_due = self._erasures, await self._merge_due(whole_index)
             if merge_due <= self._clock.now():
-                is_first, merge_due = True, NEVER
-                while await self._db.write(bodies.merge_index, is_first):
-                    is_first = False
+                merge_due = NEVER
+                await self._db.write(merging.begin)
+                while await self._db.write(merging.step):
+                    pass
             self.is_held_up = not await self._db.truncate_log()
             wait = RETRY if self.is_held_up else GATHER_FOR if self._erasures != erasures else NEVER
             self._due = min(merge_due, self._clock.now() + wait)
@@ -55,8 +56,10 @@ class Scrubbing:
             self.queue.wake(None)
 
     async def _merge_due(self, whole_index: bool) -> float:
-        if not await self._db.read(meta.get, "erased_since_merge") and not whole_index:
+        if whole_index or await self._db.read(meta.get, "merging") == 1:
+            return 0
+        if not await self._db.read(meta.get, "erased_since_merge"):
             return NEVER
-        if whole_index or not await self._db.read(bodies.index_exceeds, SMALL_INDEX_PAGES):
+        if not await self._db.read(merging.index_exceeds, SMALL_INDEX_PAGES):
             return 0
         return await self._db.read(meta.get, "merged_at") + DAY

@@ -76,10 +76,8 @@ async def _large_mail_at_once(count, attached_bytes):
 
 async def purge(count=30_000):
     async with stage() as world:
-        (large, *others), delays = (
-            world.boxes,
-            timing(world, world.add_receiver(mailboxes=[b.address for b in world.boxes[1:]])),
-        )
+        large, *others = world.boxes
+        delays = timing(world, world.add_receiver(mailboxes=[box.address for box in others]))
         async with gmaild(world) as subject:
             large.drops_notifications = True
             for _ in range(count):
@@ -90,12 +88,13 @@ async def purge(count=30_000):
             await subject.until_quiet()
             began = time.perf_counter()
             purging = asyncio.create_task(world.post(f"/v1/mailboxes/{large.address}/purge"))
+            in_turn = itertools.cycle(others)  # Gmail would not notify of a mailbox's second mail in one second
             while not purging.done():
-                world.sent_at[random.choice(others).deliver(next(MAIL))] = time.perf_counter()
+                world.sent_at[next(in_turn).deliver(next(MAIL))] = time.perf_counter()
                 await asyncio.sleep(0.05)
             seconds = time.perf_counter() - began
             await until(lambda: len(delays) == len(world.sent_at))
-            assert not (await purging)["erasing"]
+            assert not (await purging).get("erasing")
             return {
                 "seconds": seconds,
                 "other mail p50 ms": percentile(delays, 50),

@@ -12,7 +12,7 @@ import pytest
 from gmaild.clock import MINUTE
 from gmaild.errors import GmaildError
 from gmaild.simulator import replies
-from gmaild.store import fetches
+from gmaild.store import fetches, merging
 from gmaild.store.failures import Unavailable
 from tests.support import mail, until
 from tests.support.released import FIXTURES
@@ -101,6 +101,32 @@ async def test_erased_mail_leaves_the_disk_once_the_last_reader_has_gone(world):
         assert (await world.post("/v1/mailboxes/hr@acme.com/purge"))["erasing"]
     await world.advance(MINUTE)
     assert world.on_disk("quokkaword") == []
+
+
+async def test_a_rewrite_of_the_index_that_is_cut_off_is_finished_after_a_restart(world, monkeypatch):
+    box = world.add()
+    await world.start()
+    box.deliver(mail("quokkaword"))
+    gone = box.deliver(mail(text="x " * 200 + "zeppelinword"))
+    await world.advance(5)
+
+    def cut_off(tx):
+        raise Unavailable("the disk is full")
+
+    def automerge():
+        with outsider(world) as sql:
+            return sql.execute("SELECT v FROM search_config WHERE k = 'automerge'").fetchone()[0]
+
+    usual = automerge()
+    with monkeypatch.context() as patch:
+        patch.setattr(merging, "step", cut_off)
+        box.delete(gone)
+        await world.advance(MINUTE)
+        await world.stop()
+    assert automerge() == 0
+    await world.start()
+    await world.advance(MINUTE)
+    assert (world.on_disk("zeppelinword", "quokkaword"), automerge()) == (["quokkaword"], usual)
 
 
 async def test_an_abandoned_read_is_stopped(world):

@@ -1,0 +1,43 @@
+"""Rewrites the search index in short steps, which is what drops the words of erased mail from it."""
+
+import time
+
+from gmaild.store import meta
+from gmaild.store.transaction import Sql, Transaction
+
+STEP_SECONDS = 0.02
+USUAL_AUTOMERGE = 8  # as the schema sets it
+
+
+def index_exceeds(sql: Sql, pages: int) -> bool:
+    return sql.execute("SELECT 1 FROM search_data LIMIT 1 OFFSET ?", (pages,)).fetchone() is not None
+
+
+def begin(tx: Transaction) -> None:
+    meta.put(tx, "erased_since_merge", 0)
+    meta.put(tx, "merging", 1)
+    _tell_index(tx, "automerge", 0)  # or one new mail could take on all the rest of the work, in its own commit
+    _tell_index(tx, "merge", -1)
+
+
+def step(tx: Transaction) -> bool:
+    """True while there is more. FTS5 counts pages written, and after a purge it may read thousands to write one."""
+    deadline, pages = time.monotonic() + STEP_SECONDS, 1
+    while _merge(tx, pages):
+        if time.monotonic() > deadline:
+            return True
+        pages *= 2
+    _tell_index(tx, "automerge", USUAL_AUTOMERGE)
+    meta.put(tx, "merging", 0)
+    meta.put(tx, "merged_at", int(tx.now))
+    return False
+
+
+def _merge(tx: Transaction, pages: int) -> bool:
+    before = tx.sql.total_changes
+    _tell_index(tx, "merge", pages)
+    return tx.sql.total_changes - before > 1
+
+
+def _tell_index(tx: Transaction, command: str, value: int) -> None:
+    tx.sql.execute("INSERT INTO search (search, rank) VALUES (?, ?)", (command, value))

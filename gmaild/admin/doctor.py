@@ -163,9 +163,8 @@ async def _daemon(daemon: ApiClient, config: Config, wait: float) -> AsyncIterat
         live = [
             mailbox for mailbox in (await daemon.get(route("mailboxes")))["mailboxes"] if mailbox["state"] == "live"
         ]
-        probed = (
-            min(live, key=lambda mailbox: not mailbox["error"])["address"] if live and config.topic else ""
-        )  # the worst
+        # One that is in trouble, if there is any.
+        probed = min(live, key=lambda mailbox: not mailbox["error"])["address"] if live and config.topic else ""
         probe = await daemon.post(route("mailboxes", probed, "probe"), wait=wait) if probed else None
         mailboxes = [
             mailbox for mailbox in (await daemon.get(route("mailboxes")))["mailboxes"] if mailbox["state"] != "stopped"

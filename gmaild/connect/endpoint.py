@@ -52,9 +52,8 @@ class ConnectEndpoint:
         self._asker = table.name or self._url.host or ""
         self._client = read_web_client(table.client_file)
         self._is_secure = self._url.scheme == "https"
-        self._cookie = (
-            "__Host-gmaild-connect" if self._is_secure else "gmaild-connect"
-        )  # which no other subdomain can set
+        # With this prefix, no other subdomain can set it.
+        self._cookie = "__Host-gmaild-connect" if self._is_secure else "gmaild-connect"
         self._flows: dict[str, _Flow] = {}  # by state. A restart forgets them, and the link still works
         self._unknown = Window(UNKNOWN_LINKS, MINUTE, 1)
         self._known: dict[str, Window] = {}

@@ -48,9 +48,8 @@ class AccessToken:
             return self._value
         if self._refresh is None:
             self._refresh = asyncio.create_task(self._renew())
-            self._refresh.add_done_callback(
-                lambda task: task.cancelled() or task.exception()
-            )  # if nobody waits any more
+            # Its error is read here, in case nobody waits for it any more.
+            self._refresh.add_done_callback(lambda task: task.cancelled() or task.exception())
         return await asyncio.shield(self._refresh)  # one waiter's cancellation must not fail the others
 
     def forget(self, token: str) -> None:

@@ -228,6 +228,5 @@ async def add_key(registry: Registry, body: Json) -> tuple[str, str]:
 async def delete_key(registry: Registry, name: str) -> None:
     async with registry.lock:
         _own_row(registry, "key", name, "api")
-        await registry.apply(
-            Edit(delete=registry.rows("key", name))
-        )  # after `adopt`, each old shard may have given one
+        # After `adopt` there may be several, one from each old shard.
+        await registry.apply(Edit(delete=registry.rows("key", name)))

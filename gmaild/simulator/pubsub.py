@@ -71,9 +71,8 @@ class PubSub:
                 self.publish(topic, msgspec.json.encode(notification))
 
     def publish(self, topic: str, data: bytes, extras: Json | None = None) -> str:
-        time = (
-            datetime.fromtimestamp(self._project.now(), UTC).isoformat(timespec="microseconds")[:-6] + "123"
-        )  # nine digits
+        # With nine digits, as Pub/Sub may write it.
+        time = datetime.fromtimestamp(self._project.now(), UTC).isoformat(timespec="microseconds")[:-6] + "123"
         message = {
             "data": base64.b64encode(data).decode(),
             "messageId": str(next(self._numbers)),

@@ -8,18 +8,14 @@ Amount = tuple[float, str, int]
 
 
 def add_units(tx: Transaction, amounts: Iterable[Amount]) -> None:
-    upsert = (
-        "INSERT INTO spent (at, address, units) VALUES (?, ?, "
-        "?) ON CONFLICT DO UPDATE SET units = units + excluded.units"
-    )
+    upsert = """INSERT INTO spent (at, address, units) VALUES (?, ?, ?)
+                ON CONFLICT DO UPDATE SET units = units + excluded.units"""
     tx.sql.executemany(upsert, amounts)
 
 
 def add_bytes(tx: Transaction, amounts: Iterable[Amount]) -> None:
-    upsert = (
-        "INSERT INTO downloaded (at, address, bytes) VALUES (?, ?, "
-        "?) ON CONFLICT DO UPDATE SET bytes = bytes + excluded.bytes"
-    )
+    upsert = """INSERT INTO downloaded (at, address, bytes) VALUES (?, ?, ?)
+                ON CONFLICT DO UPDATE SET bytes = bytes + excluded.bytes"""
     tx.sql.executemany(upsert, amounts)
 
 

@@ -134,10 +134,8 @@ class History:
         if token:
             self._paging = _Paging(self._paging.start if self._paging else cursor, token)
             return applied
-        self._paging, self.synced_at = (
-            None,
-            self._context.clock.now(),
-        )  # stored by the next commit of the cursor, or by a chore
+        self._paging = None
+        self.synced_at = self._context.clock.now()  # stored by the next commit of the cursor, or by a chore
         if is_settled or not self._head:
             self._head = _Head(int(page.reply.history_id), self.synced_at)
         self.timing.end(page.reading, self.synced_at, reached, bool(page.changes), poll_interval)

@@ -28,9 +28,8 @@ class Lateness:
             await health.report("fetches_refused" if failing.is_refused else "fetches_failing", failing.outage.problem)
         elif failing.has_succeeded or not any(owed):
             await health.clear("fetches_refused", "fetches_failing")
-        waiting = owed[Priority.LIVE] + (
-            0 if is_resyncing else owed[Priority.REPAIR]
-        )  # a resync shows its own progress
+        # A resync shows its own progress.
+        waiting = owed[Priority.LIVE] + (0 if is_resyncing else owed[Priority.REPAIR])
         form = "raw" if self._context.settings.content == "full" else "metadata"
         seconds = self._context.gmail.seconds_to_fetch(waiting, form, Priority.LIVE) if waiting else 0  # type: ignore[arg-type]
         if seconds < CAUGHT_UP_BELOW:

@@ -78,9 +78,8 @@ class Rereading:
         )
         if (message.content, message.damage) == ("headers", "too_large"):
             summary.damage = "too_large"
-        return (
-            [(key, message, summary, body)] if summary.fingerprint else []
-        )  # if it cannot be read, the old reading stays
+        # If it cannot be read, the old reading stays.
+        return [(key, message, summary, body)] if summary.fingerprint else []
 
     def _write(self, tx: Transaction, read: list[_Read], through: int) -> None:
         messages.replace_readings(tx, read)

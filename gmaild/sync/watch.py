@@ -59,9 +59,8 @@ class Watching:
     def due(self, wanted: Wanted) -> float:
         context, watch = self._context, self.watch
         if wanted.topic is None:
-            due = (
-                0.0 if watch and context.deployment.owns(context.owner.address) else NEVER
-            )  # `stop` would end the new owner's watch too
+            # For a mailbox that has moved to another shard, `stop` would end the new owner's watch too.
+            due = 0.0 if watch and context.deployment.owns(context.owner.address) else NEVER
         elif not watch or self._is_suspect or watch.topic != wanted.topic or wanted.labels not in (None, watch.labels):
             due = 0.0
         else:

@@ -150,9 +150,8 @@ async def download_attachment(call: Call) -> web.Response:
     mail, index = await _parsed(call, parse.parse, await _raw(call), b""), call.request.match_info["index"]
     for attachment, part in zip(mail.summary.attachments, mail.files, strict=True):
         if str(attachment.index) == index:
-            return _download(
-                await asyncio.to_thread(part.content), attachment.save_as, "application/octet-stream"
-            )  # never the sender's type
+            # Never under the sender's own content type.
+            return _download(await asyncio.to_thread(part.content), attachment.save_as, "application/octet-stream")
     raise HttpError(404, f"the message has {len(mail.files)} attachments, numbered from 0.")
 
 
@@ -185,9 +184,8 @@ async def _raw(call: Call) -> bytes:
         return raw
     if not mailbox.is_active:
         raise HttpError(409, "its content is only in Gmail, and the mailbox is stopped. Start it first.")
-    reply = await mailbox.context.gmail.get(
-        message.id, "raw", Priority.REPAIR
-    )  # so that readers cannot starve new mail
+    # Not at the priority of new mail, which readers could otherwise starve.
+    reply = await mailbox.context.gmail.get(message.id, "raw", Priority.REPAIR)
     return await asyncio.to_thread(lambda: reply.decode(Snapshot).take_raw())
 
 

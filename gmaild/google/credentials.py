@@ -1,5 +1,6 @@
 """The JSON files that Google hands out: service account keys, users' grants and OAuth clients."""
 
+from functools import lru_cache
 from pathlib import Path
 from typing import Annotated, TypeVar
 
@@ -26,13 +27,18 @@ class ServiceAccountKey(msgspec.Struct, dict=True):
     token_uri: str = GOOGLE_TOKEN_URL
 
     def __post_init__(self) -> None:
-        try:
-            key = load_pem_private_key(self.private_key.encode(), None)  # about 50 ms, so only once
-        except (ValueError, TypeError, UnsupportedAlgorithm):
-            raise ValueError("its private_key is damaged") from None
-        if not isinstance(key, RSAPrivateKey):
-            raise ValueError("its private_key is not an RSA key")
-        self.signer = key
+        self.signer = _load_key(self.private_key)
+
+
+@lru_cache(maxsize=8)  # checking a key holds the loop for about 50 ms, and every reload reads it again
+def _load_key(pem: str) -> RSAPrivateKey:
+    try:
+        key = load_pem_private_key(pem.encode(), None)
+    except (ValueError, TypeError, UnsupportedAlgorithm):
+        raise ValueError("its private_key is damaged") from None
+    if not isinstance(key, RSAPrivateKey):
+        raise ValueError("its private_key is not an RSA key")
+    return key
 
 
 class OAuthClient(msgspec.Struct):

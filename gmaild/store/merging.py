@@ -13,9 +13,13 @@ def index_exceeds(sql: Sql, pages: int) -> bool:
     return sql.execute("SELECT 1 FROM search_data LIMIT 1 OFFSET ?", (pages,)).fetchone() is not None
 
 
+def is_under_way(sql: Sql) -> bool:
+    """Automerge is off from `begin` to the last `step`, even across a restart."""
+    return sql.execute("SELECT 1 FROM search_config WHERE k = 'automerge' AND v = 0").fetchone() is not None
+
+
 def begin(tx: Transaction) -> None:
     meta.put(tx, "erased_since_merge", 0)
-    meta.put(tx, "merging", 1)
     _tell_index(tx, "automerge", 0)  # or one new mail could take on all the rest of the work, in its own commit
     _tell_index(tx, "merge", -1)
 
@@ -28,7 +32,6 @@ def step(tx: Transaction) -> bool:
             return True
         pages *= 2
     _tell_index(tx, "automerge", USUAL_AUTOMERGE)
-    meta.put(tx, "merging", 0)
     meta.put(tx, "merged_at", int(tx.now))
     return False
 

@@ -15,7 +15,6 @@ Name = Literal[
     "reread_until",
     "unmarked_mail",  # 1 while some mail is in the index as format version 1 put it there
     "erased_since_merge",  # 1 if the index still has words of erased mail
-    "merging",  # 1 while the index is being rewritten, so that a restart takes that up again
     "merged_at",
 ]
 

@@ -56,7 +56,7 @@ class Scrubbing:
             self.queue.wake(None)
 
     async def _merge_due(self, whole_index: bool) -> float:
-        if whole_index or await self._db.read(meta.get, "merging") == 1:
+        if whole_index or await self._db.read(merging.is_under_way):
             return 0
         if not await self._db.read(meta.get, "erased_since_merge"):
             return NEVER

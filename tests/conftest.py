@@ -1,3 +1,4 @@
+import gc
 import os
 import random
 import time
@@ -7,6 +8,7 @@ import uvloop
 from hypothesis import HealthCheck, settings
 
 from gmaild.clock import Clock
+from gmaild.daemon import OBJECTS_BETWEEN_COLLECTIONS
 from gmaild.intake import pull
 from tests.support.clock import ManualClock
 from tests.support.world import World
@@ -15,6 +17,12 @@ settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    """As `gmaild run` does after start-up: the collector otherwise takes a tenth of the time."""
+    gc.freeze()
+    gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
 
 
 def pytest_asyncio_loop_factories(config, item):

@@ -13,7 +13,7 @@ from gmaild.google.auth import AccessToken, TokenReply
 from gmaild.google.client import Google
 from gmaild.google.credentials import OAuthClient, UserGrant
 from gmaild.google.errors import READ_SCOPE
-from gmaild.google.gmail import Profile
+from gmaild.google.resources import Profile
 from gmaild.mail.addresses import canonical
 from gmaild.problems import Problem
 

@@ -7,8 +7,8 @@ from urllib.parse import quote, urlencode
 from gmaild.config import schema
 from gmaild.google.auth import Auth
 from gmaild.google.errors import AccessDenied, Rejected
-from gmaild.google.gmail import Resource
 from gmaild.google.http import Http
+from gmaild.google.resources import Resource
 
 USERS_SCOPE = "https://www.googleapis.com/auth/admin.directory.user.readonly"
 MEMBERS_SCOPE = "https://www.googleapis.com/auth/admin.directory.group.member.readonly"

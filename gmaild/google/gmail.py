@@ -1,106 +1,16 @@
 """The Gmail methods that gmaild uses, for one mailbox. Every call is charged to the quota first."""
 
-from typing import Any, Literal
+from typing import Any
 from urllib.parse import quote, urlencode
 
-import pybase64
-from msgspec import Struct, field
-
 from gmaild import metrics
-from gmaild.google.errors import MinuteSpent, Rejected, Transient, classify_watch
+from gmaild.google.errors import MinuteSpent, Rejected, classify_watch
 from gmaild.google.http import Http, Reply, SizeCheck, TokenSource
 from gmaild.google.quota import Quota
+from gmaild.google.resources import Format, HistoryPage, LabelList, MessagePage, Profile, WatchReply
 from gmaild.priority import Priority
 
 PAGE_SIZE = 500
-Format = Literal["minimal", "metadata", "raw"]
-
-
-class Resource(Struct, rename="camel", kw_only=True):
-    """Gmail leaves out empty lists. History ids come as strings, and stay text until they are compared."""
-
-
-class Stub(Resource):
-    id: str
-    thread_id: str = ""
-    label_ids: list[str] | None = None  # may be absent, or be today's and not those of the record's time
-
-
-class RecordItem(Resource):
-    message: Stub
-    label_ids: list[str] = []
-
-
-class Record(Resource):
-    id: str
-    messages: list[Stub] = []  # meant to repeat the lists below, and sometimes the only sign of new mail
-    messages_added: list[RecordItem] = []
-    messages_deleted: list[RecordItem] = []
-    labels_added: list[RecordItem] = []
-    labels_removed: list[RecordItem] = []
-
-
-class Position(Resource):
-    history_id: str
-
-    def __post_init__(self) -> None:
-        int(self.history_id)  # a reply that fails here is refused as a whole
-
-
-class HistoryPage(Position):
-    history: list[Record] = []
-    next_page_token: str | None = None
-
-
-class WatchReply(Position):
-    expiration: int
-
-
-class Profile(Position):
-    email_address: str
-
-
-class MessagePage(Resource):
-    messages: list[Stub] = []
-    next_page_token: str | None = None
-
-
-class _Label(Resource):
-    id: str
-    name: str
-
-
-class _Labels(Resource):
-    labels: list[_Label] = []
-
-
-class _Header(Resource):
-    name: str
-    value: str = ""
-
-
-class _Payload(Resource):
-    headers: list[_Header] = []
-
-
-class Snapshot(Position):
-    """A message as Gmail has it now."""
-
-    id: str
-    thread_id: str = ""
-    label_ids: list[str] = []
-    internal_date: int = 0
-    size_estimate: int = 0
-    payload: _Payload = field(default_factory=_Payload)
-    raw: str | None = None
-
-    def take_raw(self) -> bytes:
-        """Decodes the message and lets go of the base64, which is a third larger."""
-        encoded, self.raw = self.raw or "", None
-        try:
-            return pybase64.urlsafe_b64decode(encoded + "=" * (-len(encoded) % 4))
-        except ValueError:
-            raise Transient("Gmail sent a message that is not base64") from None
 
 
 class Gmail:
@@ -131,7 +41,7 @@ class Gmail:
 
     async def labels(self) -> dict[str, str]:
         reply = await self._call("labels", "GET", "labels")
-        return {label.id: label.name for label in reply.decode(_Labels).labels}
+        return {label.id: label.name for label in reply.decode(LabelList).labels}
 
     async def history(self, start: int, page_token: str | None) -> HistoryPage:
         # No label filter: it would hide departures and deletions.

@@ -1,13 +1,10 @@
 """Raw mail, compressed, and its entry in the search index. The two are written and erased together."""
 
-import threading
-from typing import NamedTuple
-
 import msgspec
 import zstandard
 
 from gmaild.mail import index
-from gmaild.mail.parse import Mail
+from gmaild.mail.packing import Packed, put_back
 from gmaild.store import meta, parts
 from gmaild.store.transaction import Sql, Transaction
 
@@ -15,39 +12,16 @@ _COLUMNS = ", ".join(f'"{name}"' for name in index.COLUMNS)
 _VALUES = ", ".join("?" * len(index.COLUMNS))
 
 
-class _Compressors(threading.local):
-    def __init__(self) -> None:
-        self.zstd = zstandard.ZstdCompressor(level=1, write_checksum=True)  # dear to make, and not safe to share
-
-
-_compressors = _Compressors()
-
-
-class Body(NamedTuple):
-    """Ready to write. It is prepared beforehand, to keep the writer's thread short of work."""
-
-    words: list[str]
-    packed_words: bytes
-    packed_raw: bytes
-    cuts: list[parts.Cut]
-
-
-def prepare(raw: bytes, mail: Mail, mailbox: str) -> Body:
-    pack, words = _compressors.zstd.compress, index.columns(mail, mailbox)
-    rest, cuts = parts.cut_out(raw, mail, pack)
-    return Body(words, pack(msgspec.json.encode(words)), pack(rest), cuts)
-
-
-def load(sql: Sql, key: int) -> Body | None:
+def load(sql: Sql, key: int) -> Packed | None:
     row = sql.execute("SELECT indexed, raw FROM bodies WHERE key = ?", (key,)).fetchone()
-    return Body(_unpack(row[0]), row[0], row[1], parts.load(sql, key)) if row else None
+    return Packed(_unpack(row[0]), row[0], row[1], parts.load(sql, key)) if row else None
 
 
 def _unpack(packed_words: bytes) -> list[str]:
     return msgspec.json.decode(zstandard.decompress(packed_words), type=list[str])
 
 
-def insert(tx: Transaction, key: int, body: Body) -> None:
+def insert(tx: Transaction, key: int, body: Packed) -> None:
     tx.sql.execute("INSERT INTO bodies (key, indexed, raw) VALUES (?, ?, ?)", (key, body.packed_words, body.packed_raw))
     parts.insert(tx, key, body.cuts)
     tx.sql.execute(f"INSERT INTO search (rowid, {_COLUMNS}) VALUES (?, {_VALUES})", (key, *body.words))
@@ -73,4 +47,4 @@ def raw(sql: Sql, mailbox: str, message_id: str) -> bytes | None:
             (mailbox, message_id),
         ).fetchone()
         cuts = parts.load(sql, row[0]) if row else []
-    return parts.put_back(zstandard.decompress(row[1]), cuts) if row else None
+    return put_back(zstandard.decompress(row[1]), cuts) if row else None

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from gmaild.clock import to_datetime
+from gmaild.mail.packing import Fetched, Packed
 from gmaild.model import Content, Message, Summary
 from gmaild.store import bodies, erasing
 from gmaild.store.transaction import Owner, Sql, Transaction
@@ -37,20 +38,6 @@ class Stored(NamedTuple):
     announced: bool
     content: Content
     received_at: float
-
-
-class Fetched(NamedTuple):
-    """A message on its way in."""
-
-    id: str
-    thread_id: str
-    labels: frozenset[str]
-    version: int
-    received_at: float
-    size: int
-    content: Content
-    summary: Summary
-    body: bodies.Body | None
 
 
 class Located(NamedTuple):
@@ -100,7 +87,7 @@ def _summary_columns(summary: Summary) -> tuple[int, bytes]:
     return sum(not attachment.inline for attachment in summary.attachments), msgspec.json.encode(summary)
 
 
-def replace_readings(tx: Transaction, read: list[tuple[int, Message, Summary, bodies.Body]]) -> None:
+def replace_readings(tx: Transaction, read: list[tuple[int, Message, Summary, Packed]]) -> None:
     """With what a newer parser makes of each, unless it has gone meanwhile."""
     same = "key = ? AND id = ? AND content = ? AND mailbox = (SELECT key FROM mailboxes WHERE address = ?)"
     for key, was, summary, body in read:

@@ -5,7 +5,7 @@ import logging
 from msgspec.structs import replace
 
 from gmaild.clock import NEVER
-from gmaild.google.gmail import MessagePage
+from gmaild.google.resources import MessagePage
 from gmaild.store import fetches, mailboxes
 from gmaild.store.fetches import Cause, Owed
 from gmaild.store.mailboxes import Backfill, Coverage, Listing, MailboxRow

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from gmaild.google.gmail import Record, Stub
+from gmaild.google.resources import Record, Stub
 from gmaild.model import Reason
 from gmaild.store.fetches import Cause
 from gmaild.store.messages import Stored

@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from gmaild.google.errors import TooLarge
-from gmaild.google.gmail import Format
 from gmaild.google.http import Reply
+from gmaild.google.resources import Format
 from gmaild.store.fetches import Cause, Fetch
 from gmaild.sync.changes import CHECKED_FIRST
 from gmaild.sync.context import Context

@@ -1,9 +1,10 @@
 """Each change to a stored message, written together with its event."""
 
 from gmaild import model
+from gmaild.mail.packing import Fetched
 from gmaild.store import erasing, events, messages
 from gmaild.store.events import About
-from gmaild.store.messages import Fetched, Stored
+from gmaild.store.messages import Stored
 from gmaild.store.transaction import Owner, Transaction
 from gmaild.sync.context import Context
 

@@ -12,13 +12,13 @@ from gmaild.clock import MINUTE, NEVER
 from gmaild.google.errors import GoogleError, NotFound, Rejected, Throttled, Transient
 from gmaild.google.http import IN_MEMORY_BYTES
 from gmaild.google.quota import OverBudget
+from gmaild.mail.packing import Fetched
 from gmaild.model import Summary
 from gmaild.priority import Priority
 from gmaild.problems import Problem
 from gmaild.store import fetches, mailboxes, messages
 from gmaild.store.failures import Unavailable
 from gmaild.store.fetches import ATTEMPTS_BEFORE_UNAVAILABLE, Cause, Fetch, Owed
-from gmaild.store.messages import Fetched
 from gmaild.store.transaction import Transaction
 from gmaild.sync import changes, effects, reading
 from gmaild.sync.activity import Activity

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from gmaild import metrics, model
 from gmaild.clock import MINUTE
 from gmaild.google.errors import AccountChanged, NotFound, Rejected
-from gmaild.google.gmail import HistoryPage
+from gmaild.google.resources import HistoryPage
 from gmaild.problems import Problem
 from gmaild.store import events, fetches, mailboxes, messages
 from gmaild.store.fetches import Cause, Owed

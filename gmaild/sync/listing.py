@@ -8,8 +8,9 @@ from msgspec.structs import replace
 from gmaild import metrics
 from gmaild.clock import MINUTE, Backoff
 from gmaild.google.errors import Rejected, Transient
-from gmaild.google.gmail import Gmail, MessagePage
+from gmaild.google.gmail import Gmail
 from gmaild.google.quota import OverBudget
+from gmaild.google.resources import MessagePage
 from gmaild.priority import Priority
 from gmaild.problems import Problem
 from gmaild.store import fetches, messages

@@ -4,12 +4,11 @@ import logging
 
 from gmaild import metrics
 from gmaild.google.errors import Transient
-from gmaild.google.gmail import Snapshot
+from gmaild.google.resources import Snapshot
 from gmaild.mail import parse
+from gmaild.mail.packing import Fetched, Packed, pack
 from gmaild.model import Content, Summary
-from gmaild.store import bodies
 from gmaild.store.in_hand import InHand
-from gmaild.store.messages import Fetched
 from gmaild.store.transaction import Owner
 from gmaild.sync.context import Context
 from gmaild.sync.downloads import Download
@@ -25,7 +24,10 @@ def read(download: Download, context: Context) -> Fetched:
         if form == "raw" and snapshot.raw is None and snapshot.size_estimate:
             raise Transient("Gmail sent a message without its content")
         headers = ((header.name, header.value) for header in snapshot.payload.headers)
-        raw = snapshot.take_raw() if form == "raw" else parse.header_block(headers)
+        try:
+            raw = snapshot.take_raw() if form == "raw" else parse.header_block(headers)
+        except ValueError:
+            raise Transient("Gmail sent a message that is not base64") from None
         summary, body = interpret(
             context.db.in_hand, context.owner, snapshot.id, raw, content, context.settings.own_domains
         )
@@ -46,7 +48,7 @@ def read(download: Download, context: Context) -> Fetched:
 
 def interpret(
     in_hand: InHand, owner: Owner, message_id: str, raw: bytes, content: Content, own_domains: frozenset[str]
-) -> tuple[Summary, bodies.Body]:
+) -> tuple[Summary, Packed]:
     """Mail that cannot be read at all is still kept raw."""
     if in_hand.is_unreadable(owner.key, message_id):
         log.warning(
@@ -56,9 +58,9 @@ def interpret(
         try:
             with in_hand.holding(owner.key, message_id):
                 mail = parse.parse(raw, own_domains) if content == "full" else parse.parse_headers(raw, own_domains)
-                return mail.summary, bodies.prepare(raw, mail, owner.address)
+                return mail.summary, pack(raw, mail, owner.address)
         except Exception:
             metrics.errors.labels("unexpected").inc()
             log.exception("%s: message %s is stored unread", owner.address, message_id)
     unread = parse.Mail(Summary(damage="too_complex"))
-    return unread.summary, bodies.prepare(raw, unread, owner.address)
+    return unread.summary, pack(raw, unread, owner.address)

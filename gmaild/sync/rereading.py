@@ -8,6 +8,7 @@ from functools import partial
 from gmaild.clock import NEVER, Clock
 from gmaild.mail import parse
 from gmaild.mail.addresses import own_domains
+from gmaild.mail.packing import Packed
 from gmaild.model import Message, Summary
 from gmaild.registry.registry import Registry
 from gmaild.store import bodies, messages, meta
@@ -23,7 +24,7 @@ BYTES_PER_STEP = 4 << 20
 
 log = logging.getLogger(__name__)
 
-_Read = tuple[int, Message, Summary, bodies.Body]
+_Read = tuple[int, Message, Summary, Packed]
 
 
 def progress(sql: Sql) -> tuple[int, int] | None:

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from gmaild import model
 from gmaild.clock import DAY, NEVER
 from gmaild.google.errors import AccountChanged
-from gmaild.google.gmail import MessagePage
+from gmaild.google.resources import MessagePage
 from gmaild.problems import Problem
 from gmaild.store import events, fetches, listings, mailboxes, messages
 from gmaild.store.fetches import Cause, Owed

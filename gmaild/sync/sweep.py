@@ -6,7 +6,7 @@ from functools import partial
 
 from gmaild import metrics
 from gmaild.clock import DAY, NEVER
-from gmaild.google.gmail import MessagePage
+from gmaild.google.resources import MessagePage
 from gmaild.store import fetches, mailboxes
 from gmaild.store.fetches import Cause, Owed
 from gmaild.store.mailboxes import Coverage, Listing, MailboxRow, Scan

@@ -10,7 +10,7 @@ from urllib.parse import quote
 from aiohttp import web
 from msgspec import Meta, Struct
 
-from gmaild.google.gmail import Snapshot
+from gmaild.google.resources import Snapshot
 from gmaild.mail import detail, parse, query, sections
 from gmaild.mail.attachments import safe_name
 from gmaild.model import Attachment, Message, MessageDetail

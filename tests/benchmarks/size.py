@@ -9,9 +9,9 @@ import time
 from functools import cache, partial
 
 from gmaild.clock import DAY, Clock
+from gmaild.mail.packing import Fetched, pack
 from gmaild.mail.parse import VERSION, parse
-from gmaild.store import bodies, mailboxes, meta
-from gmaild.store.messages import Fetched
+from gmaild.store import mailboxes, meta
 from gmaild.store.opening import open_database
 from gmaild.store.transaction import Owner
 from gmaild.sync import effects
@@ -150,7 +150,7 @@ async def _fill(path, addresses):
     @cache
     def prepared(number):
         mail = parse(raw := next(raws))
-        return len(raw), mail.summary, bodies.prepare(raw, mail, addresses[number % len(addresses)])
+        return len(raw), mail.summary, pack(raw, mail, addresses[number % len(addresses)])
 
     def read(number):
         """Each text is parsed once, and its copies differ in their subject's entry in the index."""

@@ -7,10 +7,10 @@ import pytest
 from aiohttp import web
 
 from gmaild.clock import DAY
+from gmaild.mail.packing import Fetched
 from gmaild.model import Summary
 from gmaild.simulator import replies
 from gmaild.store import messages
-from gmaild.store.messages import Fetched
 from tests.support import mail
 from tests.support.world import labels_in_gmail
 

@@ -9,7 +9,7 @@ import tracemalloc
 import pytest
 
 from gmaild.mail import detail, parse, query, sections
-from gmaild.store import bodies
+from gmaild.mail.packing import pack
 from tests.support import BOUNCE, mail
 
 AT_LENGTH = bool(os.environ.get("AT_LENGTH"))
@@ -86,7 +86,7 @@ EVERY = [(place, unit) for place in PLACES for unit in UNITS]
 
 def read_whole(raw):
     read = parse.parse(raw)
-    bodies.prepare(raw, read, "support@acme.com")
+    pack(raw, read, "support@acme.com")
     return [work_out(read) for work_out in detail.FIELDS.values()], sections.of(raw)
 
 

@@ -19,6 +19,7 @@ events = _counter("events", "Events committed.", "type")
 unnotified_messages = _counter("unnotified_messages", "Mail that only polling found.")
 swept_messages = _counter("swept_messages", "Mail that history never told of, and a sweep found.")
 refused_tokens = _counter("refused_tokens", "Requests to the API with a wrong token, or none.")
+reader_starts = _counter("reader_starts", "Times that the child reader was started.")
 deliveries = _counter("deliveries", "Attempts to deliver an event.", "destination", "outcome")
 delay = Histogram(
     "gmaild_delay_seconds",

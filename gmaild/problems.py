@@ -59,6 +59,11 @@ PUBLIC = {
         "beside any that is there, and reload."
     ),
     "out_of_files": "the process may open only {limit} files, and needs more. Raise LimitNOFILE, or `ulimit -n`",
+    "reader_down": (
+        "the child process that reads large or awkward mail cannot run ({said}). That mail waits, and is tried again. "
+        "Check the machine's memory, and the limits on files and processes"
+    ),
+    "unreadable": "the message cannot be read within gmaild's limits: {said}. Its raw form is whole",
     "fault": "a fault in gmaild ({kind}). The log has its trace",
     # A call's, to Google or to a destination
     "receiver_refused": "the receiver answered {status}",

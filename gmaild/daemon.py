@@ -26,6 +26,7 @@ from gmaild.listeners import Listeners
 from gmaild.problems import Problem
 from gmaild.registry.directories import Directories
 from gmaild.registry.registry import Registry
+from gmaild.sandbox.scheduler import Sandbox
 from gmaild.store.opening import once_unlocked, open_database
 from gmaild.store.readers import Readers, open_readers
 from gmaild.sync import ledger, status
@@ -118,18 +119,22 @@ class Daemon:
         google = await stack.enter_async_context(Google(config, clock))
         await db.read(ledger.restore, google.quota, clock.now())
         receivers = await stack.enter_async_context(google.network.session(RECEIVERS_SHARE_OF_FILES))
-        registry = Registry(db)
-        supervisor = Supervisor(db, clock, google, registry, Deployment(config.topic, bool(config.shard), config.owns))
+        sandbox, registry = Sandbox(), Registry(db)
+        stack.push_async_callback(sandbox.close)
+        supervisor = Supervisor(
+            db, clock, sandbox, google, registry, Deployment(config.topic, bool(config.shard), config.owns)
+        )
         self.services = services = Services(
             clock,
             db,
+            sandbox,
             google,
             registry,
             Directories(registry, clock, google),
             supervisor,
             Dispatcher(db, await readers(), registry, Clients(clock, google.network, receivers, google.pubsub)),
             Scrubbing(db, clock),
-            Rereading(db, clock, registry),
+            Rereading(db, clock, sandbox, registry),
             RecentEvents(db),
             readers=await readers(),
             searchers=await readers(SEARCH_TIME_LIMIT),

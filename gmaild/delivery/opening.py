@@ -55,5 +55,7 @@ class Opener:
             return prepare(Opened(raw if message.content == "full" else None, parse.Mail()))
         with self._in_hand.holding(mailbox, message.id):
             return prepare(
-                Opened(raw, parse.parse(raw)) if message.content == "full" else Opened(None, parse.parse_headers(raw))
+                Opened(raw, parse.parse(raw))
+                if message.content == "full"
+                else Opened(None, parse.read(raw, "headers", "whole"))
             )

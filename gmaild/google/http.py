@@ -1,6 +1,7 @@
 """One connection pool for all of Google, through aiogoogle, with a timeout and a size limit on every reply."""
 
 import asyncio
+import os
 import tempfile
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -20,6 +21,7 @@ SHARE_OF_FILES = 0.25  # for connections. Each may need a file for its reply too
 MAX_REPLY_BYTES = 80 << 20  # the base64 of a 60 MB message; Gmail accepts 50
 IN_MEMORY_BYTES = 256 << 10
 CHUNK_BYTES = 128 << 10
+NOT_GOOGLES_JSON = "the reply is not the JSON that Google sends. Is a proxy in the way?"
 TIMEOUT = aiohttp.ClientTimeout(total=300, sock_connect=10, sock_read=20)
 
 T = TypeVar("T")
@@ -60,21 +62,28 @@ class Reply:
             self._chunks.clear()
             await asyncio.sleep(0)
 
+    async def load(self) -> bytes:
+        """The body, as often as it is asked for, until `close`."""
+        return await asyncio.to_thread(self._contents) if self._file else self._contents()
+
     def read(self) -> bytes:
         """Hands the body over, once."""
         try:
-            if self._file:
-                self._file.seek(0)
-                return self._file.read()
-            return b"".join(self._chunks)
+            return self._contents()
         finally:
             self.close()
+
+    def _contents(self) -> bytes:
+        if self._file:
+            self._file.flush()
+            return os.pread(self._file.fileno(), self.size, 0)
+        return b"".join(self._chunks)
 
     def decode(self, kind: type[T]) -> T:
         try:
             return msgspec.json.decode(self.read() or b"{}", type=kind, strict=False)
         except ValueError:
-            raise Transient("the reply is not the JSON that Google sends. Is a proxy in the way?") from None
+            raise Transient(NOT_GOOGLES_JSON) from None
 
     def close(self) -> None:
         self._chunks.clear()

@@ -7,6 +7,7 @@ from itertools import islice
 from gmaild.mail.headers import MAX_LISTED, Headers
 from gmaild.mail.mime import Part
 from gmaild.model import Address, Bounce, FailedRecipient
+from gmaild.sandbox.budget import third_party_parser
 
 MAX_REPORT_BYTES = 64 << 10
 MAX_LINES_SEARCHED = 500
@@ -102,15 +103,15 @@ def _returns_original(root: Part) -> bool:
 
 
 def _known_formats(root: Part) -> list[str]:
-    from flufl.bounce import all_failures  # not at the top: it loads some twenty detectors
-
     opening = _LONG_LINE.sub(rb"\1", root.source[:MAX_REPORT_BYTES])  # its patterns are slow on long lines
     opening = b"\n".join(opening.split(b"\n", MAX_LINES_SEARCHED)[:MAX_LINES_SEARCHED])  # and each reads every line
-    try:
+    failures: list[bytes | str] = []
+    with third_party_parser():
+        from flufl.bounce import all_failures  # not at the top: it loads some twenty detectors
+
         temporary, permanent = all_failures(email.message_from_bytes(opening))
-    except Exception:  # whatever odd mail does to the library, it is then no known bounce
-        return []
-    found = (one.decode(errors="replace") if isinstance(one, bytes) else one for one in (*temporary, *permanent))
+        failures = [*temporary, *permanent]
+    found = (one.decode(errors="replace") if isinstance(one, bytes) else one for one in failures)
     return sorted({address for one in found for address in _ADDRESS.findall(one)})[:MAX_LISTED]
 
 

@@ -15,10 +15,6 @@ MAX_LINKS = 1000
 _URL = re.compile(r"""https?://[^\s<>"\]]{1,8000}""", re.IGNORECASE)
 
 
-def read(message: Message, raw: bytes | None) -> Mail:
-    return Mail() if raw is None else parse.parse(raw) if message.content == "full" else parse.parse_headers(raw)
-
-
 def reply_text(mail: Mail) -> str | None:
     if mail.body is None:
         return None
@@ -55,5 +51,5 @@ FIELDS: dict[str, Callable[[Mail], object]] = {
 
 
 def describe(message: Message, raw: bytes | None) -> MessageDetail:
-    mail = read(message, raw)
+    mail = Mail() if raw is None else parse.read(raw, message.content, "whole")
     return MessageDetail(**asdict(message), **{name: work_out(mail) for name, work_out in FIELDS.items()})  # type: ignore[arg-type]

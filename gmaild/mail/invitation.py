@@ -8,6 +8,7 @@ from gmaild.mail.decoding import decode
 from gmaild.mail.headers import MAX_FIELD
 from gmaild.mail.mime import Part
 from gmaild.model import Address, Invitation
+from gmaild.sandbox.budget import third_party_parser
 
 CALENDAR_TYPES = ("text/calendar", "application/ics")
 MAX_BYTES = 1 << 20
@@ -28,10 +29,9 @@ def read(root: Part) -> Invitation | None:
     # would remember them for all later mail.
     lines = {found[1].upper(): found[0].strip() for found in _WANTED.finditer(event[1])}
     method = (_METHOD.findall(text) or [part.parameters.get("method", "")[:20]])[0].upper() or None
-    try:
+    with third_party_parser():
         return _describe(method, "\r\n".join(["BEGIN:VEVENT", *lines.values(), "END:VEVENT"]))
-    except Exception:  # whatever an odd calendar does to the library, the rest of the mail is read
-        return None
+    return None
 
 
 def _describe(method: str | None, lines: str) -> Invitation:

@@ -83,6 +83,10 @@ class Splitter:
     def message(self, raw: bytes) -> Part:
         return self._part(raw, _BEFORE_HEADERS.match(raw).end(), len(raw), "text/plain", 0)  # type: ignore[union-attr]
 
+    def headers(self, raw: bytes) -> tuple[Headers, int]:
+        """With the place where the body starts, which is not looked at."""
+        return self._headers(raw, _BEFORE_HEADERS.match(raw).end(), len(raw))  # type: ignore[union-attr]
+
     def attached(self, part: Part) -> Part:
         if part.encoding in _ENCODINGS:
             return self.message(part.content())
@@ -96,6 +100,8 @@ class Splitter:
             inner_type = "message/rfc822" if content_type == "multipart/digest" else "text/plain"
             if depth < MAX_DEPTH:
                 part.children = [self._part(source, *span, inner_type, depth + 1) for span in self._spans(part)]
+            else:
+                self.damage = "too_complex"
             if not part.children:
                 self.damage = self.damage or "bad_structure"
         return part

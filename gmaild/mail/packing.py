@@ -13,7 +13,7 @@ import msgspec
 import pybase64
 import zstandard
 
-from gmaild.mail import index
+from gmaild.mail import index, parse
 from gmaild.mail.mime import Part
 from gmaild.mail.parse import Mail
 from gmaild.model import Content, Summary
@@ -64,6 +64,13 @@ def pack(raw: bytes, mail: Mail, mailbox: str) -> Packed:
     compress, words = _compressors.zstd.compress, index.columns(mail, mailbox)
     rest, cuts = _cut_out(raw, mail, compress)
     return Packed(words, compress(msgspec.json.encode(words)), compress(rest), cuts)
+
+
+def parse_and_pack(
+    raw: bytes, depth: parse.Depth, content: Content, mailbox: str, own_domains: frozenset[str]
+) -> tuple[Summary, Packed]:
+    mail = parse.read(raw, content, depth, own_domains)
+    return mail.summary, pack(raw, mail, mailbox)
 
 
 def _cut_out(raw: bytes, mail: Mail, compress: Callable[[bytes], bytes]) -> tuple[bytes, list[Cut]]:

@@ -1,9 +1,10 @@
-"""MIME in, a Mail out. Never raises: what cannot be read is left out, and `damage` says why."""
+"""MIME in, a Mail out. What cannot be read is left out, and `damage` says why. Call it only through the sandbox."""
 
 import hashlib
 import re
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
+from typing import Literal
 
 import msgspec
 
@@ -14,10 +15,12 @@ from gmaild.mail.body import Body
 from gmaild.mail.decoding import UNDECODED
 from gmaild.mail.headers import MAX_LISTED, Headers
 from gmaild.mail.mime import Part, Splitter
-from gmaild.model import Address, Summary
+from gmaild.model import Address, Content, Summary
 
 VERSION = 2  # raise it whenever a Summary or the index would come out differently: stored mail is then read again
 SNIPPET_LENGTH = 200
+
+Depth = Literal["whole", "headers", "nothing"]  # how much to parse: each is tried when the one before has failed
 _VACATION_HEADERS = ("x-autoreply", "x-autorespond", "x-autoreply-from", "x-vacation-message")
 _VACATION_SUBJECT = re.compile(r"auto(?:matic|mated)?[ -]?(?:reply|response)\b|out of (?:the )?office\b", re.IGNORECASE)
 
@@ -30,10 +33,26 @@ class Mail:
     text: str | None = None
     files: list[Part] = field(default_factory=list)  # one for each of summary.attachments
     root: Part | None = None
+    has_all_files: bool = False
 
     @property
     def html(self) -> str | None:
         return self.body.html if self.body else None
+
+
+def read(raw: bytes, content: Content, depth: Depth, own_domains: Collection[str] = ()) -> Mail:
+    if depth == "nothing":
+        return Mail(Summary(damage="too_complex"))
+    if depth == "whole" and content == "full":
+        return parse(raw, own_domains)
+    headers, body_start = Splitter().headers(raw)
+    summary = _summarise(headers, own_domains)
+    if content == "full":  # the unread body still tells this mail from another with the same headers
+        summary.damage = "too_complex"
+        summary.fingerprint = _fingerprint(summary, hashlib.sha256(memoryview(raw)[body_start:]).hexdigest())
+    else:
+        summary.fingerprint = _fingerprint(summary)
+    return Mail(summary, headers)
 
 
 def parse(raw: bytes, own_domains: Collection[str] = ()) -> Mail:
@@ -50,14 +69,8 @@ def parse(raw: bytes, own_domains: Collection[str] = ()) -> Mail:
     summary.bounce = bounce.read(root, summary.sender, text, summary.auto_reply)
     summary.auto_reply |= summary.bounce is not None
     summary.fingerprint = _fingerprint(summary, text.strip(), (body.html or "").replace("\r", "").strip())
-    return Mail(summary, root.headers, body, text, files.parts, root)
-
-
-def parse_headers(head: bytes, own_domains: Collection[str] = ()) -> Mail:
-    headers = Splitter().message(head).headers
-    summary = _summarise(headers, own_domains)
-    summary.fingerprint = _fingerprint(summary)
-    return Mail(summary, headers)
+    has_all_files = "too_complex" not in (files.damage, splitter.damage)
+    return Mail(summary, root.headers, body, text, files.parts, root, has_all_files)
 
 
 def header_block(headers: Iterable[tuple[str, str]]) -> bytes:

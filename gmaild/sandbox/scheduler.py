@@ -68,6 +68,11 @@ class Held(Generic[T]):
         self.value = value
         self._on_release = on_release
 
+    def take(self) -> T:
+        value = self.value
+        self.release()
+        return value
+
     def release(self) -> None:
         self.__dict__.pop("value", None)
         on_release, self._on_release = self._on_release, None
@@ -121,10 +126,7 @@ class Sandbox:
 
     async def read(self, reader: Callable[..., T], source: Source, *arguments: Any, background: bool = False) -> T:
         """Raises Unreadable if the content is at fault, and ReaderDown if the machine is."""
-        held = await self.hold(reader, source, *arguments, background=background)
-        value = held.value
-        held.release()
-        return value
+        return (await self.hold(reader, source, *arguments, background=background)).take()
 
     async def hold(
         self, reader: Callable[..., T], source: Source, *arguments: Any, background: bool = False

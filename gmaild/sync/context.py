@@ -7,6 +7,7 @@ from typing import NamedTuple
 from gmaild.clock import Clock
 from gmaild.google.gmail import Gmail
 from gmaild.registry.entries import MailboxSettings
+from gmaild.sandbox.scheduler import Sandbox
 from gmaild.store.database import Database
 from gmaild.store.transaction import Owner
 
@@ -26,6 +27,7 @@ class Context:
     owner: Owner
     db: Database
     clock: Clock
+    sandbox: Sandbox
     deployment: Deployment
     settings: MailboxSettings
     gmail: Gmail

@@ -1,15 +1,23 @@
-"""One mailbox's fetches that are under way. A slow one outlives its turn, so that later mail can overtake it."""
+"""One mailbox's messages that are being downloaded and parsed.
+
+A slow one outlives its turn, so that later mail can overtake it.
+"""
 
 import asyncio
 from collections.abc import Callable, Iterable
-from typing import NamedTuple
+from contextlib import closing
+from typing import NamedTuple, cast
 
-from gmaild.google.errors import TooLarge
-from gmaild.google.http import Reply
+from gmaild.google.errors import TooLarge, Transient
+from gmaild.google.http import NOT_GOOGLES_JSON, Reply
 from gmaild.google.resources import Format
+from gmaild.mail import best_effort
+from gmaild.mail.packing import Fetched
+from gmaild.sandbox.scheduler import Held, Source
 from gmaild.store.fetches import Cause, Fetch
 from gmaild.sync.changes import CHECKED_FIRST
 from gmaild.sync.context import Context
+from gmaild.sync.decode_message import decode_message
 from gmaild.sync.large_mail import LargeMail, NoRoom, is_large
 
 PATIENCE = 0.5  # how long fetched mail waits for an earlier message, so as to be announced in order
@@ -17,15 +25,9 @@ OVERTAKEN_AFTER = 2.0
 MOST_AT_ONCE = 16
 
 
-class Download(NamedTuple):
-    reply: Reply
-    form: Format
-    was_too_large: bool = False
-
-
 class Started(NamedTuple):
     fetch: Fetch
-    task: "asyncio.Task[Download]"
+    task: "asyncio.Task[Held[Fetched]]"
     at: float
 
 
@@ -79,7 +81,7 @@ class Downloads:
         chosen = self._started.keys() & (self._started if ids is None else ids)
         for task in (self._started.pop(message_id).task for message_id in chosen):
             if not task.cancel() and not task.exception():
-                task.result().reply.close()
+                task.result().release()
         self.give_room_back()
         return bool(chosen)
 
@@ -92,12 +94,26 @@ class Downloads:
             self._was_turned_away = True
             raise NoRoom
 
-    async def _download(self, fetch: Fetch) -> Download:
+    async def _download(self, fetch: Fetch) -> Held[Fetched]:
         gmail, priority = self._context.gmail, fetch.causes.priority
         form: Format = "raw" if self._context.settings.content == "full" else "metadata"
         if fetch.causes == Cause.CHECK or fetch.causes in CHECKED_FIRST:  # labels and a date, at a third of the quota
             form = "minimal"
         try:
-            return Download(await gmail.get(fetch.id, form, priority, self._check_size), form)
+            return await self._decode(fetch, await gmail.get(fetch.id, form, priority, self._check_size), form)
         except TooLarge:
-            return Download(await gmail.get(fetch.id, "metadata", priority), "metadata", True)
+            message = await self._decode(fetch, await gmail.get(fetch.id, "metadata", priority), "metadata")
+            message.value.summary.damage = "too_large"
+            return message
+
+    async def _decode(self, fetch: Fetch, reply: Reply, form: Format) -> Held[Fetched]:
+        context, source = self._context, Source(reply.size, reply.load)
+        address, own_domains = context.owner.address, context.settings.own_domains
+        with closing(reply):
+            message = await best_effort.hold(
+                context.sandbox, f"{address}, message {fetch.id}", decode_message, source, form, address, own_domains
+            )
+        if message.value is None:
+            message.release()
+            raise Transient(NOT_GOOGLES_JSON)
+        return cast(Held[Fetched], message)

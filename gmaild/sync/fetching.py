@@ -10,17 +10,17 @@ from typing import NamedTuple
 from gmaild import metrics
 from gmaild.clock import MINUTE, NEVER
 from gmaild.google.errors import GoogleError, NotFound, Rejected, Throttled, Transient
-from gmaild.google.http import IN_MEMORY_BYTES
 from gmaild.google.quota import OverBudget
 from gmaild.mail.packing import Fetched
 from gmaild.model import Summary
 from gmaild.priority import Priority
 from gmaild.problems import Problem
+from gmaild.sandbox.process import ReaderDown
 from gmaild.store import fetches, mailboxes, messages
 from gmaild.store.failures import Unavailable
 from gmaild.store.fetches import ATTEMPTS_BEFORE_UNAVAILABLE, Cause, Fetch, Owed
 from gmaild.store.transaction import Transaction
-from gmaild.sync import changes, effects, reading
+from gmaild.sync import changes, effects
 from gmaild.sync.activity import Activity
 from gmaild.sync.context import Context
 from gmaild.sync.downloads import Downloads, Started
@@ -60,7 +60,6 @@ class Fetching:
         last_mail_at: float | None,
     ) -> None:
         self._context = context
-        self._large_mail = large_mail
         self._activity = activity
         self._due = 0.0
         self._retry_at = NEVER  # of the first fetch that was put off
@@ -152,15 +151,17 @@ class Fetching:
         """True if the fetch is owed no longer. Raises only what concerns the whole mailbox."""
         fetch, db = started.fetch, self._context.db
         try:
-            download = started.task.result()
-            if download.reply.size <= IN_MEMORY_BYTES:
-                return await self._store(fetch, reading.read(download, self._context), admission)
-            async with self._large_mail.reading(download.reply.size):
-                return await self._store(
-                    fetch, await asyncio.to_thread(reading.read, download, self._context), admission
-                )
+            message = started.task.result()
+            try:
+                return await self._store(fetch, message.value, admission)
+            finally:
+                message.release()
         except NoRoom:
             return False
+        except ReaderDown as error:  # which is no attempt: the message may be perfectly good
+            await db.write(
+                fetches.put_off, self._context.owner.key, fetch, self._context.clock.now() + MINUTE, str(error)
+            )
         except NotFound:
             await db.write(self._note_missing, fetch)
         except (Transient, Rejected) as error:
@@ -201,17 +202,16 @@ class Fetching:
         if not fetches.settle(tx, owner.key, fetch.id):  # retention erased the message meanwhile
             return False
         row = messages.stored(tx.sql, owner.key, [fetch.id]).get(fetch.id)
-        with self._context.db.in_hand.holding(owner.key, fetch.id):
-            if row and row.content == "unavailable" and message.body:
-                effects.fill_in(tx, owner, row, message)
-            elif row:
-                effects.relabel(tx, owner, row, changes.after_snapshot(row, message.labels, message.version))
-            elif reason := changes.admission(fetch.causes, message.labels, is_new, scope):
-                effects.admit(tx, owner, message, None if reason == "silent" else reason)
-                if reason != "silent" and self.last_mail_at != int(tx.now):
-                    mailboxes.save_last_mail_at(tx, owner.key, int(tx.now))
-                    tx.on_commit(partial(setattr, self, "last_mail_at", int(tx.now)))
-                return reason == "recovered" and Cause.MISSED not in fetch.causes
+        if row and row.content == "unavailable" and message.body:
+            effects.fill_in(tx, owner, row, message)
+        elif row:
+            effects.relabel(tx, owner, row, changes.after_snapshot(row, message.labels, message.version))
+        elif reason := changes.admission(fetch.causes, message.labels, is_new, scope):
+            effects.admit(tx, owner, message, None if reason == "silent" else reason)
+            if reason != "silent" and self.last_mail_at != int(tx.now):
+                mailboxes.save_last_mail_at(tx, owner.key, int(tx.now))
+                tx.on_commit(partial(setattr, self, "last_mail_at", int(tx.now)))
+            return reason == "recovered" and Cause.MISSED not in fetch.causes
         return False
 
     def _note_missing(self, tx: Transaction, fetch: Fetch) -> None:

@@ -14,6 +14,7 @@ from gmaild.google.errors import GoogleError
 from gmaild.google.gmail import Gmail
 from gmaild.google.quota import OverBudget
 from gmaild.registry.entries import MailboxEntry, MailboxSettings
+from gmaild.sandbox.scheduler import Sandbox
 from gmaild.store import erasing, mailboxes
 from gmaild.store.database import Database
 from gmaild.store.failures import Unavailable, failure_of
@@ -47,6 +48,7 @@ class Shared:
 
     db: Database
     clock: Clock
+    sandbox: Sandbox
     google: Google
     deployment: Deployment
     activity: Activity
@@ -61,7 +63,13 @@ class MailboxSync:
         self._turn_lock = asyncio.Lock()
         self.entry = entry
         self.context = Context(
-            row.owner, shared.db, shared.clock, shared.deployment, entry.settings, self._gmail(entry.settings)
+            row.owner,
+            shared.db,
+            shared.clock,
+            shared.sandbox,
+            shared.deployment,
+            entry.settings,
+            self._gmail(entry.settings),
         )
         self._make_parts(row)
 

@@ -1,22 +1,23 @@
 """Reads stored mail again once the parser has changed: in the background, resumably, with no fetch and no event."""
 
-import asyncio
 import logging
 import time
 from functools import partial
 
-from gmaild.clock import NEVER, Clock
-from gmaild.mail import parse
+from gmaild.clock import MINUTE, NEVER, Clock
+from gmaild.mail import best_effort, parse
 from gmaild.mail.addresses import own_domains
-from gmaild.mail.packing import Packed
+from gmaild.mail.packing import Packed, parse_and_pack
 from gmaild.model import Message, Summary
 from gmaild.registry.registry import Registry
-from gmaild.store import bodies, messages, meta
+from gmaild.sandbox.process import ReaderDown, Unreadable
+from gmaild.sandbox.scheduler import Sandbox
+from gmaild.store import messages, meta
 from gmaild.store.database import Database
 from gmaild.store.failures import Unavailable
+from gmaild.store.mail_loader import NotStored, stored_mail
 from gmaild.store.transaction import Sql, Transaction
 from gmaild.sync.mailbox import STORAGE_RETRY
-from gmaild.sync.reading import interpret
 from gmaild.workqueue import WorkQueue
 
 MESSAGES_PER_STEP = 50
@@ -34,7 +35,8 @@ def progress(sql: Sql) -> tuple[int, int] | None:
 
 
 class Rereading:
-    def __init__(self, db: Database, clock: Clock, registry: Registry) -> None:
+    def __init__(self, db: Database, clock: Clock, sandbox: Sandbox, registry: Registry) -> None:
+        self._sandbox = sandbox
         self._db = db
         self._clock = clock
         self._registry = registry
@@ -64,23 +66,31 @@ class Rereading:
             await self._db.write(self._write, read, through if batch else until)
         except Unavailable:
             return self._clock.now() + STORAGE_RETRY
+        except ReaderDown:
+            return self._clock.now() + MINUTE
         if self.progress is None:
             log.info("stored mail has been read again")
         return self._clock.now() + time.monotonic() - began  # half of the time is left to new mail
 
     async def _read(self, key: int) -> list[_Read]:
         found = await self._db.read(messages.with_owner, key)
-        if found is None or (raw := await self._db.read(bodies.raw, found.owner.address, found.message.id)) is None:
+        if found is None:
             return []
-        _, owner, message = found
-        domains = own_domains(owner.address, self._registry.config.sync.own_domains)
-        summary, body = await asyncio.to_thread(
-            interpret, self._db.in_hand, owner, message.id, raw, message.content, domains
-        )
+        address, message = found.owner.address, found.message
+        source = stored_mail(self._db.read, address, message.id, message.content, message.size)
+        settings = (message.content, address, own_domains(address, self._registry.config.sync.own_domains))
+        try:
+            if message.fingerprint is None and message.damage == "too_complex":  # any reading is better than none
+                name = f"{address}, message {message.id}"
+                reading = best_effort.read(self._sandbox, name, parse_and_pack, source, *settings, background=True)
+            else:
+                reading = self._sandbox.read(parse_and_pack, source, "whole", *settings, background=True)
+            summary, body = await reading
+        except (NotStored, Unreadable):  # the old reading stays
+            return []
         if (message.content, message.damage) == ("headers", "too_large"):
             summary.damage = "too_large"
-        # If it cannot be read, the old reading stays.
-        return [(key, message, summary, body)] if summary.fingerprint else []
+        return [(key, message, summary, body)]
 
     def _write(self, tx: Transaction, read: list[_Read], through: int) -> None:
         messages.replace_readings(tx, read)

@@ -11,6 +11,7 @@ from gmaild.google.errors import GoogleError
 from gmaild.mail.addresses import canonical
 from gmaild.problems import Problem
 from gmaild.registry.registry import Change, Registry
+from gmaild.sandbox.scheduler import Sandbox
 from gmaild.store.database import Database
 from gmaild.store.failures import Unavailable
 from gmaild.sync.activity import Activity
@@ -27,7 +28,9 @@ log = logging.getLogger(__name__)
 
 
 class Supervisor:
-    def __init__(self, db: Database, clock: Clock, google: Google, registry: Registry, deployment: Deployment) -> None:
+    def __init__(
+        self, db: Database, clock: Clock, sandbox: Sandbox, google: Google, registry: Registry, deployment: Deployment
+    ) -> None:
         self.mailboxes: dict[str, MailboxSync] = {}
         self.subscription_problem: Problem | None = None
         self.activity = Activity(clock)
@@ -35,7 +38,7 @@ class Supervisor:
         self.renewals = WorkQueue(clock, MailboxSync.maintain_watch, RENEWALS_AT_ONCE, TURNS_AT_ONCE)
         self.removals = WorkQueue(clock, self._finish_removal, workers=2)
         self._shared = Shared(
-            db, clock, google, deployment, self.activity, LargeMail(), self.turns.wake, self.renewals.wake
+            db, clock, sandbox, google, deployment, self.activity, LargeMail(), self.turns.wake, self.renewals.wake
         )
         self._registry = registry
         self._by_name: dict[str, MailboxSync] = {}  # every spelling under which Gmail may notify

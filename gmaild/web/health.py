@@ -18,7 +18,7 @@ from gmaild.web.routing import Call, Routes, json_response
 from gmaild.web.services import Services
 
 MAX_NAMED = 5
-Source = Literal["storage", "subscription", "directory", "config", "destination"]
+Source = Literal["storage", "subscription", "directory", "config", "destination", "reader"]
 
 routes = Routes()
 
@@ -96,6 +96,7 @@ async def get_health(call: Call) -> Health:
 
 def _problems(services: Services, counts: dict[int, Counts]) -> Iterator[tuple[Source, Problem | None]]:
     yield "subscription", services.supervisor.subscription_problem
+    yield "reader", services.sandbox.problem
     yield "config", services.reload_problem
     yield from (("directory", problem) for problem in services.directories.problems.values())
     for number, destination in services.dispatcher.destinations.items():

@@ -11,6 +11,7 @@ from gmaild.google.client import Google
 from gmaild.problems import Problem
 from gmaild.registry.directories import Directories
 from gmaild.registry.registry import Registry
+from gmaild.sandbox.scheduler import Sandbox
 from gmaild.store.database import Database
 from gmaild.store.readers import Readers
 from gmaild.sync.rereading import Rereading
@@ -25,6 +26,7 @@ MAX_OPENED_MAIL = 4  # each takes a few times its size in memory
 class Services:
     clock: Clock
     db: Database
+    sandbox: Sandbox
     google: Google
     registry: Registry
     directories: Directories

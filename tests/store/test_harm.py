@@ -26,25 +26,6 @@ async def concerns(world):
     return [concern["error_code"] for concern in (await world.get("/v1/health"))["concerns"]]
 
 
-async def test_a_message_that_was_in_hand_at_two_deaths_is_stored_unread(world):
-    box = world.add()
-    await world.start()
-    key, note = world.supervisor.mailboxes[box.address].context.owner.key, world.folder / "gmaild.db.in-hand"
-    box.drops_notifications, raw = True, mail("Deadly")
-    deadly = box.deliver(raw)
-    with world.db.in_hand.holding(key, deadly):
-        as_a_kill_leaves_it = note.read_bytes()
-    world.gmail.fault = lambda call: replies.backend_error()
-    for _ in range(2):
-        await world.stop()
-        note.write_bytes(as_a_kill_leaves_it)
-        await world.start(settle=False)
-    world.gmail.fault = lambda call: None
-    await world.advance(MINUTE)
-    message = (await world.events("message.added"))[0]["data"]["message"]
-    assert (message["subject"], message["damage"], await world.message(box, deadly, "/raw")) == ("", "too_complex", raw)
-
-
 async def test_a_damaged_page_is_a_named_failure_and_spoils_no_backup(world):
     box, backup = world.add(), world.folder / "backup.db"
     await world.start()

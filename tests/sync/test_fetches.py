@@ -2,14 +2,13 @@
 
 import asyncio
 import gc
-import threading
 
 import pytest
 
 from gmaild.clock import DAY, HOUR
 from gmaild.google import http
 from gmaild.simulator import replies
-from gmaild.sync import downloads, large_mail, reading, supervisor
+from gmaild.sync import downloads, large_mail, supervisor
 from tests.support import mail, until
 from tests.support.world import labels_in_gmail
 
@@ -143,14 +142,14 @@ async def test_a_large_attachment_to_everyone_leaves_turns_for_other_mail(world,
     monkeypatch.setattr(large_mail, "MAILBOXES_AT_ONCE", 2)
     quiet, *everyone = [world.add(f"user{number}@acme.com") for number in range(7)]
     await world.start()
-    read, release = reading.read, threading.Event()
+    load, release = http.Reply.load, asyncio.Event()
 
-    def read_large_mail_slowly(download, context):
-        if download.reply.size > http.IN_MEMORY_BYTES:
-            release.wait()
-        return read(download, context)
+    async def load_large_mail_slowly(reply):
+        if reply.size > http.IN_MEMORY_BYTES:
+            await release.wait()
+        return await load(reply)
 
-    monkeypatch.setattr(reading, "read", read_large_mail_slowly)
+    monkeypatch.setattr(http.Reply, "load", load_large_mail_slowly)
     try:
         slides = [box.deliver(mail(files={"slides.pdf": bytes(2_000_000)})) for box in everyone]
         await until(lambda: world.gmail.counts["get"] == 6)

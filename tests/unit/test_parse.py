@@ -75,7 +75,7 @@ def test_mail_past_a_limit_gives_what_could_be_read():
     assert (wide.text.strip(), len(wide.files), wide.summary.damage) == ("first", MAX_LISTED, "too_complex")
     nested = b"".join(b"Content-Type: multipart/mixed; boundary=%d.\r\n\r\n--%d.\r\n" % (n, n) for n in range(3000))
     deep = parse(b"Subject: deep\r\n" + nested).summary
-    assert (deep.subject, deep.damage) == ("deep", "bad_structure")
+    assert (deep.subject, deep.damage) == ("deep", "too_complex")
     assert parse(b"\r\n" + b"a" * (5 << 20)).summary.damage == "too_large"
 
 

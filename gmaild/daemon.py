@@ -119,8 +119,7 @@ class Daemon:
         google = await stack.enter_async_context(Google(config, clock))
         await db.read(ledger.restore, google.quota, clock.now())
         receivers = await stack.enter_async_context(google.network.session(RECEIVERS_SHARE_OF_FILES))
-        sandbox, registry = Sandbox(), Registry(db)
-        stack.push_async_callback(sandbox.close)
+        sandbox, registry = await stack.enter_async_context(Sandbox()), Registry(db)
         supervisor = Supervisor(
             db, clock, sandbox, google, registry, Deployment(config.topic, bool(config.shard), config.owns)
         )
@@ -132,7 +131,12 @@ class Daemon:
             registry,
             Directories(registry, clock, google),
             supervisor,
-            Dispatcher(db, await readers(), registry, Clients(clock, google.network, receivers, google.pubsub)),
+            Dispatcher(
+                db,
+                await readers(),
+                registry,
+                Clients(clock, google.network, receivers, google.pubsub, sandbox, db.path.parent),
+            ),
             Scrubbing(db, clock),
             Rereading(db, clock, sandbox, registry),
             RecentEvents(db),
@@ -146,6 +150,7 @@ class Daemon:
         stack.push_async_callback(self._cancel_tasks)  # never `users.stop`: the watches outlast a restart
         await once_unlocked(partial(db.write, services.rereading.plan))
         await once_unlocked(partial(self._configure, config))
+        db.problem = None  # a lock that was waited out
         await self._open_listeners(stack, config)
         self.queues = [supervisor.turns, supervisor.renewals, supervisor.removals, housekeeping.queue]
         self.queues += [

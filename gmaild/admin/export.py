@@ -2,19 +2,19 @@
 
 import hashlib
 import mailbox
-from collections.abc import Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import AbstractContextManager, closing, contextmanager
 from pathlib import Path
 
-import msgspec
-
 from gmaild import files
 from gmaild.errors import GmaildError
-from gmaild.mail import detail, parse
+from gmaild.mail import best_effort, content, detail
 from gmaild.mail.attachments import safe_name
 from gmaild.model import Message
+from gmaild.sandbox.process import Unreadable
+from gmaild.sandbox.scheduler import Sandbox, Source
 
-Add = Callable[[Message, bytes], bool]  # False if there was nothing new to write
+Add = Callable[[Message, bytes], Awaitable[bool]]  # False if there was nothing new to write
 
 
 @contextmanager
@@ -26,10 +26,10 @@ def _new_file(path: Path) -> Iterator[Path]:
 
 
 @contextmanager
-def _mbox(path: Path) -> Iterator[Add]:
+def _mbox(path: Path, sandbox: Sandbox) -> Iterator[Add]:
     with _new_file(path) as draft, closing(mailbox.mbox(draft)) as box:
 
-        def add(message: Message, raw: bytes) -> bool:
+        async def add(message: Message, raw: bytes) -> bool:
             box.add(f"From MAILER-DAEMON {message.received_at.ctime()}\n".encode() + raw.replace(b"\r\n", b"\n"))
             return True
 
@@ -37,24 +37,25 @@ def _mbox(path: Path) -> Iterator[Add]:
 
 
 @contextmanager
-def _json_lines(path: Path) -> Iterator[Add]:
+def _json_lines(path: Path, sandbox: Sandbox) -> Iterator[Add]:
     with _new_file(path) as draft, draft.open("wb") as file:
 
-        def add(message: Message, raw: bytes) -> bool:
-            file.write(msgspec.json.encode(detail.describe(message, raw)) + b"\n")
+        async def add(message: Message, raw: bytes) -> bool:
+            name = f"{message.mailbox}, message {message.id}"
+            file.write(await best_effort.read(sandbox, name, detail.describe, Source.of(raw), message) + b"\n")
             return True
 
         yield add
 
 
 @contextmanager
-def _maildir(path: Path) -> Iterator[Add]:
+def _maildir(path: Path, sandbox: Sandbox) -> Iterator[Add]:
     """Names depend only on the message, so a second export adds just what is new."""
     for folder in (path, path / "tmp", path / "new", path / "cur"):
         files.create_folder(folder)
     present = set(mailbox.Maildir(path).keys())
 
-    def add(message: Message, raw: bytes) -> bool:
+    async def add(message: Message, raw: bytes) -> bool:
         name = f"{message.received_at.timestamp():.0f}.{_mark(message)}.gmaild"
         flags = "F" * ("STARRED" in message.labels) + "S" * ("UNREAD" not in message.labels)
         if name not in present:
@@ -65,17 +66,19 @@ def _maildir(path: Path) -> Iterator[Add]:
 
 
 @contextmanager
-def _attachments(path: Path) -> Iterator[Add]:
+def _attachments(path: Path, sandbox: Sandbox) -> Iterator[Add]:
     """A name is the date, the sender's name made safe, and a mark of the message. A second export adds what is new."""
 
-    def add(message: Message, raw: bytes) -> bool:
-        mail, is_new = parse.parse(raw), False
-        for attachment, part in zip(mail.summary.attachments, mail.files, strict=True):
+    async def add(message: Message, raw: bytes) -> bool:
+        chosen, is_new = await sandbox.read(content.chosen_files, Source.of(raw), None), False
+        for attachment, data in chosen.files:
             stem, suffix = safe_name(attachment.save_as)
             target = path / f"{message.received_at:%Y-%m-%d} {stem} {_mark(message)[:12]}-{attachment.index}{suffix}"
             if not target.exists():
-                _write(target, part.content())
+                _write(target, data)
                 is_new = True
+        if not chosen.is_complete:
+            raise Unreadable("it has too many parts, so some of its files may be missing")
         return is_new
 
     files.create_folder(path)
@@ -86,12 +89,12 @@ def _mark(message: Message) -> str:
     return hashlib.sha256(f"{message.mailbox} {message.id}".encode()).hexdigest()[:24]
 
 
-def _write(path: Path, content: bytes) -> None:
+def _write(path: Path, data: bytes) -> None:
     with files.replacing(path) as draft:
-        draft.write_bytes(content)
+        draft.write_bytes(data)
 
 
-FORMATS: dict[str, Callable[[Path], AbstractContextManager[Add]]] = {
+FORMATS: dict[str, Callable[[Path, Sandbox], AbstractContextManager[Add]]] = {
     "mbox": _mbox,
     "maildir": _maildir,
     "jsonl": _json_lines,

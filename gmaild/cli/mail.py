@@ -154,6 +154,7 @@ async def export(file: ConfigFile, target: Path, form: str, text: str, mailboxes
     from gmaild.admin.api_client import DaemonDown, connect, route
     from gmaild.admin.export import FORMATS
     from gmaild.mail import query
+    from gmaild.sandbox.scheduler import Sandbox
     from gmaild.store import bodies, messages
     from gmaild.store.readers import open_readers
     from gmaild.store.search import oldest_first
@@ -161,12 +162,12 @@ async def export(file: ConfigFile, target: Path, form: str, text: str, mailboxes
     if str(target) == "-":
         raise click.UsageError("an export goes to a file or a folder: give its name.")
     config, wanted, written, failures = file.load(), query.parse(text), 0, []
-    async with open_readers(config.store.path) as readers, connect(config) as daemon:
+    async with open_readers(config.store.path) as readers, connect(config) as daemon, Sandbox() as sandbox:
         chosen = await readers.read(oldest_first, wanted, await _known(config, readers, mailboxes), time.time())
         bar = click.progressbar(
             chosen, label="Exporting", file=sys.stderr, show_pos=True, hidden=not sys.stderr.isatty()
         )
-        with FORMATS[form](target) as add, bar:
+        with FORMATS[form](target, sandbox) as add, bar:
             for _, key in bar:
                 if not (stored := await readers.read(messages.with_owner, key)):
                     continue
@@ -175,10 +176,9 @@ async def export(file: ConfigFile, target: Path, form: str, text: str, mailboxes
                 try:
                     if message.content != "full" and form != "jsonl":
                         raw = await daemon.download(route("mailboxes", message.mailbox, "messages", message.id, "raw"))
+                    written += await add(message, raw or b"")
                 except GmaildError as error:
-                    failures.append(error)
-                    continue
-                written += add(message, raw or b"")
+                    failures.append(f"{message.mailbox}, message {message.id}: {error}")
         with suppress(DaemonDown):
             await daemon.post(route("audit", "exports"), count=written, mailbox=list(mailboxes))
     nothing_new = len(chosen) - written - len(failures)
@@ -187,9 +187,7 @@ async def export(file: ConfigFile, target: Path, form: str, text: str, mailboxes
         + f" {nothing_new} more matched, with nothing new to write." * bool(nothing_new)
     )
     if failures:
-        raise GmaildError(
-            f"{len(failures)} more are stored without a body, and Gmail's copy could not be had: {failures[0]}"
-        )
+        raise GmaildError(f"{len(failures)} more could not be exported whole. The first is {failures[0]}")
 
 
 async def _known(config: Config, readers: Readers, addresses: tuple[str, ...]) -> list[str] | None:

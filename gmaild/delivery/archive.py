@@ -1,11 +1,11 @@
 """Writes each message, or its chosen attachments, to a folder or a bucket. A name depends only on the message."""
 
 import asyncio
-import mimetypes
-from collections.abc import Awaitable, Callable
-from fnmatch import fnmatchcase
+from collections.abc import Awaitable, Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import unquote
 
 import msgspec
@@ -13,15 +13,18 @@ from yarl import URL
 
 from gmaild import files
 from gmaild.config import schema
-from gmaild.delivery.sender import MAX_RESPONSE_CHARACTERS, WITH_CONTENT, Clients, Envelope, Opened, Outcome, Sender
+from gmaild.delivery.sender import MAX_RESPONSE_CHARACTERS, WITH_CONTENT, Clients, Outcome, Parcel, Sender
+from gmaild.delivery.spool import Spool
 from gmaild.errors import ConfigError
+from gmaild.mail import content
 from gmaild.mail.attachments import safe_name
-from gmaild.model import Attachment
 from gmaild.network import Network
 from gmaild.problems import Problem
+from gmaild.sandbox.process import Unreadable
+from gmaild.sandbox.scheduler import Source
+from gmaild.store.mail_loader import NotStored
 
-Files = list[tuple[str, bytes]]
-Put = Callable[[str, bytes], Awaitable[Outcome | None]]
+Put = Callable[[str, Spool, int], Awaitable[Outcome | None]]  # writes one piece of a spool under a name
 _REFUSALS = {
     "PermissionDeniedError": "the store denies access. Check the keys in `options`, and their rights",
     "UnauthenticatedError": "the store does not accept the keys in `options`",
@@ -30,51 +33,63 @@ _REFUSALS = {
 }
 
 
-class ArchiveSender(Sender[Files]):
-    carries_files = True
+class _Files(NamedTuple):
+    names: list[str]
+    contents: Spool
+    is_complete: bool = True
 
+
+class ArchiveSender(Sender):
     def __init__(self, clients: Clients, table: schema.Archive) -> None:
+        self._clients = clients
         self._table = table
         self._put = _folder(table) if table.url.startswith("file:") else bucket(table, clients.network)
 
     def needs_mail(self, event_type: str) -> bool:
         return event_type in WITH_CONTENT
 
-    def prepare(self, body: bytes, opened: Opened | None) -> Files | Outcome:
-        message = msgspec.json.decode(body)["data"].get("message", {})
+    async def send(self, parcel: Parcel) -> Outcome:
+        message = msgspec.json.decode(parcel.body)["data"].get("message", {})
         if message.get("content") in (None, "unavailable"):  # `message.fetched` follows
-            return []
-        if opened is None or opened.raw is None:
-            return Outcome(Problem.of("archive_failed", said="this message's content is not stored"), blames_event=True)
-        day, mark = message["received_at"][:10], _plain(message["id"])
-        start = f"{_plain(message['mailbox'])}/{day[:7]}/{day}"
-        if self._table.save == "raw":
-            name = f"{start} {_plain(message['subject'][:80]) or 'no subject'} {mark}"
-            return [(f"{name}.json", msgspec.json.encode(message)), (f"{name}.eml", opened.raw)]
-        chosen = (
-            (file, part)
-            for file, part in zip(opened.mail.summary.attachments, opened.mail.files, strict=True)
-            if self._wants(file)
-        )
-        return [
-            (f"{start} {{}} {mark}-{file.index}{{}}".format(*safe_name(file.save_as)), part.content())
-            for file, part in chosen
-        ]
-
-    def _wants(self, file: Attachment) -> bool:
-        kind = file.content_type
-        if kind == "application/octet-stream":  # as which many a mailer sends a PDF
-            kind = mimetypes.guess_type(file.save_as)[0] or kind
-        types = [pattern.lower() for pattern in self._table.types or ["*"]]
-        return not file.inline and any(
-            fnmatchcase(one, pattern) for one in (kind, file.content_type) for pattern in types
-        )
-
-    async def send(self, envelope: Envelope, prepared: Files) -> Outcome:
-        for name, content in prepared:
-            if failure := await self._put(name, content):
-                return failure
+            return Outcome()
+        try:
+            if message["content"] != "full":
+                raise NotStored("this message's content is not stored")
+            chosen = await (self._message if self._table.save == "raw" else self._attachments)(message, parcel.mail)
+        except NotStored as error:
+            return Outcome(Problem.of("archive_failed", said=str(error)), blames_event=True)
+        with closing(chosen.contents):
+            for number, name in enumerate(chosen.names):
+                if failure := await self._put(name, chosen.contents, number):
+                    return failure
+        if not chosen.is_complete:
+            raise Unreadable("it has too many parts, so some of its files may be missing from the archive")
         return Outcome()
+
+    async def _message(self, message: dict[str, Any], mail: Source) -> _Files:
+        name = f"{_start_of_name(message)} {_plain(message['subject'][:80]) or 'no subject'} {_plain(message['id'])}"
+        held = await self._clients.sandbox.hold(content.unparsed, mail)
+        try:
+            pieces = [msgspec.json.encode(message), held.value]
+            return _Files([f"{name}.json", f"{name}.eml"], await Spool.of(pieces, self._clients.spool_folder))
+        finally:
+            held.release()
+
+    async def _attachments(self, message: dict[str, Any], mail: Source) -> _Files:
+        held = await self._clients.sandbox.hold(content.chosen_files, mail, self._table.types or ["*"])
+        try:
+            names, (chosen, is_complete) = [], held.value
+            for file, _ in chosen:
+                stem, suffix = safe_name(file.save_as)
+                names.append(f"{_start_of_name(message)} {stem} {_plain(message['id'])}-{file.index}{suffix}")
+            return _Files(names, await Spool.of([data for _, data in chosen], self._clients.spool_folder), is_complete)
+        finally:
+            held.release()
+
+
+def _start_of_name(message: dict[str, Any]) -> str:
+    day = message["received_at"][:10]
+    return f"{_plain(message['mailbox'])}/{day[:7]}/{day}"
 
 
 def _plain(text: str) -> str:
@@ -85,14 +100,16 @@ def _plain(text: str) -> str:
 def _folder(table: schema.Archive) -> Put:
     root = Path(unquote(table.url.removeprefix("file://")))
 
-    def write(name: str, content: bytes) -> None:
-        root.parent.stat()  # so that a volume which is not mounted is an outage, and not a folder on the wrong disk
-        with files.replacing(root / name, for_group=True) as draft:
-            draft.write_bytes(content)
+    threads = ThreadPoolExecutor(2, "archive")  # its own, so that a volume which hangs holds up nothing else
 
-    async def put(name: str, content: bytes) -> Outcome | None:
+    def write(name: str, chunks: Iterable[bytes]) -> None:
+        root.parent.stat()  # so that a volume which is not mounted is an outage, and not a folder on the wrong disk
+        with files.replacing(root / name, for_group=True) as draft, draft.open("wb") as file:
+            file.writelines(chunks)
+
+    async def put(name: str, spool: Spool, number: int) -> Outcome | None:
         try:
-            await asyncio.to_thread(write, name, content)
+            await asyncio.get_running_loop().run_in_executor(threads, write, name, spool.chunks(number))
         except OSError as error:
             said = (
                 f"{error.strerror} in {root}. Check that it is there and has room; "
@@ -127,9 +144,9 @@ def bucket(table: schema.Archive, network: Network) -> Put:
     except (BaseError, ValueError) as error:
         raise ConfigError(f"the store's options are refused: {str(error).partition(chr(10))[0][:200]}") from None
 
-    async def put(name: str, content: bytes) -> Outcome | None:
+    async def put(name: str, spool: Spool, number: int) -> Outcome | None:
         try:
-            await store.put_async(name, content, use_multipart=False)
+            await store.put_async(name, await spool.piece(number), use_multipart=False)
         except (BaseError, OSError) as error:  # its text has the file's name, which is mail, so it is not for the log
             said = _REFUSALS.get(
                 type(error).__name__, "the store failed. `gmaild destination attempts` has what it said"

@@ -10,9 +10,13 @@ from yarl import URL
 
 from gmaild.clock import MINUTE
 from gmaild.config import schema
-from gmaild.delivery.sender import WITH_CONTENT, Clients, Envelope, Opened, Outcome
+from gmaild.delivery.sender import WITH_CONTENT, Clients, Envelope, Outcome, Parcel
+from gmaild.delivery.spool import Spool
 from gmaild.delivery.webhook import WebhookSender
-from gmaild.mail import detail
+from gmaild.mail import content
+from gmaild.sandbox.process import Unreadable
+from gmaild.sandbox.scheduler import Held
+from gmaild.store.mail_loader import NotStored
 
 MAX_TITLE, MAX_DETAIL = 150, 1800  # within every service's limits, at four bytes a character too
 GONE = (401, 403, 404, 410)
@@ -42,7 +46,7 @@ class Post(NamedTuple):
     footer: str
 
 
-def _post(event: Json, opened: Opened | None) -> Post:
+def _post(event: Json, reply: str) -> Post:
     data, message = event["data"], event["data"].get("message", {})
     title = (
         _TITLES[event["type"]].format(**data) if event["type"] in _TITLES else message.get("subject") or "(no subject)"
@@ -54,7 +58,7 @@ def _post(event: Json, opened: Opened | None) -> Post:
     lines = [
         f"From: {sender['name']} <{sender['address']}>".replace(":  ", ": ")[:300] if sender else "",
         f"Attached: {', '.join(files)}"[:300] if files else "",
-        data.get("error") or (opened and detail.reply_text(opened.mail)) or message.get("snippet") or "",
+        data.get("error") or reply or message.get("snippet") or "",
     ]
     footer = f"{data.get('mailbox') or data['destination']} · {event['type']}"
     texts = (" ".join(title.split()), "\n".join(filter(None, lines)).strip(), footer)
@@ -131,16 +135,23 @@ class ChatSender(WebhookSender):
     def __init__(self, clients: Clients, table: schema.Webhook) -> None:
         super().__init__(clients, table)
         self._render, self.gap = _FORMATS[table.format]
-        self.carries_files = False
         if table.format == "discord":  # which otherwise reports no error for a post that it did not save
             self._url = str(URL(table.url).update_query(wait="true"))
 
     def needs_mail(self, event_type: str) -> bool:
         return event_type in WITH_CONTENT
 
-    def prepare(self, body: bytes, opened: Opened | None) -> bytes:
-        return msgspec.json.encode(self._render(_post(msgspec.json.decode(body), opened)))
+    async def _body(self, parcel: Parcel) -> Held[bytes]:
+        event, reply = msgspec.json.decode(parcel.body), ""
+        if self.needs_mail(event["type"]) and event["data"]["message"]["content"] == "full":
+            try:
+                reply = await self._clients.sandbox.read(content.start_of_reply, parcel.mail, 2 * MAX_DETAIL)
+            except NotStored:
+                pass  # the snippet stands in
+            except Unreadable:
+                reply = "(gmaild could not read this message's text. Open it in Gmail.)"
+        return Held(msgspec.json.encode(self._render(_post(event, reply))))
 
-    async def send(self, envelope: Envelope, prepared: bytes) -> Outcome:
-        outcome = await super().send(envelope, prepared)
+    async def _transmit(self, envelope: Envelope, body: Spool) -> Outcome:
+        outcome = await super()._transmit(envelope, body)
         return outcome._replace(slows_down=True, retry_after=GONE_RETRY) if outcome.status in GONE else outcome

@@ -4,32 +4,33 @@ import asyncio
 import logging
 import time
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
-from functools import partial
 
 from gmaild import metrics
 from gmaild.clock import NEVER, to_datetime
 from gmaild.delivery import kinds, sample
 from gmaild.delivery.alarms import Alarms
-from gmaild.delivery.opening import Opener
 from gmaild.delivery.outbox import Outbox
-from gmaild.delivery.pace import Pace
-from gmaild.delivery.sender import AnySender, Clients, Envelope, Outcome, decode_envelope
+from gmaild.delivery.pace import Capacity, Pace
+from gmaild.delivery.sender import Clients, Envelope, Outcome, Parcel, Sender, decode_envelope, mail_of
 from gmaild.delivery.stored import StoredMail
 from gmaild.delivery.stuck import Stuck, StuckEvent
 from gmaild.errors import ConfigError, NotNow
 from gmaild.problems import Problem
 from gmaild.registry.entries import DestinationEntry
 from gmaild.registry.registry import Registry
+from gmaild.sandbox.process import ReaderDown, Unreadable
+from gmaild.sandbox.scheduler import SMALL_BYTES
 from gmaild.store import attempts, deliveries, destinations, events
 from gmaild.store.attempts import Attempt
 from gmaild.store.database import Database
-from gmaild.store.failures import Unavailable
+from gmaild.store.failures import Unavailable, failure_of
 from gmaild.store.readers import Readers
 from gmaild.store.transaction import ALARM_LANE, REPLAY_LANE, Lane, Logged, Transaction
 
 REPLAYED_PER_COMMIT = 500
+LARGE_MAIL_AT_ONCE = 4  # of each destination, so that each has a like share of the sandbox and of the disk
 
 log = logging.getLogger(__name__)
 
@@ -42,7 +43,7 @@ class Shared:
     readers: Readers
     registry: Registry
     clients: Clients
-    opener: Opener
+    capacity: Capacity
     wake: Callable[[Lane | int], None]  # a lane, or a destination's own chores
 
 
@@ -53,14 +54,15 @@ class Destination:
         self._outbox = Outbox(shared.db)
         self._alarms = Alarms(shared.db, entry.id, entry.name)
         self._under_way: dict[Lane, asyncio.Timeout] = {}
-        self.pace = Pace()
+        self._large_mail = asyncio.Semaphore(LARGE_MAIL_AT_ONCE)
+        self.pace = Pace(shared.capacity)
         self.stuck = Stuck()
         self.stored_mail = StoredMail(shared.db, shared.readers, entry.id)
         self.update(entry)
 
     def update(self, entry: DestinationEntry) -> None:
         self.entry, self.problem = entry, entry.problem
-        self._sender: AnySender | None = None
+        self._sender: Sender | None = None
         try:
             self._sender = kinds.sender_for(self._shared.clients, entry.table) if entry.table else None
         except ConfigError as error:
@@ -92,7 +94,7 @@ class Destination:
             self.pace.leave(lane)
             self._wake_waiting()
 
-    async def _send_some(self, lane: Lane, sender: AnySender) -> None:
+    async def _send_some(self, lane: Lane, sender: Sender) -> None:
         is_finished = False
         try:
             owed = await self._outbox.take(lane)
@@ -112,7 +114,7 @@ class Destination:
             if not is_finished:
                 self._outbox.must_read(lane)
 
-    async def _send(self, lane: Lane, event: Logged, sender: AnySender) -> bool:
+    async def _send(self, lane: Lane, event: Logged, sender: Sender) -> bool:
         """True if the lane may go on."""
         envelope, name = decode_envelope(event.body), self.entry.name
         if envelope.data.mailbox and not self._db.routes.covers(self.entry.route, envelope.data.mailbox):
@@ -121,7 +123,7 @@ class Destination:
             self._release(lane)
             return True
         began = time.monotonic()
-        outcome = await self._attempt(event, envelope, sender)
+        outcome = await self._attempt(Parcel(envelope, event.body, mail_of(envelope, self._shared.readers)), sender)
         self._record(event.mailbox, envelope, outcome, began)
         metrics.deliveries.labels(name, "failed" if outcome.problem else "accepted").inc()
         if outcome.problem is None:
@@ -140,20 +142,20 @@ class Destination:
             )
         return False
 
-    async def _attempt(self, event: Logged, envelope: Envelope, sender: AnySender) -> Outcome:
+    async def _attempt(self, parcel: Parcel, sender: Sender) -> Outcome:
+        is_large = parcel.mail.size > SMALL_BYTES and sender.needs_mail(parcel.envelope.type)
         try:
-            if not sender.needs_mail(envelope.type):
-                return await _send_prepared(sender, envelope, sender.prepare(event.body, None))
-            prepare = partial(sender.prepare, event.body)
-            async with self._shared.opener.prepared(
-                event.mailbox, envelope, prepare, stays_large=sender.carries_files
-            ) as prepared:
-                return await _send_prepared(sender, envelope, prepared)
+            async with self._large_mail if is_large else nullcontext():
+                return await sender.send(parcel)
         except Unavailable:
             raise
+        except (Unreadable, ReaderDown) as error:
+            return Outcome(error.problem, blames_event=isinstance(error, Unreadable))
         except Exception as error:
+            if problem := failure_of(error, self._shared.clients.spool_folder):
+                return Outcome(problem)
             metrics.errors.labels("unexpected").inc()
-            log.exception("%s: event %d could not be sent", self.entry.name, event.seq)
+            log.exception("%s: event %d could not be sent", self.entry.name, parcel.envelope.seq)
             return Outcome(Problem.fault(error))
 
     def _record(self, mailbox: int, envelope: Envelope, outcome: Outcome, began: float) -> Attempt:
@@ -272,13 +274,6 @@ class Destination:
         return total
 
     async def test(self) -> Attempt:
-        body, opened = sample.test_event(self.entry.name, self._now())
-        envelope, began, sender = decode_envelope(body), time.monotonic(), self._sender
-        outcome = (
-            await _send_prepared(sender, envelope, sender.prepare(body, opened)) if sender else Outcome(self.problem)
-        )
-        return self._record(0, envelope, outcome._replace(slows_down=False), began)
-
-
-async def _send_prepared(sender: AnySender, envelope: Envelope, prepared: object) -> Outcome:
-    return prepared if isinstance(prepared, Outcome) else await sender.send(envelope, prepared)
+        parcel, began = sample.test_event(self.entry.name, self._now()), time.monotonic()
+        outcome = await self._attempt(parcel, self._sender) if self._sender else Outcome(self.problem)
+        return self._record(0, parcel.envelope, outcome._replace(slows_down=False), began)

@@ -2,7 +2,7 @@
 
 from gmaild.clock import NEVER
 from gmaild.delivery.destination import Destination, Shared
-from gmaild.delivery.opening import Opener
+from gmaild.delivery.pace import Capacity
 from gmaild.delivery.sender import Clients
 from gmaild.registry.registry import Change, Registry
 from gmaild.store.database import Database
@@ -20,8 +20,9 @@ class Dispatcher:
     def __init__(self, db: Database, readers: Readers, registry: Registry, clients: Clients) -> None:
         self.destinations: dict[int, Destination] = {}
         self.queue = WorkQueue[Lane | int](clients.clock, self._work, LANES_AT_ONCE, MOST_WHILE_RECEIVERS_HANG)
-        self.opener = Opener(readers, db.in_hand)
-        self._shared = Shared(db, readers, registry, clients, self.opener, self.queue.wake)
+        connections = clients.session.connector.limit if clients.session.connector else 0
+        capacity = Capacity(min(connections, MOST_WHILE_RECEIVERS_HANG))
+        self._shared = Shared(db, readers, registry, clients, capacity, self.queue.wake)
         db.after_commit.append(self._committed)
         registry.listeners.append(self._registry_changed)
 

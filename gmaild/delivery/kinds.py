@@ -4,11 +4,11 @@ from gmaild.config import schema
 from gmaild.delivery.archive import ArchiveSender
 from gmaild.delivery.chat import ChatSender
 from gmaild.delivery.publish import PublishSender
-from gmaild.delivery.sender import AnySender, Clients
+from gmaild.delivery.sender import Clients, Sender
 from gmaild.delivery.webhook import WebhookSender
 
 
-def sender_for(clients: Clients, table: schema.Destination) -> AnySender:
+def sender_for(clients: Clients, table: schema.Destination) -> Sender:
     match table:
         case schema.Webhook(format="json"):
             return WebhookSender(clients, table)

@@ -1,5 +1,6 @@
 """How fast one destination as a whole may be sent to, and which lanes wait for that."""
 
+from dataclasses import dataclass
 from itertools import islice
 
 from gmaild.clock import MINUTE, NEVER, Backoff
@@ -10,8 +11,22 @@ LANES_AT_ONCE = 32
 LONGEST_PAUSE = 5 * MINUTE
 
 
+@dataclass
+class Capacity:
+    """The workers and connections that all destinations share."""
+
+    total: int
+    in_use: int = 0
+
+    @property
+    def is_scarce(self) -> bool:
+        """Then each destination may use only one, so that receivers which hang leave room for the others."""
+        return self.in_use >= self.total // 2
+
+
 class Pace:
-    def __init__(self) -> None:
+    def __init__(self, capacity: Capacity) -> None:
+        self._capacity = capacity
         self.gap = 0.0
         self.pause = Backoff()
         self._next_at = 0.0
@@ -29,17 +44,19 @@ class Pace:
 
     @property
     def _room(self) -> int:
-        return (1 if self.gap or self.pause.count else LANES_AT_ONCE) - len(self._inside)
+        return (1 if self.gap or self.pause.count or self._capacity.is_scarce else LANES_AT_ONCE) - len(self._inside)
 
     def enter(self, lane: Lane, now: float) -> bool:
         if self._room > 0 and self.ready_at <= now:
             self._waiting.pop(lane, None)
             self._inside.add(lane)
+            self._capacity.in_use += 1
             return True
         self._waiting[lane] = None
         return False
 
     def leave(self, lane: Lane) -> None:
+        self._capacity.in_use -= lane in self._inside
         self._inside.discard(lane)
 
     def take_waiting(self, now: float) -> list[Lane]:

@@ -1,8 +1,9 @@
 """Publishes an event to a Pub/Sub topic, with its mailbox as the ordering key."""
 
 from gmaild.config import schema
-from gmaild.delivery.content import JsonSender
+from gmaild.delivery.json_sender import JsonSender
 from gmaild.delivery.sender import Clients, Envelope, Outcome
+from gmaild.delivery.spool import Spool
 from gmaild.google.errors import GoogleError, Rejected, Throttled
 from gmaild.problems import Problem
 
@@ -11,11 +12,11 @@ MOST_BYTES = 7 << 20  # a request may have 10 MB, and carries the event as base6
 
 class PublishSender(JsonSender):
     def __init__(self, clients: Clients, table: schema.Publish) -> None:
-        super().__init__(table, MOST_BYTES, MOST_BYTES)
+        super().__init__(clients, table, MOST_BYTES, MOST_BYTES)
         self._pubsub = clients.pubsub
         self._topic = table.topic
 
-    async def send(self, envelope: Envelope, prepared: bytes) -> Outcome:
+    async def _transmit(self, envelope: Envelope, body: Spool) -> Outcome:
         about = (
             {"mailbox": envelope.data.mailbox}
             if envelope.data.mailbox
@@ -23,7 +24,10 @@ class PublishSender(JsonSender):
         )
         try:
             await self._pubsub.publish(
-                self._topic, prepared, next(iter(about.values())), about | {"type": envelope.type, "id": envelope.id}
+                self._topic,
+                await body.piece(0),
+                next(iter(about.values())),
+                about | {"type": envelope.type, "id": envelope.id},
             )
         except Rejected as error:
             problem = Problem.of("publish_refused", error.problem, topic=self._topic)

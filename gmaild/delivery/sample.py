@@ -8,8 +8,9 @@ import msgspec
 
 from gmaild import model
 from gmaild.clock import to_datetime
-from gmaild.delivery.sender import Opened
+from gmaild.delivery.sender import Parcel, decode_envelope
 from gmaild.mail import parse
+from gmaild.sandbox.scheduler import Source
 
 MAILBOX = "test@gmaild.example"
 _TEXT = """This is a test from gmaild. Invoice 4821 is attached, and is also at https://vendor.example/invoices/4821
@@ -20,7 +21,7 @@ On Friday, 25 December 2026 at 09:00, Support <test@gmaild.example> wrote:
 _PDF = b"%PDF-1.4\n1 0 obj<</Type/Catalog>>endobj\ntrailer<</Root 1 0 R>>\n%%EOF\n"
 
 
-def test_event(destination: str, now: float) -> tuple[bytes, Opened]:
+def test_event(destination: str, now: float) -> Parcel:
     when, mark = to_datetime(now), secrets.token_hex(8)
     mail = EmailMessage()
     mail["Authentication-Results"] = (
@@ -35,9 +36,9 @@ def test_event(destination: str, now: float) -> tuple[bytes, Opened]:
     mail.set_content(_TEXT)
     mail.add_alternative("<p>This is a test from gmaild. Invoice 4821 is attached.</p>", subtype="html")
     mail.add_attachment(_PDF, maintype="application", subtype="pdf", filename="invoice-4821.pdf")
-    opened = Opened(raw := mail.as_bytes(), parse.parse(raw))
+    raw = mail.as_bytes()
     message = model.Message(
-        **msgspec.structs.asdict(opened.mail.summary),
+        **msgspec.structs.asdict(parse.parse(raw).summary),
         mailbox=MAILBOX,
         id=mark,
         thread_id=mark,
@@ -50,4 +51,5 @@ def test_event(destination: str, now: float) -> tuple[bytes, Opened]:
     event = model.DestinationTest(
         f"evt_{secrets.token_hex(16)}", int(now * 1e6), when, model.TestData(destination, MAILBOX, message)
     )
-    return msgspec.json.encode(event), opened
+    body = msgspec.json.encode(event)
+    return Parcel(decode_envelope(body), body, Source.of(raw))

@@ -2,21 +2,23 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Any, Generic, NamedTuple, TypeVar
+from pathlib import Path
+from typing import NamedTuple
 
 import aiohttp
 import msgspec
 
 from gmaild.clock import Clock
 from gmaild.google.pubsub import PubSub
-from gmaild.mail.parse import Mail
 from gmaild.model import Content
 from gmaild.network import Network
 from gmaild.problems import Problem
+from gmaild.sandbox.scheduler import Sandbox, Source
+from gmaild.store.mail_loader import stored_mail
+from gmaild.store.readers import Readers
 
 MAX_RESPONSE_CHARACTERS = 500
 WITH_CONTENT = ("message.added", "message.fetched", "message.changed", "destination.test")
-Prepared = TypeVar("Prepared")
 
 
 class _Message(msgspec.Struct):
@@ -44,11 +46,12 @@ class Envelope(msgspec.Struct):
 decode_envelope = msgspec.json.Decoder(Envelope).decode
 
 
-class Opened(NamedTuple):
-    """A stored message. Where only its headers are stored, `raw` is None."""
+class Parcel(NamedTuple):
+    """One event to send. Loading `mail` raises NotStored if the event has no stored message."""
 
-    raw: bytes | None
-    mail: Mail
+    envelope: Envelope
+    body: bytes
+    mail: Source
 
 
 class Outcome(NamedTuple):
@@ -66,21 +69,20 @@ class Clients:
     network: Network
     session: aiohttp.ClientSession
     pubsub: PubSub
+    sandbox: Sandbox
+    spool_folder: Path
 
 
-class Sender(ABC, Generic[Prepared]):
+class Sender(ABC):
     gap = 0.0  # the least time between two sends
-    carries_files = False  # what `prepare` gives can be as large as the message
 
     @abstractmethod
     def needs_mail(self, event_type: str) -> bool: ...
 
     @abstractmethod
-    def prepare(self, body: bytes, opened: Opened | None) -> Prepared | Outcome:
-        """CPU only, so it may run on any thread. An Outcome means that there is nothing to send."""
-
-    @abstractmethod
-    async def send(self, envelope: Envelope, prepared: Prepared) -> Outcome: ...
+    async def send(self, parcel: Parcel) -> Outcome: ...
 
 
-AnySender = Sender[Any]
+def mail_of(envelope: Envelope, readers: Readers) -> Source:
+    message = envelope.data.message or _Message("", content="unavailable")
+    return stored_mail(readers.read, envelope.data.mailbox or "", message.id, message.content, message.size)

@@ -3,7 +3,9 @@
 import re
 from collections.abc import Callable
 from itertools import islice
+from typing import Any
 
+import msgspec
 from msgspec.structs import asdict
 
 from gmaild.mail import parse, reply
@@ -50,6 +52,10 @@ FIELDS: dict[str, Callable[[Mail], object]] = {
 }
 
 
-def describe(message: Message, raw: bytes | None) -> MessageDetail:
-    mail = Mail() if raw is None else parse.read(raw, message.content, "whole")
-    return MessageDetail(**asdict(message), **{name: work_out(mail) for name, work_out in FIELDS.items()})  # type: ignore[arg-type]
+def describe(raw: bytes | None, depth: parse.Depth, message: Message) -> bytes:
+    """A MessageDetail, as JSON. It runs in the sandbox."""
+    mail = Mail() if raw is None else parse.read(raw, message.content, depth)
+    fields: dict[str, Any] = asdict(message) | {name: work_out(mail) for name, work_out in FIELDS.items()}
+    if raw is not None and depth != "whole":
+        fields["damage"] = "too_complex"
+    return msgspec.json.encode(MessageDetail(**fields))

@@ -17,7 +17,7 @@ from gmaild.mail.headers import MAX_LISTED, Headers
 from gmaild.mail.mime import Part, Splitter
 from gmaild.model import Address, Content, Summary
 
-VERSION = 2  # raise it whenever a Summary or the index would come out differently: stored mail is then read again
+VERSION = 3  # raise it whenever a Summary or the index would come out differently: stored mail is then read again
 SNIPPET_LENGTH = 200
 
 Depth = Literal["whole", "headers", "nothing"]  # how much to parse: each is tried when the one before has failed

@@ -2,6 +2,7 @@
 
 from datetime import datetime
 
+import msgspec
 from msgspec import Struct
 
 from gmaild.mail import parse, reply
@@ -27,6 +28,15 @@ class Section(Struct):
     html: str | None
     reply_text: str | None
     within: AttachedMessage | None
+
+
+class SectionList(Struct):
+    sections: list[Section]
+
+
+def as_json(raw: bytes) -> bytes:
+    """A SectionList. It runs in the sandbox."""
+    return msgspec.json.encode(SectionList(of(raw)))
 
 
 def of(raw: bytes) -> list[Section]:

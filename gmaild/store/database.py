@@ -16,7 +16,6 @@ from gmaild.clock import Clock
 from gmaild.priority import Priority
 from gmaild.problems import Problem
 from gmaild.store.failures import Unavailable, failure_of
-from gmaild.store.in_hand import InHand
 from gmaild.store.readers import Readers, run_on
 from gmaild.store.routes import Routes
 from gmaild.store.transaction import Sql, Transaction
@@ -41,12 +40,9 @@ class _Job(NamedTuple):
 class Database:
     """Jobs must touch nothing but the transaction: one may run twice, if another in its group fails."""
 
-    def __init__(
-        self, path: Path, clock: Clock, writer: aiosqlite.Connection, readers: Readers, in_hand: InHand
-    ) -> None:
+    def __init__(self, path: Path, clock: Clock, writer: aiosqlite.Connection, readers: Readers) -> None:
         self.path = path
         self.read = readers.read
-        self.in_hand = in_hand
         self.problem: Problem | None = None
         # As of the last commit
         self.last_seq = 0

@@ -11,7 +11,7 @@ from gmaild.store.transaction import Sql, Transaction
 MESSAGES_PER_STEP = 100
 BYTES_PER_STEP = 16 << 20
 EVENTS_PER_STEP = 1000
-MAILBOX_TABLES = ("labels", "tombstones", "fetches", "listed", "suspects")
+MAILBOX_TABLES = ("labels", "tombstones", "fetches", "listed")
 _IS_HELD = """(EXISTS (SELECT 1 FROM deliveries WHERE message = {key})
                OR EXISTS (SELECT 1 FROM dead_letters WHERE message = {key}))"""
 _IS_OWED = """(EXISTS (SELECT 1 FROM deliveries x WHERE x.seq = events.seq)

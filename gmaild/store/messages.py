@@ -171,6 +171,11 @@ def by_id(sql: Sql, mailbox: str, message_id: str) -> Message | None:
     return from_row(sql, row) if row else None
 
 
+def is_visible(sql: Sql, mailbox: str, message_id: str) -> bool:
+    where = f"m.mailbox = (SELECT key FROM mailboxes WHERE address = ?) AND m.id = ? AND {IS_NOT_HELD}"
+    return sql.execute(f"SELECT 1 FROM messages m WHERE {where}", (mailbox, message_id)).fetchone() is not None
+
+
 def thread(sql: Sql, mailbox: str, thread_id: str, limit: int) -> list[Message]:
     """The newest `limit` messages, oldest first."""
     where = f"m.mailbox = (SELECT key FROM mailboxes WHERE address = ?) AND m.thread_id = ? AND {IS_IN_GMAIL}"

@@ -19,7 +19,6 @@ from gmaild.problems import Problem
 from gmaild.store import backup, events, fetches, schema, search
 from gmaild.store.database import LOCK_PATIENCE_MS, Database
 from gmaild.store.failures import Unavailable, failure_of
-from gmaild.store.in_hand import InHand
 from gmaild.store.readers import open_readers, run_on
 from gmaild.store.transaction import Sql
 
@@ -40,18 +39,17 @@ log = logging.getLogger(__name__)
 @asynccontextmanager
 async def open_database(path: Path, clock: Clock) -> AsyncIterator[Database]:
     resolved = path.resolve()
-    with _sole_writer(resolved), closing(InHand(Path(f"{resolved}.in-hand"))) as in_hand:
+    with _sole_writer(resolved):
+        Path(f"{resolved}.in-hand").unlink(missing_ok=True)  # gmaild 1.1 kept notes there
         backup.discard_foreign_log(path)
         version = schema.version_of(path)
         async with aiosqlite.connect(path, isolation_level=None) as writer:
             await once_unlocked(partial(run_on, writer, partial(_prepare, path, version)))
             async with open_readers(path, count=2) as readers:
-                database = Database(path, clock, writer, readers, in_hand)
+                database = Database(path, clock, writer, readers)
                 database.last_seq = await readers.read(events.last_seq)
                 database.owed = await readers.read(fetches.counts)
                 try:
-                    await once_unlocked(partial(database.write, in_hand.count_exit))
-                    database.problem = None
                     yield database
                 finally:
                     await database.close()

@@ -9,7 +9,7 @@ from gmaild.errors import GmaildError
 from gmaild.store.failures import Unavailable, failure_of
 
 APPLICATION_ID = 0x676D6C64  # "gmld"
-VERSION = 2  # migrations/N.sql takes a database to version N. A released one never changes
+VERSION = 3  # migrations/N.sql takes a database to version N. A released one never changes
 
 
 def read_only_uri(path: Path) -> str:

@@ -13,21 +13,26 @@ from gmaild.google.errors import GoogleError, NotFound, Throttled
 from gmaild.google.quota import OverBudget
 from gmaild.mail.query import QueryError
 from gmaild.registry.requests import Invalid
+from gmaild.sandbox.process import ReaderDown, Unreadable
 from gmaild.store.events import Pruned
 from gmaild.store.failures import Unavailable
+from gmaild.store.mail_loader import NotStored
 from gmaild.store.readers import TooSlow
 
 _STATUS_OF: dict[type[GmaildError], int] = {
     QueryError: 400,
     Invalid: 400,
     NotFound: 404,
+    NotStored: 404,
     NotNow: 409,
     Pruned: 410,
     TooSlow: 422,
+    Unreadable: 422,
     ConfigError: 422,
     Throttled: 429,
     GoogleError: 502,
     Unavailable: 503,
+    ReaderDown: 503,
 }
 
 log = logging.getLogger(__name__)

@@ -2,7 +2,6 @@
 
 import asyncio
 import re
-from functools import partial
 from typing import Annotated
 
 import msgspec
@@ -10,9 +9,10 @@ from aiohttp import web
 from msgspec import Meta, Struct
 
 from gmaild.clock import MINUTE, NEVER
-from gmaild.delivery.content import with_content
-from gmaild.delivery.sender import WITH_CONTENT, decode_envelope
+from gmaild.delivery.json_sender import add_content
+from gmaild.delivery.sender import WITH_CONTENT, Parcel, decode_envelope, mail_of
 from gmaild.mail import query
+from gmaild.mail.content import Wanted, with_content
 from gmaild.model import Event, EventType, Included
 from gmaild.store import events, messages
 from gmaild.store.events import MAILBOX_EVENTS, FeedPage, Filter, Pruned
@@ -25,6 +25,7 @@ from gmaild.web.routing import Call, Limit, Parameters, Routes, Seq, json_respon
 HEARTBEAT = 15.0
 POLLS_AUDITED_EVERY = 10 * MINUTE  # for each key, or one consumer would fill the log
 STREAM_PAGE = 100
+MAX_EVENT_BYTES = 16 << 20  # with its content
 MAILBOXES_WAITED_FOR_BY_NAME = 50
 
 routes = Routes()
@@ -140,14 +141,13 @@ class _Reader:
     async def _filled(self, event: Logged) -> bytes:
         envelope, services = decode_envelope(event.body), self._call.services
         address, message_id = envelope.data.mailbox or "", envelope.data.message.id if envelope.data.message else ""
-        fill = partial(with_content, event.body, include=self._asked.include, max_bytes=NEVER)
-        if not await services.readers.read(
-            messages.by_id, address, message_id
-        ):  # it may be held, for a destination only
-            return fill(None)
+        wanted = Wanted(frozenset(self._asked.include), MAX_EVENT_BYTES)
+        # Deleted mail may still be held, but only for a destination.
+        if not await services.readers.read(messages.is_visible, address, message_id):
+            return with_content(None, "nothing", event.body, wanted)
         self._call.audit("message.read", f"{address}/{message_id}", address)
-        async with services.dispatcher.opener.prepared(event.mailbox, envelope, fill, stays_large=False) as body:
-            return body
+        parcel = Parcel(envelope, event.body, mail_of(envelope, services.readers))
+        return (await add_content(services.sandbox, parcel, wanted)).take()
 
 
 @routes.add("GET", "/v1/events", "any key", reply=EventList)

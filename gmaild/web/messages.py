@@ -3,19 +3,24 @@
 import asyncio
 import re
 from collections.abc import Awaitable, Callable
-from functools import partial, wraps
-from typing import Annotated, TypeVar
+from contextlib import closing
+from functools import wraps
+from typing import Annotated
 from urllib.parse import quote
 
 from aiohttp import web
 from msgspec import Meta, Struct
 
-from gmaild.google.resources import Snapshot
-from gmaild.mail import detail, parse, query, sections
+from gmaild.google.errors import Transient
+from gmaild.google.http import NOT_GOOGLES_JSON
+from gmaild.mail import best_effort, content, detail, query, sections
 from gmaild.mail.attachments import safe_name
 from gmaild.model import Attachment, Message, MessageDetail
 from gmaild.priority import Priority
-from gmaild.store import bodies, messages, search
+from gmaild.sandbox.scheduler import Source
+from gmaild.store import messages, search
+from gmaild.store.mail_loader import NotStored, stored_mail
+from gmaild.sync.decode_message import decode_raw
 from gmaild.web.errors import HttpError
 from gmaild.web.routing import Call, Limit, Parameters, Routes, json_response
 
@@ -24,8 +29,6 @@ DOWNLOAD_TIME_LIMIT = 120
 MESSAGE = "/v1/mailboxes/{address}/messages/{id}"
 SearchQuery = Annotated[str, Meta(description="In Gmail's search syntax.")]
 
-T = TypeVar("T")
-Raw = TypeVar("Raw")
 
 routes = Routes()
 
@@ -47,10 +50,6 @@ class Thread(Struct):
 
 class AttachmentList(Struct):
     attachments: list[Attachment]
-
-
-class SectionList(Struct):
-    sections: list[sections.Section]
 
 
 class PageParameters(Parameters):
@@ -117,52 +116,43 @@ async def get_thread(call: Call) -> Thread:
 async def get_message(call: Call) -> web.Response:
     """Get a message with its text, HTML and headers."""
     message = await _message(call)
-    raw = await call.services.readers.read(bodies.raw, message.mailbox, message.id)
-    return json_response(await _parsed(call, partial(detail.describe, message), raw, None))
+    name, source = f"{message.mailbox}, message {message.id}", _stored(call, message)
+    try:
+        return json_response(await best_effort.read(call.services.sandbox, name, detail.describe, source, message))
+    except NotStored:
+        return json_response(detail.describe(None, "nothing", message))
 
 
-@routes.add("GET", f"{MESSAGE}/sections", "any key", reply=SectionList)
+@routes.add("GET", f"{MESSAGE}/sections", "any key", reply=sections.SectionList)
 @_few_at_once
 async def list_sections(call: Call) -> web.Response:
     """Get a message's body as a mail program shows it: every part in order, and then each attached message."""
-    return json_response(SectionList(await _parsed(call, sections.of, await _raw(call), b"")))
+    return json_response(await call.services.sandbox.read(sections.as_json, await _raw(call)))
 
 
 @routes.add("GET", f"{MESSAGE}/raw", "any key", media_type="message/rfc822")
 @_few_at_once
 async def download_raw(call: Call) -> web.Response:
     """Download a message exactly as Gmail has it."""
-    return _download(await _raw(call), "".join(safe_name(f"{_id(call)}.eml")), "message/rfc822")
+    return _download(await (await _raw(call)).load(), "".join(safe_name(f"{_id(call)}.eml")), "message/rfc822")
 
 
 @routes.add("GET", f"{MESSAGE}/attachments", "any key", reply=AttachmentList)
 @_few_at_once
 async def list_attachments(call: Call) -> web.Response:
     """List a message's attachments. Where only headers are stored, this asks Gmail."""
-    mail = await _parsed(call, parse.parse, await _raw(call), b"")
-    return json_response(AttachmentList(mail.summary.attachments))
+    return json_response(AttachmentList(await call.services.sandbox.read(content.attachments, await _raw(call))))
 
 
 @routes.add("GET", f"{MESSAGE}/attachments/{{index}}", "any key", media_type="application/octet-stream")
 @_few_at_once
 async def download_attachment(call: Call) -> web.Response:
     """Download an attachment."""
-    mail, index = await _parsed(call, parse.parse, await _raw(call), b""), call.request.match_info["index"]
-    for attachment, part in zip(mail.summary.attachments, mail.files, strict=True):
-        if str(attachment.index) == index:
-            # Never under the sender's own content type.
-            return _download(await asyncio.to_thread(part.content), attachment.save_as, "application/octet-stream")
-    raise HttpError(404, f"the message has {len(mail.files)} attachments, numbered from 0.")
-
-
-async def _parsed(call: Call, read: Callable[[Raw], T], raw: Raw, nothing: Raw) -> T:
-    in_hand, message = call.services.db.in_hand, (call.mailbox().context.owner.key, _id(call))
-
-    def guarded() -> T:
-        with in_hand.holding(*message):
-            return read(nothing if in_hand.is_unreadable(*message) else raw)
-
-    return await asyncio.to_thread(guarded)
+    source, index = await _raw(call), call.request.match_info["index"]
+    is_number = re.fullmatch("0|[1-9][0-9]{0,5}", index)
+    if not (is_number and (found := await call.services.sandbox.read(content.attachment, source, int(index)))):
+        raise HttpError(404, "the message has no such attachment. They are numbered from 0.")
+    return _download(found[1], found[0].save_as, "application/octet-stream")  # never the sender's own content type
 
 
 def _id(call: Call) -> str:
@@ -175,24 +165,28 @@ async def _message(call: Call) -> Message:
     raise HttpError(404, "no such message is stored: it was deleted, aged out, or never in scope.")
 
 
-async def _raw(call: Call) -> bytes:
+def _stored(call: Call, message: Message) -> Source:
+    return stored_mail(call.services.readers.read, message.mailbox, message.id, message.content, message.size)
+
+
+async def _raw(call: Call) -> Source:
+    """The whole message: from the store, or from Gmail where only its headers are stored."""
     message, mailbox = await _message(call), call.mailbox()
-    if (
-        message.content == "full"
-        and (raw := await call.services.readers.read(bodies.raw, mailbox.address, message.id)) is not None
-    ):
-        return raw
+    if message.content == "full":
+        return _stored(call, message)
     if not mailbox.is_active:
         raise HttpError(409, "its content is only in Gmail, and the mailbox is stopped. Start it first.")
     # Not at the priority of new mail, which readers could otherwise starve.
-    reply = await mailbox.context.gmail.get(message.id, "raw", Priority.REPAIR)
-    return await asyncio.to_thread(lambda: reply.decode(Snapshot).take_raw())
+    with closing(await mailbox.context.gmail.get(message.id, "raw", Priority.REPAIR)) as reply:
+        if (raw := await call.services.sandbox.read(decode_raw, Source(reply.size, reply.load))) is None:
+            raise Transient(NOT_GOOGLES_JSON)
+    return Source.of(raw)
 
 
-def _download(content: bytes, name: str, content_type: str) -> web.Response:
+def _download(file: bytes, name: str, content_type: str) -> web.Response:
     ascii_name = re.sub(r"[^A-Za-z0-9 ._-]", "_", name)
     disposition = f"attachment; filename=\"{ascii_name}\"; filename*=UTF-8''{quote(name, safe='')}"
-    return web.Response(body=content, content_type=content_type, headers={"Content-Disposition": disposition})
+    return web.Response(body=file, content_type=content_type, headers={"Content-Disposition": disposition})
 
 
 def _listed(page: search.Page) -> MessageList:

@@ -132,4 +132,9 @@ class Routes(list[Route]):
 
 
 def json_response(body: object, status: int = 200) -> web.Response:
-    return web.Response(body=msgspec.json.encode(body), status=status, content_type="application/json")
+    """Bytes are taken to be JSON already."""
+    return web.Response(
+        body=body if isinstance(body, bytes) else msgspec.json.encode(body),
+        status=status,
+        content_type="application/json",
+    )

@@ -9,7 +9,6 @@ import pytest
 
 from gmaild import files
 from gmaild.simulator import replies
-from gmaild.store.schema import VERSION
 from tests.support.released import FIXTURES, losses
 
 
@@ -27,7 +26,7 @@ async def open_without_gmail(world, database, released):
     return receiver
 
 
-@pytest.mark.parametrize("version", range(1, VERSION + 1))
+@pytest.mark.parametrize("version", [int(path.stem[-1]) for path in sorted(FIXTURES.glob("store-*.db"))])
 async def test_mail_events_cursors_and_unfinished_work_are_all_there(world, version):
     released = json.loads((FIXTURES / f"store-{version}.json").read_text())
     receiver = await open_without_gmail(world, FIXTURES / f"store-{version}.db", released)

@@ -21,8 +21,8 @@ SMALL, LARGE = Source.of(b"secret words"), Source.of(bytes(SMALL_BYTES + 1))
 
 @pytest.fixture
 async def sandbox():
-    yield (made := Sandbox())
-    await made.close()
+    async with Sandbox() as made:
+        yield made
 
 
 async def test_small_content_is_read_on_the_loop_and_large_content_in_one_child_that_ends_when_idle(

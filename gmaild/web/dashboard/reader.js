@@ -38,7 +38,8 @@ function messageCard(message, detail, signal) {
     isLoaded = true;
     try {
       const whole = detail || (await patiently(signal, pathOf(message)));
-      const { sections } = whole.content === "full" ? await patiently(signal, pathOf(message, "sections")) : {};
+      const isReadable = whole.content === "full" && whole.text !== null;
+      const { sections } = isReadable ? await patiently(signal, pathOf(message, "sections")) : {};
       body.replaceWith(contents(whole, sections));
     } catch (error) {
       isLoaded = false;
@@ -118,6 +119,7 @@ function invitation({ method, summary, start, end, location, organizer }) {
 
 function text(message, sections) {
   if (message.content === "unavailable") return empty("Gmail has not handed this message over yet. gmaild keeps asking.");
+  if (message.content === "full" && !sections) return empty("gmaild could not read this message's text. Download the original.");
   if (message.content === "headers") return empty("Only headers are stored for this mailbox. The original comes from Gmail.");
   if (!sections.length) return empty("This message has no text.");
   const loadImage = ({ index }) => bytes(pathOf(message, "attachments", index));

@@ -1,0 +1,128 @@
+"""Takes from a message what a destination or a reader of the feed asks for. These functions run in the sandbox."""
+
+import mimetypes
+from collections.abc import Callable, Iterator
+from fnmatch import fnmatchcase
+from functools import partial
+from typing import Any, NamedTuple
+
+import msgspec
+import pybase64
+
+from gmaild.mail import detail, parse
+from gmaild.mail.mime import Part
+from gmaild.mail.parse import Mail
+from gmaild.model import Attachment
+
+_NULL = len(b"null")
+
+Json = dict[str, Any]
+
+
+class Wanted(NamedTuple):
+    include: frozenset[str]
+    max_bytes: float
+    max_text: int | None = None  # in characters
+
+
+class _Candidate(NamedTuple):
+    """A value that is made only if it fits."""
+
+    holder: Json
+    key: str
+    size: int
+    encode: Callable[[], bytes]
+
+
+class ChosenFiles(NamedTuple):
+    files: list[tuple[Attachment, bytes]]
+    is_complete: bool  # False if a limit kept some of the message's files from being looked at
+
+
+def with_content(raw: bytes | None, depth: parse.Depth, event_json: bytes, wanted: Wanted) -> bytes:
+    """The event, with its message's content as far as it fits. The most useful fields get the room first.
+
+    Whatever is missing, for any reason, is named in `omitted`."""
+    event = msgspec.json.decode(event_json)
+    message = event["data"]["message"]
+    mail = Mail() if raw is None else parse.read(raw, message["content"], depth)
+    names = [name for name in (*detail.FIELDS, "attachments", "raw") if name in wanted.include]
+    message |= {name: None for name in names if name != "attachments"} | {"omitted": names}
+    if "attachments" in names:
+        # The event may be from before gmaild could read this message, or all of its files.
+        message["attachments"] += msgspec.to_builtins(mail.summary.attachments[len(message["attachments"]) :])
+        for attachment in message["attachments"]:
+            attachment["content"] = None
+    room, omitted = wanted.max_bytes - len(msgspec.json.encode(event)), dict[str, None]()
+    for name in names:
+        for candidate in _candidates(name, message, raw, mail, wanted):
+            if candidate is None or candidate.size - _NULL > room:
+                omitted[name] = None
+            else:
+                candidate.holder[candidate.key] = msgspec.Raw(candidate.encode())
+                room -= candidate.size - _NULL
+    message["omitted"] = list(omitted)
+    return msgspec.json.encode(event)
+
+
+def _candidates(name: str, message: Json, raw: bytes | None, mail: Mail, wanted: Wanted) -> Iterator[_Candidate | None]:
+    """None stands for a value that cannot be had."""
+    if name == "raw":
+        is_whole = raw is not None and message["content"] == "full"
+        yield _Candidate(message, name, _base64_length(len(raw)), partial(_base64, raw)) if raw and is_whole else None
+    elif name == "attachments":
+        for listed, file, part in zip(message["attachments"], mail.summary.attachments, mail.files, strict=False):
+            yield _Candidate(listed, "content", _base64_length(file.size), partial(_base64_of_part, part))
+        if not mail.has_all_files or len(message["attachments"]) > len(mail.files):
+            yield None
+    elif mail.body or (name == "headers" and mail.summary.fingerprint):
+        value = (mail.text or "")[: wanted.max_text] if name == "text" else detail.FIELDS[name](mail)
+        encoded = msgspec.json.encode(value)
+        yield _Candidate(message, name, len(encoded), partial(bytes, encoded))
+    else:
+        yield None
+
+
+def _base64_of_part(part: Part) -> bytes:
+    return _base64(part.content())
+
+
+def _base64(content: bytes) -> bytes:
+    return b'"%b"' % pybase64.b64encode(content)
+
+
+def _base64_length(size: int) -> int:
+    return -(-size // 3) * 4 + 2
+
+
+def start_of_reply(raw: bytes, characters: int) -> str:
+    return (detail.reply_text(parse.parse(raw)) or "")[:characters]
+
+
+def unparsed(raw: bytes) -> bytes:
+    """For the sandbox's bound on the memory of large mail, where no parser is needed."""
+    return raw
+
+
+def attachments(raw: bytes) -> list[Attachment]:
+    return parse.parse(raw).summary.attachments
+
+
+def attachment(raw: bytes, index: int) -> tuple[Attachment, bytes] | None:
+    mail = parse.parse(raw)
+    return (mail.summary.attachments[index], mail.files[index].content()) if index < len(mail.files) else None
+
+
+def chosen_files(raw: bytes, types: list[str] | None) -> ChosenFiles:
+    """With `types`, those of these media types that a person attached. Without, all."""
+    mail = parse.parse(raw)
+    listed = zip(mail.summary.attachments, mail.files, strict=True)
+    chosen = [(file, part.content()) for file, part in listed if types is None or _is_of_type(file, types)]
+    return ChosenFiles(chosen, mail.has_all_files)
+
+
+def _is_of_type(file: Attachment, patterns: list[str]) -> bool:
+    kinds = [file.content_type]
+    if file.content_type == "application/octet-stream":  # as which many a mailer sends a PDF
+        kinds.append(mimetypes.guess_type(file.save_as)[0] or file.content_type)
+    return not file.inline and any(fnmatchcase(kind, pattern.lower()) for kind in kinds for pattern in patterns)

@@ -24,6 +24,7 @@ EventType = Literal[
     "destination.dead_letter",
 ]
 Included = Literal["text", "reply_text", "html", "headers", "links"]
+PAST_A_LIMIT: tuple[Damage, ...] = ("too_large", "too_complex")
 EVENT_TYPES: tuple[EventType, ...] = get_args(EventType)
 
 

@@ -5,12 +5,13 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import partial
 from typing import Literal, NamedTuple
 
 from gmaild.clock import DAY, HOUR
 from gmaild.errors import GmaildError
 from gmaild.mail import index
-from gmaild.mail.words import fold
+from gmaild.mail.words import MARK, fold
 
 MAX_LENGTH = 2000
 MAX_TERMS = 100
@@ -282,3 +283,20 @@ def _date(value: str) -> float:
         return datetime.strptime(value.replace("-", "/"), "%Y/%m/%d").replace(tzinfo=UTC).timestamp()
     except ValueError:
         raise ValueError("expected a date with the year first, such as 2026/12/25, or seconds since 1970.") from None
+
+
+def with_benefit_of_doubt(query: Query, *, has_headers: bool, negated: bool = False) -> Query:
+    """As a filter judges mail that was not read whole: a term that the unread part could satisfy is taken as met."""
+    if isinstance(query, Not):
+        return Not(with_benefit_of_doubt(query.term, has_headers=has_headers, negated=not negated))
+    if isinstance(query, All | AnyOf):
+        judge = partial(with_benefit_of_doubt, has_headers=has_headers, negated=negated)
+        return type(query)(tuple(map(judge, query.terms)))
+    needs_headers = isinstance(query, Words | Exact) and query != _CHOICES["is"]["verified"]  # proof is never assumed
+    return EVERYTHING if not negated and (_needs_body(query) or (needs_headers and not has_headers)) else query
+
+
+def _needs_body(term: Query) -> bool:
+    if term in (_CHOICES["is"]["bounce"], *_CHOICES["has"].values()):
+        return True
+    return isinstance(term, Words) and term.field in (None, "filename") and not term.folded.startswith(MARK)

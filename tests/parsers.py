@@ -80,3 +80,14 @@ def poison_the_next_job(content) -> int:
 def crash_if_poisoned(content) -> int:
     budget.require_child()
     return crash(content) if "POISONED" in os.environ else 2
+
+
+def sabotage():
+    from gmaild.mail import parse
+
+    sound = parse.parse
+
+    def wrong(raw, *more):
+        return spin(raw) if b"SPIN" in raw else crash(raw) if b"CRASH" in raw else sound(raw, *more)
+
+    parse.parse = wrong

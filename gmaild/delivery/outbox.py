@@ -6,6 +6,7 @@ from gmaild.store.failures import Unavailable
 from gmaild.store.transaction import Lane, Logged
 
 EVENTS_PER_TURN = 20
+BYTES_PER_TURN = 128 << 10
 
 
 class Outbox:
@@ -19,6 +20,7 @@ class Outbox:
     def hand(self, lane: Lane, event: Logged | None) -> None:
         if (
             event
+            and len(event.body) < BYTES_PER_TURN / EVENTS_PER_TURN
             and self.is_loaded
             and lane not in self._backlogged
             and len(self._handed.get(lane, ())) < EVENTS_PER_TURN
@@ -52,8 +54,8 @@ class Outbox:
         await self._db.catch_up()  # or what was sent a moment ago would be read again
         if self._db.problem:
             raise Unavailable(self._db.problem)
-        owed = await self._db.read(deliveries.next_in, lane, EVENTS_PER_TURN)
-        if len(owed) == EVENTS_PER_TURN:
+        owed, has_more = await self._db.read(deliveries.next_in, lane, EVENTS_PER_TURN, BYTES_PER_TURN)
+        if has_more:
             self.must_read(lane)
         elif owed:
             self._read_through[lane] = owed[-1].seq

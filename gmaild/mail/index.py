@@ -50,7 +50,7 @@ def columns(mail: Mail, mailbox: str) -> list[str]:
     names = " ".join(file.filename or file.save_as for file in mail.summary.attachments)
     sender = header("from") + (f" {original.name} {original.address}" if original else "")
     texts = (sender, header("to"), header("cc"), header("delivered-to"), header("subject"), names, mail.text or "")
-    folded = [fold(text[:MAX_INDEXED_CHARACTERS]) for text in texts]
+    folded = [fold(text[:MAX_INDEXED_CHARACTERS])[: 3 * MAX_INDEXED_CHARACTERS] for text in texts]
     marks = [HAS_MARKS, *dict.fromkeys(_marks(mail, canonical(mailbox)))]
     marks += [
         words_of(field, header(name)) for field, name in (("bcc", "bcc"), ("list", "list-id")) if name in mail.headers

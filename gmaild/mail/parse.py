@@ -8,7 +8,7 @@ from typing import Literal
 
 import msgspec
 
-from gmaild.mail import authentication, bounce, invitation
+from gmaild.mail import authentication, bounce, invitation, summary_limit
 from gmaild.mail.addresses import domain_of
 from gmaild.mail.attachments import Attachments
 from gmaild.mail.body import Body
@@ -52,6 +52,7 @@ def read(raw: bytes, content: Content, depth: Depth, own_domains: Collection[str
         summary.fingerprint = _fingerprint(summary, hashlib.sha256(memoryview(raw)[body_start:]).hexdigest())
     else:
         summary.fingerprint = _fingerprint(summary)
+    summary_limit.shorten(summary)
     return Mail(summary, headers)
 
 
@@ -69,8 +70,10 @@ def parse(raw: bytes, own_domains: Collection[str] = ()) -> Mail:
     summary.bounce = bounce.read(root, summary.sender, text, summary.auto_reply)
     summary.auto_reply |= summary.bounce is not None
     summary.fingerprint = _fingerprint(summary, text.strip(), (body.html or "").replace("\r", "").strip())
-    has_all_files = "too_complex" not in (files.damage, splitter.damage)
-    return Mail(summary, root.headers, body, text, files.parts, root, has_all_files)
+    summary_limit.shorten(summary)
+    parts = files.parts[: len(summary.attachments)]
+    has_all_files = "too_complex" not in (files.damage, splitter.damage) and parts == files.parts
+    return Mail(summary, root.headers, body, text, parts, root, has_all_files)
 
 
 def header_block(headers: Iterable[tuple[str, str]]) -> bytes:

@@ -1,12 +1,14 @@
 """What each destination is still owed, and what it would not take."""
 
 import json
-from typing import NamedTuple
+from contextlib import closing
+from typing import Any, NamedTuple
 
 import msgspec
 
 from gmaild.problems import Problem
 from gmaild.store import erasing, meta
+from gmaild.store.paging import within_page_limit
 from gmaild.store.transaction import REPLAY_LANE, Lane, Logged, Sql, Transaction
 
 DROPPED_PER_STEP = 1000
@@ -41,13 +43,20 @@ def lanes(sql: Sql, destination: int) -> list[Lane]:
     return [Lane(destination, number) for (number,) in rows]
 
 
-def next_in(sql: Sql, lane: Lane, limit: int) -> list[Logged]:
+def next_in(sql: Sql, lane: Lane, limit: int, max_bytes: int) -> tuple[list[Logged], bool]:
+    """With whether there may be more."""
     rows = sql.execute(
         """SELECT seq, mailbox, type, body FROM deliveries d CROSS JOIN events USING (seq)
            WHERE destination = ? AND lane = ? ORDER BY d.seq LIMIT ?""",
         (*lane, limit),
     )
-    return [Logged(*row) for row in rows]
+    with closing(rows):
+        found = [Logged(*row) for row in within_page_limit(rows, _size_of_body, max_bytes)]
+    return found, len(found) == limit or sum(map(_size_of_body, found)) > max_bytes
+
+
+def _size_of_body(row: tuple[Any, ...]) -> int:
+    return len(row[-1])
 
 
 def finish(tx: Transaction, lane: Lane, seq: int) -> None:
@@ -106,7 +115,9 @@ def dead_letters(sql: Sql, destination: int, after: int, limit: int) -> list[Dea
            WHERE destination = ? AND d.seq > ? ORDER BY d.seq LIMIT ?""",
         (destination, after, limit),
     )
-    return [DeadLetter(at, msgspec.json.decode(problem, type=Problem), body) for at, problem, body in rows]
+    with closing(rows):
+        page = list(within_page_limit(rows, _size_of_body))
+    return [DeadLetter(at, msgspec.json.decode(problem, type=Problem), body) for at, problem, body in page]
 
 
 def discard(tx: Transaction, destination: int, seq: int | None) -> int:

@@ -14,12 +14,12 @@ from gmaild.errors import GmaildError
 from gmaild.mail.query import Query
 from gmaild.store import deliveries, meta, search
 from gmaild.store.messages import IS_NOT_HELD
+from gmaild.store.paging import MAX_PAGE_BYTES
 from gmaild.store.routes import Route
 from gmaild.store.search import Condition
 from gmaild.store.transaction import ALARM_LANE, REPLAY_LANE, Lane, Logged, Owner, Sql, Transaction
 
 MAX_SCANNED = 5000  # events that one read looks at, however few pass its filter
-MAX_PAGE_BYTES = 4 << 20
 MAILBOXES_READ_BY_INDEX = 50
 STORED = "stored"  # the type in the log of stored mail on its way to one destination. The feed never shows it
 MAILBOX_EVENTS = frozenset(name for name in model.EVENT_TYPES if not name.startswith("destination."))
@@ -108,11 +108,8 @@ def insert(tx: Transaction, event: Logged, message_id: str | None) -> None:
 
 
 def _passes(tx: Transaction, route: Route, about: About) -> bool:
-    """Mail that could not be fetched or read has no fingerprint. It passes everything, so that no filter hides it."""
     message = about.message
-    if message.content == "unavailable" or (message.fingerprint is None and message.damage == "too_complex"):
-        return True
-    if route.query is not None and not search.matches(tx.sql, about.key, route.query, tx.now, about.words):
+    if route.query is not None and not search.passes(tx.sql, about.key, message, route.query, tx.now, about.words):
         return False
     return not (route.once_per_mail and message.fingerprint) or deliveries.claim(
         tx, route.destination, str(message.fingerprint)
@@ -139,9 +136,9 @@ def _selection(sql: Sql, wanted: Filter, now: float) -> Condition:
         Condition("e.type IN (SELECT value FROM json_each(?))", (json.dumps(list(wanted.types)),)),
     ]
     if wanted.query is not None:
-        where = search.Translator(sql, now).condition(wanted.query)
+        where = search.Translator(sql, now).filter(wanted.query)
         same = f"m.mailbox = e.mailbox AND m.id = e.message_id AND {IS_NOT_HELD}"
-        found = f"SELECT 1 FROM messages m WHERE {same} AND (m.content = 'unavailable' OR {where.sql})"
+        found = f"SELECT 1 FROM messages m WHERE {same} AND {where.sql}"
         nothing_to_match = "e.message_id IS NULL OR e.type = 'message.deleted'"
         parts.append(Condition(f"({nothing_to_match} OR EXISTS ({found}))", where.values))
     return search.joined("AND", parts)

@@ -2,7 +2,7 @@
 
 import json
 import sqlite3
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import msgspec
@@ -11,6 +11,7 @@ from gmaild.clock import to_datetime
 from gmaild.mail.packing import Fetched, Packed
 from gmaild.model import Content, Message, Summary
 from gmaild.store import bodies, erasing
+from gmaild.store.paging import within_page_limit
 from gmaild.store.transaction import Owner, Sql, Transaction
 
 SELECT = """
@@ -51,14 +52,14 @@ def _join(labels: Iterable[str]) -> str:
 
 
 def stored(sql: Sql, mailbox: int, ids: Iterable[str]) -> dict[str, Stored]:
-    rows = sql.execute(
+    found = sql.execute(
         f"""SELECT id, key, labels, version, announced, content, received_at FROM messages m
            WHERE mailbox = ? AND id IN (SELECT value FROM json_each(?)) AND {IS_IN_GMAIL}""",
         (mailbox, json.dumps(list(ids))),
     )
     return {
         message_id: Stored(key, frozenset(labels.split()), int(version), bool(announced), content, received_at)
-        for message_id, key, labels, version, announced, content, received_at in rows
+        for message_id, key, labels, version, announced, content, received_at in found
     }
 
 
@@ -102,6 +103,16 @@ def update(tx: Transaction, row: Stored) -> None:
         "UPDATE messages SET labels = ?, version = ?, announced = ? WHERE key = ?",
         (_join(row.labels), str(row.version), row.announced, row.key),
     )
+
+
+def rows(sql: Sql, keys: Iterable[int]) -> Iterator[tuple[Any, ...]]:
+    """Rows of SELECT, each read only when it is asked for."""
+    for key in keys:
+        yield from sql.execute(f"{SELECT} WHERE m.key = ?", (key,)).fetchall()
+
+
+def size_of_row(row: tuple[Any, ...]) -> int:
+    return len(row[9])
 
 
 def from_row(sql: Sql, row: tuple[Any, ...]) -> Message:
@@ -177,8 +188,11 @@ def is_visible(sql: Sql, mailbox: str, message_id: str) -> bool:
 
 
 def thread(sql: Sql, mailbox: str, thread_id: str, limit: int) -> list[Message]:
-    """The newest `limit` messages, oldest first."""
+    """The newest messages that fit in a page, oldest first."""
     where = f"m.mailbox = (SELECT key FROM mailboxes WHERE address = ?) AND m.thread_id = ? AND {IS_IN_GMAIL}"
     order = "+m.received_at DESC, m.key DESC"  # the plus keeps SQLite off the index by time
-    rows = sql.execute(f"{SELECT} WHERE {where} ORDER BY {order} LIMIT ?", (mailbox, thread_id, limit)).fetchall()
-    return [from_row(sql, row) for row in reversed(rows)]
+    newest = sql.execute(
+        f"SELECT key FROM messages m WHERE {where} ORDER BY {order} LIMIT ?", (mailbox, thread_id, limit)
+    )
+    page = within_page_limit(rows(sql, [key for (key,) in newest]), size_of_row)
+    return [from_row(sql, row) for row in page][::-1]

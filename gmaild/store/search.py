@@ -11,9 +11,10 @@ from gmaild.mail import index, query
 from gmaild.mail.addresses import domain_of, own_domains
 from gmaild.mail.query import All, AnyOf, Bound, Exact, Label, Not, Query, State, Words
 from gmaild.mail.words import label_key
-from gmaild.model import Message
+from gmaild.model import PAST_A_LIMIT, Message
 from gmaild.store import messages, meta
 from gmaild.store.messages import IS_IN_GMAIL, IS_NOT_HELD
+from gmaild.store.paging import within_page_limit
 from gmaild.store.transaction import Sql
 
 _COLUMNS = {"received": "m.received_at", "size": "m.size", "attachments": "m.attachments"}
@@ -27,6 +28,8 @@ _STATES = {
 }
 _MATCHES = "m.key IN (SELECT rowid FROM search WHERE search MATCH ?)"
 _MATCHES_ALONE = "EXISTS (SELECT 1 FROM search WHERE search MATCH ? AND rowid = m.key)"
+_FIELD = "CAST(m.summary AS TEXT) ->>"
+_IS_UNREAD = f"{_FIELD} 'damage' = 'too_complex' AND {_FIELD} 'fingerprint' IS NULL"
 _NEWEST_FIRST = "ORDER BY m.received_at DESC, m.key DESC"
 FEW_MATCHES = 300  # each is a page to read, and probably from the disk
 NEWEST_TRIED_FIRST = (2000, 20_000)
@@ -123,12 +126,33 @@ class Translator:
     def _has_unmarked_mail(self) -> bool:
         return bool(meta.get(self._sql, "unmarked_mail"))
 
+    def filter(self, wanted: Query) -> Condition:
+        """As `passes` judges, for messages that are not at hand."""
+        partly, unread = (query.with_benefit_of_doubt(wanted, has_headers=has) for has in (True, False))
+        cases = [
+            Condition("m.content = 'unavailable'"),
+            self.condition(wanted),
+            joined("AND", [Condition(f"{_FIELD} 'damage' IN {PAST_A_LIMIT}"), self.condition(partly)]),
+            joined("AND", [Condition(_IS_UNREAD), self.condition(unread)]),
+        ]
+        return joined("OR", cases)
+
     def where(self, wanted: Query, mailboxes: Collection[str] | None) -> Condition:
         """Deleted mail is found only by a query that asks for it."""
         is_visible = IS_NOT_HELD if State("deleted") in query.terms(wanted) else IS_IN_GMAIL
         column = "m.mailbox" if mailboxes and len(mailboxes) == 1 else "+m.mailbox"
         own = [] if mailboxes is None else [in_mailboxes(column, mailboxes)]
         return joined("AND", [self.condition(wanted), *own, Condition(is_visible)])
+
+
+def passes(sql: Sql, key: int, message: Message, wanted: Query, now: float, words: Sequence[str] | None = None) -> bool:
+    """Whether a filter lets a message through. It must not hide mail only because gmaild could not read it."""
+    if message.content == "unavailable":
+        return True
+    if message.damage in PAST_A_LIMIT:
+        has_headers = message.fingerprint is not None or message.damage != "too_complex"
+        wanted = query.with_benefit_of_doubt(wanted, has_headers=has_headers)
+    return matches(sql, key, wanted, now, words)
 
 
 def matches(sql: Sql, key: int, wanted: Query, now: float, words: Sequence[str] | None = None) -> bool:
@@ -169,10 +193,9 @@ def find(
     with sql:
         sql.execute("BEGIN")
         keys = _newest_matches(sql, wanted, mailboxes, now, limit + 1, after or Bookmark(float("inf"), 0))
-        chosen = f"{messages.SELECT} WHERE m.key IN (SELECT value FROM json_each(?)) {_NEWEST_FIRST}"
-        rows = sql.execute(chosen, (json.dumps(keys),)).fetchall()
-        last = Bookmark(rows[limit - 1][6], rows[limit - 1][0]) if len(rows) > limit else None
-        return Page([messages.from_row(sql, row) for row in rows[:limit]], last)
+        rows = list(within_page_limit(messages.rows(sql, keys[:limit]), messages.size_of_row))
+        last = Bookmark(rows[-1][6], rows[-1][0]) if len(keys) > len(rows) else None
+        return Page([messages.from_row(sql, row) for row in rows], last)
 
 
 def _newest_matches(

@@ -16,6 +16,7 @@ from gmaild.mail.content import Wanted, with_content
 from gmaild.model import Event, EventType, Included
 from gmaild.store import events, messages
 from gmaild.store.events import MAILBOX_EVENTS, FeedPage, Filter, Pruned
+from gmaild.store.paging import MAX_PAGE_BYTES
 from gmaild.store.transaction import Logged
 from gmaild.web.access import identify
 from gmaild.web.errors import HttpError
@@ -134,7 +135,7 @@ class _Reader:
         filled, size = [], 0
         for event in page.events if self._asked.include else ():
             filled.append(event._replace(body=await self._filled(event)) if event.type in WITH_CONTENT else event)
-            if (size := size + len(filled[-1].body)) > events.MAX_PAGE_BYTES:
+            if (size := size + len(filled[-1].body)) > MAX_PAGE_BYTES:
                 return FeedPage(filled, event.seq, is_last=False)
         return page._replace(events=filled or page.events)
 

@@ -42,7 +42,7 @@ class MessageList(Struct):
 
 
 class Thread(Struct):
-    """The stored messages of a thread, oldest first: at most the newest 500."""
+    """The stored messages of a thread, oldest first: at most the newest 500, or as many as fit in 6 MB."""
 
     id: str
     messages: list[Message]

@@ -20,11 +20,29 @@ class Timer(Protocol):
 
 
 class Clock:
+    """`now` says when something happened, and can step. `monotonic` is for every wait and deadline, and cannot."""
+
+    def __init__(self) -> None:
+        self._epoch = time.time() - time.monotonic()
+
     def now(self) -> float:
         return time.time()
 
-    def call_at(self, when: float, callback: Callable[[], object]) -> Timer:
-        return asyncio.get_running_loop().call_later(when - self.now() + _TIMER_RESOLUTION, callback)
+    def monotonic(self) -> float:
+        """It equals `now` at the start, so that a deadline which is stored still means something after a restart."""
+        return self._epoch + time.monotonic()
+
+    def to_monotonic(self, when: float) -> float:
+        return when + self._step_since_start()
+
+    def to_wall(self, deadline: float) -> float:
+        return deadline - self._step_since_start()
+
+    def _step_since_start(self) -> float:
+        return round(self.monotonic() - self.now(), 2)
+
+    def call_at(self, deadline: float, callback: Callable[[], object]) -> Timer:
+        return asyncio.get_running_loop().call_later(deadline - self.monotonic() + _TIMER_RESOLUTION, callback)
 
 
 def backoff(failures: int, first: float, longest: float) -> float:

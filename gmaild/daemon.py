@@ -27,6 +27,7 @@ from gmaild.problems import Problem
 from gmaild.registry.directories import Directories
 from gmaild.registry.registry import Registry
 from gmaild.sandbox.scheduler import Sandbox
+from gmaild.store import fetches
 from gmaild.store.opening import once_unlocked, open_database
 from gmaild.store.readers import Readers, open_readers
 from gmaild.sync import ledger, status
@@ -117,7 +118,7 @@ class Daemon:
         db = await stack.enter_async_context(open_database(config.store.path, clock))
         await once_unlocked(partial(shards.claim, db, config))
         google = await stack.enter_async_context(Google(config, clock))
-        await db.read(ledger.restore, google.quota, clock.now())
+        await db.read(ledger.restore, google.quota, clock.monotonic())
         receivers = await stack.enter_async_context(google.network.session(RECEIVERS_SHARE_OF_FILES))
         sandbox, registry = await stack.enter_async_context(Sandbox()), Registry(db)
         supervisor = Supervisor(
@@ -148,6 +149,7 @@ class Daemon:
         stack.push_async_callback(housekeeping.save_progress)
         stack.callback(supervisor.abandon_downloads)
         stack.push_async_callback(self._cancel_tasks)  # never `users.stop`: the watches outlast a restart
+        await once_unlocked(partial(db.write, fetches.cap_waits, clock.monotonic()))
         await once_unlocked(partial(db.write, services.rereading.plan))
         await once_unlocked(partial(self._configure, config))
         db.problem = None  # a lock that was waited out

@@ -26,7 +26,7 @@ log = logging.getLogger(__name__)
 
 class WorkQueue(Generic[Key]):
     def __init__(self, clock: Clock, handle: Callable[[Key], Awaitable[float]], workers: int, most: int = 0) -> None:
-        """`handle` does a bounded piece of work and returns when the key is next due, or NEVER."""
+        """`handle` does a bounded piece of work, and returns when the key is next due (monotonic), or NEVER."""
         self._clock = clock
         self._handle = handle
         self._workers = workers
@@ -86,7 +86,7 @@ class WorkQueue(Generic[Key]):
             timer.cancel()
         due = await self._handle_or_back_off(key)
         self._running.remove(key)
-        if key in self._dirty or due <= self._clock.now():
+        if key in self._dirty or due <= self._clock.monotonic():
             self._dirty.add(key)
             self._queue.put_nowait(key)
             await asyncio.sleep(0)  # neither `get` nor `handle` is sure to yield to the loop
@@ -95,14 +95,14 @@ class WorkQueue(Generic[Key]):
 
     async def _handle_or_back_off(self, key: Key) -> float:
         failures, until = self._failures.get(key, (0, 0.0))
-        if until > self._clock.now():
+        if until > self._clock.monotonic():
             return until
         try:
             due = await self._handle(key)
         except Exception:
             metrics.errors.labels("unexpected").inc()
             log.exception("a piece of work failed, and will be tried again")
-            due = self._clock.now() + backoff(failures + 1, 1, MINUTE)
+            due = self._clock.monotonic() + backoff(failures + 1, 1, MINUTE)
             self._failures[key] = failures + 1, due
         else:
             self._failures.pop(key, None)

@@ -88,12 +88,12 @@ class ConnectEndpoint:
         )
 
     async def _link(self, secret: str) -> Link:
-        now, key = self._services.clock.now(), digest(secret)
+        now, key = self._services.clock.monotonic(), digest(secret)
         window = self._known.get(key, self._unknown)
         if window.used(now) >= window.limit:
             raise _Refused(429)
         window.add(1, now)
-        if not (link := await self._services.readers.read(registrations.find_link, key, now)):
+        if not (link := await self._services.readers.read(registrations.find_link, key, self._services.clock.now())):
             self._known.pop(key, None)
             raise _Refused(410)
         if len(self._known) >= MAX_REMEMBERED:
@@ -102,7 +102,7 @@ class ConnectEndpoint:
         return link
 
     def _begin(self, request: web.BaseRequest, secret: str, link: Link) -> web.Response:
-        now, browser = self._services.clock.now(), request.cookies.get(self._cookie, "")
+        now, browser = self._services.clock.monotonic(), request.cookies.get(self._cookie, "")
         browser = browser if len(browser) == 64 and browser.isascii() and browser.isalnum() else secrets.token_hex(32)
         too_many = [state for state, flow in self._flows.items() if flow.secret == secret][: 1 - FLOWS_PER_LINK]
         self._flows = {
@@ -121,7 +121,7 @@ class ConnectEndpoint:
         browser = request.cookies.get(self._cookie, "").encode(errors="replace")
         if (
             not flow
-            or flow.ends_at <= services.clock.now()
+            or flow.ends_at <= services.clock.monotonic()
             or not secrets.compare_digest(browser, flow.browser.encode())
         ):
             raise _Refused(400)

@@ -30,13 +30,15 @@ class Alarms:
 
     async def tell(self, stuck: Stuck, now: float) -> float:
         """Returns when there may next be something to tell."""
+        if self.state.dead_letters_told_at > now:  # the clock was set back while gmaild was down
+            self.state = replace(self.state, dead_letters_told_at=now)
         latest, has_recovered = stuck.latest, stuck.accepted_at > 0 and not stuck.by_lane
         if latest and not self.state.is_failing and now >= stuck.since + FAILING_AFTER:
             await self._db.write(self._tell_failing, latest.problem)
         elif self.state.is_failing and has_recovered:
             await self._db.write(self._tell_failing, None)
         if self.state.has_untold_dead_letters and now >= self.state.dead_letters_told_at + DEAD_LETTERS_TOLD_EVERY:
-            await self._db.write(self._tell_dead_letters)
+            await self._db.write(self._tell_dead_letters, now)
         return min(
             NEVER if self.state.is_failing else stuck.since + FAILING_AFTER,
             self.state.dead_letters_told_at + DEAD_LETTERS_TOLD_EVERY if self.state.has_untold_dead_letters else NEVER,
@@ -55,12 +57,12 @@ class Alarms:
             events.append_alarm(tx, self._destination, model.DestinationRecovered, model.DestinationData(self._name))
         self._save(tx, replace(destinations.load(tx.sql, self._destination)[0], is_failing=bool(problem)))
 
-    def _tell_dead_letters(self, tx: Transaction) -> None:
+    def _tell_dead_letters(self, tx: Transaction, now: float) -> None:
         if count := deliveries.count_dead(tx.sql, self._destination):
             problem = Problem.of("dead_letters", name=self._name, count=count)
             data = model.DeadLetterData(self._name, str(problem), problem.code, count)
             events.append_alarm(tx, self._destination, model.DestinationDeadLetter, data)
-        self._save(tx, Alarm(destinations.load(tx.sql, self._destination)[0].is_failing, tx.now))
+        self._save(tx, Alarm(destinations.load(tx.sql, self._destination)[0].is_failing, now))
 
     def _save(self, tx: Transaction, state: Alarm) -> None:
         destinations.save_alarm(tx, self._destination, state)

@@ -50,7 +50,7 @@ class Shared:
 class Destination:
     def __init__(self, shared: Shared, entry: DestinationEntry) -> None:
         self._shared = shared
-        self._db, self._now = shared.db, shared.clients.clock.now
+        self._db, self._clock = shared.db, shared.clients.clock
         self._outbox = Outbox(shared.db)
         self._alarms = Alarms(shared.db, entry.id, entry.name)
         self._under_way: dict[Lane, asyncio.Timeout] = {}
@@ -81,9 +81,9 @@ class Destination:
         if not (self._sender and self._outbox.is_loaded):
             return NEVER
         try:
-            if (retry_at := self.stuck.retry_at(lane)) > self._now():
+            if (retry_at := self.stuck.retry_at(lane)) > self._clock.monotonic():
                 return retry_at
-            if not self.pace.enter(lane, self._now()):
+            if not self.pace.enter(lane, self._clock.monotonic()):
                 return NEVER
             with suppress(TimeoutError):  # see `interrupt`
                 async with asyncio.timeout(None) as self._under_way[lane]:
@@ -102,7 +102,7 @@ class Destination:
                 self._release(lane)
             for event in owed:
                 if (
-                    self.pace.ready_at > self._now()
+                    self.pace.ready_at > self._clock.monotonic()
                     or sender is not self._sender
                     or not await self._send(lane, event, sender)
                 ):
@@ -130,12 +130,12 @@ class Destination:
             self._db.write_soon(deliveries.finish, lane, event.seq)
             if lane in self.stuck.by_lane or self._alarms.state.is_failing:
                 self._shared.wake(self.entry.id)
-            self.stuck.accepted(lane, self._now())
+            self.stuck.accepted(lane, self._clock.monotonic())
             return True
         if not self.stuck.by_lane:
             log.warning("%s: %s. Events are kept, and will be tried again.", name, outcome.problem)
             self._shared.wake(self.entry.id)
-        if self.stuck.failed(lane, event.mailbox, envelope, outcome.problem, outcome, self._now()):
+        if self.stuck.failed(lane, event.mailbox, envelope, outcome.problem, outcome, self._clock.monotonic()):
             await self._give_up(lane)
             log.error(
                 "%s: event %d is a dead letter (%s). See `gmaild dead-letters`.", name, event.seq, outcome.problem
@@ -159,8 +159,8 @@ class Destination:
             return Outcome(Problem.fault(error))
 
     def _record(self, mailbox: int, envelope: Envelope, outcome: Outcome, began: float) -> Attempt:
-        now, duration = self._now(), round((time.monotonic() - began) * 1000)
-        self.pace.sent(outcome, now)
+        now, duration = self._clock.now(), round((time.monotonic() - began) * 1000)
+        self.pace.sent(outcome, self._clock.monotonic())
         attempt = Attempt(
             envelope.id, envelope.seq, to_datetime(now), duration, outcome.status, outcome.response, outcome.problem
         )
@@ -189,9 +189,9 @@ class Destination:
             self._outbox.must_read(lane)
 
     def _wake_waiting(self) -> None:
-        for lane in self.pace.take_waiting(self._now()):
+        for lane in self.pace.take_waiting(self._clock.monotonic()):
             self._shared.wake(lane)
-        if self._now() < self.pace.due < NEVER:
+        if self._clock.monotonic() < self.pace.due < NEVER:
             self._shared.wake(self.entry.id)
 
     @property
@@ -209,10 +209,10 @@ class Destination:
                 self._outbox.must_read(lane)
             for lane in self._outbox.loaded():
                 self._shared.wake(lane)
-        alarm_due = await self._alarms.tell(self.stuck, self._now())
-        for lane in self.pace.take_waiting(self._now()):
+        alarm_due = await self._alarms.tell(self.stuck, self._clock.monotonic())
+        for lane in self.pace.take_waiting(self._clock.monotonic()):
             self._shared.wake(lane)
-        return min(alarm_due, self.pace.due if self.pace.due > self._now() else NEVER)
+        return min(alarm_due, self.pace.due if self.pace.due > self._clock.monotonic() else NEVER)
 
     def retry_now(self) -> None:
         """Without waiting out any backoff or pause."""
@@ -260,7 +260,7 @@ class Destination:
 
         while after < last:
             wanted = events.Filter(route.types, self._mailboxes, route.query)
-            page = await self._shared.readers.read(events.read, after, wanted, self._now(), REPLAYED_PER_COMMIT)
+            page = await self._shared.readers.read(events.read, after, wanted, self._clock.now(), REPLAYED_PER_COMMIT)
             chosen = list(filter(is_wanted, page.events))
             await self._db.write(deliveries.replay, self.entry.id, chosen, route.needs_content)
             after, count = last if page.is_last else page.next_after, count + len(chosen)
@@ -269,11 +269,11 @@ class Destination:
     async def replay_stored(self, query: str) -> int:
         if "message.added" not in self.entry.route.types:
             raise NotNow(f"stored mail is sent as message.added, which is not among the events of {self.entry.name}.")
-        total = await self.stored_mail.begin(query, self.entry.route, self._mailboxes, self._now())
+        total = await self.stored_mail.begin(query, self.entry.route, self._mailboxes, self._clock.now())
         self.hand(Lane(self.entry.id, REPLAY_LANE), None)
         return total
 
     async def test(self) -> Attempt:
-        parcel, began = sample.test_event(self.entry.name, self._now()), time.monotonic()
+        parcel, began = sample.test_event(self.entry.name, self._clock.now()), time.monotonic()
         outcome = await self._attempt(parcel, self._sender) if self._sender else Outcome(self.problem)
         return self._record(0, parcel.envelope, outcome._replace(slows_down=False), began)

@@ -42,7 +42,7 @@ class Dispatcher:
                 return await (destination.deliver(key) if isinstance(key, Lane) else destination.do_chores())
         except Unavailable:
             pass
-        return self._shared.clients.clock.now() + STORAGE_RETRY
+        return self._shared.clients.clock.monotonic() + STORAGE_RETRY
 
     def _registry_changed(self, change: Change) -> None:
         entries = change.after.destinations

@@ -44,7 +44,7 @@ class AccessToken:
         self._refresh: asyncio.Task[str] | None = None
 
     async def get(self) -> str:
-        if self._clock.now() < self._stale_at:
+        if self._clock.monotonic() < self._stale_at:
             return self._value
         if self._refresh is None:
             self._refresh = asyncio.create_task(self._renew())
@@ -62,7 +62,7 @@ class AccessToken:
         finally:
             self._refresh = None
         self._value = grant.access_token
-        self._stale_at = self._clock.now() + max(grant.expires_in - REFRESH_EARLY, grant.expires_in / 2)
+        self._stale_at = self._clock.monotonic() + max(grant.expires_in - REFRESH_EARLY, grant.expires_in / 2)
         return self._value
 
 

@@ -65,11 +65,11 @@ class PushVerifier:
 
     async def _key(self, key_id: str | None) -> jwt.PyJWK:
         clock = self._http.clock
-        if key_id not in self._keys or clock.now() >= self._keys_stale_at:
+        if key_id not in self._keys or clock.monotonic() >= self._keys_stale_at:
             async with self._fetching:
-                if clock.now() >= self._next_fetch_at:
+                if clock.monotonic() >= self._next_fetch_at:
                     await self._fetch_keys()
-                    self._next_fetch_at = clock.now() + (KEY_FETCH_GAP if self._keys else FIRST_KEY_FETCH_GAP)
+                    self._next_fetch_at = clock.monotonic() + (KEY_FETCH_GAP if self._keys else FIRST_KEY_FETCH_GAP)
         if not self._keys:
             raise Transient("Google's signing keys could not be fetched")
         if key_id not in self._keys:
@@ -84,4 +84,4 @@ class PushVerifier:
             log.warning("cannot fetch Google's signing keys, so the known ones stay in use: %s", error)
             return
         max_age = re.search(r"max-age=([0-9]{1,9})", reply.headers.get("Cache-Control", ""))
-        self._keys_stale_at = self._http.clock.now() + min(int(max_age[1]) if max_age else HOUR, DAY)
+        self._keys_stale_at = self._http.clock.monotonic() + min(int(max_age[1]) if max_age else HOUR, DAY)

@@ -40,7 +40,7 @@ class Quota:
 
     def spend(self, address: str, units: int, priority: Priority) -> None:
         """Never waits: the caller sets a timer, and its worker serves another mailbox."""
-        now, share, own = self._clock.now(), SHARE[priority], self.mailboxes[address]
+        now, share, own = self._clock.monotonic(), SHARE[priority], self.mailboxes[address]
         room_at = max(self.minute.room_at(units, share, now), self.day.room_at(units, share, now))
         if priority == Priority.BACKFILL:
             room_at = max(room_at, self._downloaded[address].room_at(1, 1.0, now))
@@ -57,13 +57,13 @@ class Quota:
     def count_refusal(self, address: str, units: int) -> None:
         """Gmail said that this mailbox's minute is spent."""
         if self.limits.discover:
-            now, discovery = self._clock.now(), self._discovery(address)
+            now, discovery = self._clock.monotonic(), self._discovery(address)
             self.mailboxes[address].add(-units, now)
             if discovery.objected(now):
                 self.unsaved_limits.append((now, address, discovery.known))
 
     def count_download(self, address: str, size: int) -> None:
-        window, now = self._downloaded[address], self._clock.now()
+        window, now = self._downloaded[address], self._clock.monotonic()
         window.used(now)  # forgets old slots, which nothing else does once the backfill has ended
         window.add(size, now)
         self.unsaved_bytes.append((now, address, size))

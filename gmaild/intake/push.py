@@ -54,7 +54,7 @@ class PushEndpoint:
 
     def _refuse(self, status: int, problem: object) -> web.Response:
         metrics.notifications.labels("refused").inc()
-        if (now := self._clock.now()) >= self._quiet_until:  # strangers must not be able to fill the log
+        if (now := self._clock.monotonic()) >= self._quiet_until:  # strangers must not be able to fill the log
             self._quiet_until = now + MINUTE
             log.warning("refused a push: %s. If it was Google's, run `gmaild doctor`.", problem)
         return web.Response(status=status)

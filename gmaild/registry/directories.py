@@ -56,10 +56,10 @@ class Directories:
         except (GoogleError, Unavailable) as error:
             return self._failed(source, error.problem)
         self.problems.pop(name, None)
-        return self._clock.now() + source.refresh_interval
+        return self._clock.monotonic() + source.refresh_interval
 
     def _failed(self, source: Directory, cause: Problem) -> float:
         metrics.errors.labels("directory").inc()
         self.problems[source.name] = Problem.of("directory_failed", cause, name=source.name)
         log.warning("%s", self.problems[source.name])
-        return self._clock.now() + min(RETRY, source.refresh_interval)
+        return self._clock.monotonic() + min(RETRY, source.refresh_interval)

@@ -6,11 +6,12 @@ from collections.abc import Iterable
 from enum import IntFlag
 from typing import NamedTuple
 
-from gmaild.clock import NEVER
+from gmaild.clock import DAY, MINUTE, NEVER
 from gmaild.priority import Priority
 from gmaild.store.transaction import Sql, Transaction
 
 ATTEMPTS_BEFORE_UNAVAILABLE = 5
+LONGEST_EARLY_RETRY, LONGEST_RETRY = 5 * MINUTE, DAY  # before that many attempts, and after
 
 
 class Cause(IntFlag):
@@ -118,9 +119,19 @@ def settle(tx: Transaction, mailbox: int, message_id: str) -> bool:
     return bool(priority)
 
 
-def retry_now(tx: Transaction, mailbox: int) -> None:
+def retry_now(tx: Transaction, mailbox: int, now: float) -> None:
     query = "UPDATE fetches SET due_at = ?1 WHERE mailbox = ?2 AND due_at > 0 AND due_at > ?1 AND attempts < ?3"
-    tx.sql.execute(query, (tx.now, mailbox, ATTEMPTS_BEFORE_UNAVAILABLE))
+    tx.sql.execute(query, (now, mailbox, ATTEMPTS_BEFORE_UNAVAILABLE))
+
+
+def cap_waits(tx: Transaction, now: float) -> None:
+    """At a start, since the clock may have been set back after these times were stored."""
+    longest = "?1 + CASE WHEN attempts < ?2 THEN ?3 ELSE ?4 END"
+    tx.sql.execute(
+        f"""UPDATE fetches INDEXED BY fetches_put_off SET due_at = ?1, missing_since = min(missing_since, ?1)
+            WHERE due_at > 0 AND due_at > {longest}""",
+        (now, ATTEMPTS_BEFORE_UNAVAILABLE, LONGEST_EARLY_RETRY, LONGEST_RETRY),
+    )
 
 
 def put_off(tx: Transaction, mailbox: int, fetch: Fetch, due_at: float, error: str) -> bool:

@@ -1,9 +1,9 @@
 """Tells one bad message, which is announced as unavailable, from every fetch failing, when mail must wait."""
 
-from gmaild.clock import DAY, MINUTE, Backoff, backoff
+from gmaild.clock import MINUTE, Backoff, backoff
 from gmaild.google.errors import Rejected
 from gmaild.problems import Problem
-from gmaild.store.fetches import ATTEMPTS_BEFORE_UNAVAILABLE, Fetch
+from gmaild.store.fetches import ATTEMPTS_BEFORE_UNAVAILABLE, LONGEST_EARLY_RETRY, LONGEST_RETRY, Fetch
 
 MESSAGES_THAT_MAKE_AN_OUTAGE = 3
 
@@ -34,11 +34,13 @@ class FailingFetches:
             is_general = is_refused or len(self._since_success) >= MESSAGES_THAT_MAKE_AN_OUTAGE
             if is_general and (attempts == ATTEMPTS_BEFORE_UNAVAILABLE or self.outage.count):
                 self.is_refused = is_refused
-                self.outage.fail(problem, now, 5, 5 * MINUTE)
+                self.outage.fail(problem, now, 5, LONGEST_EARLY_RETRY)
                 return fetch, self.outage.until
         beyond = attempts - ATTEMPTS_BEFORE_UNAVAILABLE
         if beyond >= 0:
             self._alone.discard(fetch.id)
             self._since_success.discard(fetch.id)
-        delay = backoff(attempts, 1, DAY) if beyond < 0 else backoff(2 * beyond + 1, MINUTE, DAY)
+        delay = (
+            backoff(attempts, 1, LONGEST_EARLY_RETRY) if beyond < 0 else backoff(2 * beyond + 1, MINUTE, LONGEST_RETRY)
+        )
         return fetch._replace(attempts=attempts), now + delay

@@ -105,7 +105,7 @@ class Fetching:
             self._handed = None
 
     async def step(self, admission: Admission) -> Outcome:
-        self._outcome, now = Outcome(), self._context.clock.now()
+        self._outcome, now = Outcome(), self._context.clock.monotonic()
         try:
             if self._due <= now and not self.downloads.may_start():
                 self._due = now + ROOM_RETRY
@@ -121,7 +121,7 @@ class Fetching:
         if self._handed is None:
             limit = room + len(self.downloads) + 1
             due, later = await self._context.db.read(
-                fetches.due, self._context.owner.key, self._context.clock.now(), limit
+                fetches.due, self._context.owner.key, self._context.clock.monotonic(), limit
             )
             due = [fetch for fetch in due if fetch.id not in self.downloads]
         else:
@@ -130,7 +130,10 @@ class Fetching:
         return due[:room]
 
     def _plan_next_wave(self, outcomes: list[bool | BaseException]) -> None:
-        now, waits = self._context.clock.now(), [outcome for outcome in outcomes if isinstance(outcome, OverBudget)]
+        now, waits = (
+            self._context.clock.monotonic(),
+            [outcome for outcome in outcomes if isinstance(outcome, OverBudget)],
+        )
         if any(outcome is not True for outcome in outcomes):
             self.hurry()  # one is still owed, so the next turn reads what is due
         for outcome in outcomes:
@@ -160,7 +163,7 @@ class Fetching:
             return False
         except ReaderDown as error:  # which is no attempt: the message may be perfectly good
             await db.write(
-                fetches.put_off, self._context.owner.key, fetch, self._context.clock.now() + MINUTE, str(error)
+                fetches.put_off, self._context.owner.key, fetch, self._context.clock.monotonic() + MINUTE, str(error)
             )
         except NotFound:
             await db.write(self._note_missing, fetch)
@@ -190,9 +193,9 @@ class Fetching:
         is_swept = await db.write(self._write, scope, fetch, message, message.received_at >= new_from)
         self._outcome = self._outcome._replace(swept=self._outcome.swept + is_swept)
         if notified_at := self._notified_at.pop(fetch.id, None):
-            self._activity.delayed(self._context.clock.now() - notified_at)
+            self._activity.delayed(self._context.clock.monotonic() - notified_at)
         if self.failing.succeeded(fetch.id):
-            await db.write(fetches.retry_now, key)
+            await db.write(fetches.retry_now, key, self._context.clock.monotonic())
             return False
         return True
 
@@ -215,19 +218,20 @@ class Fetching:
         return False
 
     def _note_missing(self, tx: Transaction, fetch: Fetch) -> None:
-        owner, since = self._context.owner, fetch.missing_since or tx.now
+        owner, now = self._context.owner, self._context.clock.monotonic()
+        since = fetch.missing_since or now
         if row := messages.stored(tx.sql, owner.key, [fetch.id]).get(fetch.id):
             effects.delete(tx, self._context, row)
             fetches.settle(tx, owner.key, fetch.id)
-        elif tx.now - since >= MISSING_FOR_GOOD_AFTER:
+        elif now - since >= MISSING_FOR_GOOD_AFTER:
             log.info("%s: Gmail no longer has message %s, which was never fetched", owner.address, fetch.id)
             fetches.settle(tx, owner.key, fetch.id)
         else:
-            due_at = tx.now + max(2.0, tx.now - since)
+            due_at = now + max(2.0, now - since)
             fetches.put_off(tx, owner.key, fetch._replace(missing_since=since), due_at, "Gmail does not have it yet")
 
     async def _put_off(self, fetch: Fetch, error: Exception, problem: Problem) -> None:
-        fetch, due_at = self.failing.failed(fetch, error, problem, self._context.clock.now())
+        fetch, due_at = self.failing.failed(fetch, error, problem, self._context.clock.monotonic())
         await self._context.db.write(self._note_failure, fetch, due_at, str(problem))
 
     def _note_failure(self, tx: Transaction, fetch: Fetch, due_at: float, error: str) -> None:

@@ -82,7 +82,7 @@ class History:
         return False if self.timing.notifications and not self._unnotified_finds else None
 
     def notified(self, history_id: int) -> None:
-        self.timing.notified(history_id, self.cursor or 0, self._context.clock.now())
+        self.timing.notified(history_id, self.cursor or 0, self._context.clock.monotonic())
         self._unnotified_finds = 0
 
     def enrol(self, tx: Transaction, head: int, at: float) -> None:
@@ -92,7 +92,7 @@ class History:
 
     async def read(self) -> Page | Gap:
         cursor = self.cursor or 0
-        reading = self.timing.begin(self._context.clock.now(), cursor)
+        reading = self.timing.begin(self._context.clock.monotonic(), cursor)
         start, token = self._paging or (cursor, None)
         try:
             reply = await self._context.gmail.history(start, token)
@@ -135,10 +135,11 @@ class History:
             self._paging = _Paging(self._paging.start if self._paging else cursor, token)
             return applied
         self._paging = None
+        now = self._context.clock.monotonic()
         self.synced_at = self._context.clock.now()  # stored by the next commit of the cursor, or by a chore
         if is_settled or not self._head:
-            self._head = _Head(int(page.reply.history_id), self.synced_at)
-        self.timing.end(page.reading, self.synced_at, reached, bool(page.changes), poll_interval)
+            self._head = _Head(int(page.reply.history_id), now)
+        self.timing.end(page.reading, now, reached, bool(page.changes), poll_interval)
         return applied
 
     def _count_unnotified(self, owed: list[Owed], reading: Reading) -> None:

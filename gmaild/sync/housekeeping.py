@@ -51,11 +51,11 @@ class Housekeeping:
         try:
             return NEVER if self._db.is_damaged else await chore()
         except Unavailable:
-            return self._clock.now() + MINUTE
+            return self._clock.monotonic() + MINUTE
 
     async def _probe(self) -> float:
         await self._db.probe()
-        return self._clock.now() + PROBE_INTERVAL if self._db.problem else NEVER
+        return self._clock.monotonic() + PROBE_INTERVAL if self._db.problem else NEVER
 
     async def _tidy(self) -> float:
         db, now, store = self._db, self._clock.now(), self._registry.config.store
@@ -67,7 +67,7 @@ class Housekeeping:
         while store.keep_events < NEVER and await db.write(erasing.prune_events, now - store.keep_events):
             pass
         await self._registry.forget_destinations(now - max(store.keep_events, GRACE))
-        return self._clock.now() + min(MINUTE, store.keep_mail, store.keep_events)
+        return self._clock.monotonic() + min(MINUTE, store.keep_mail, store.keep_events)
 
     def _keep_deleted(self, store: schema.Store, now: float) -> float:
         """A shorter time takes effect only after a while, since a half-written file may lack the key."""
@@ -82,4 +82,4 @@ class Housekeeping:
             self._db.write_soon(attempts.prune, destination, now - ATTEMPTS_KEPT_FOR)
         while await self._db.write(audit.prune, now - self._registry.config.store.keep_audit):
             pass
-        return now + min(HOUR, self._registry.config.store.keep_audit)
+        return self._clock.monotonic() + min(HOUR, self._registry.config.store.keep_audit)

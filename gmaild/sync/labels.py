@@ -38,7 +38,7 @@ class Labels:
     ) -> Scope:
         """Asks Gmail daily, and whenever a label is `seen` that is new. If Gmail does not answer, the known names will
         do, unless a change could be lost by them: then this raises."""
-        context, now = self._context, self._context.clock.now()
+        context, now = self._context, self._context.clock.monotonic()
         if self._stored is None:
             self._stored = await context.db.read(mailboxes.labels, context.owner.key)
         unknown = {label for label in seen if label not in self._stored and not is_system_label(label)} - self._unlisted
@@ -73,4 +73,4 @@ class Labels:
         self._stored = names
         self._unlisted |= unknown - names.keys()
         self.backoff.clear()
-        self.due = self._context.clock.now() + DAY * random.uniform(0.8, 1.0)
+        self.due = self._context.clock.monotonic() + DAY * random.uniform(0.8, 1.0)

@@ -18,7 +18,7 @@ class Lateness:
         self._counted_at = 0.0
 
     async def check(self, fetching: Fetching, quota_spent_until: float, is_resyncing: bool) -> None:
-        health, now, failing = self._health, self._context.clock.now(), fetching.failing
+        health, now, failing = self._health, self._context.clock.monotonic(), fetching.failing
         if quota_spent_until - now >= LATE_FROM:
             await health.report("quota_spent")
         elif quota_spent_until <= now:

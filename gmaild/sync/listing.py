@@ -65,7 +65,9 @@ class Lister(ABC):
             self.backoff.wait_until(wait.until)
         except (Transient, Rejected) as error:
             metrics.errors.labels(error.kind).inc()
-            self.backoff.fail(Problem.of("listing_failed", error.problem), self._context.clock.now(), 1, 5 * MINUTE)
+            self.backoff.fail(
+                Problem.of("listing_failed", error.problem), self._context.clock.monotonic(), 1, 5 * MINUTE
+            )
         else:
             self.backoff.clear()
             return owed

@@ -110,7 +110,7 @@ class MailboxSync:
     async def take_turn(self) -> float:
         """A page of history, a few fetches, and a page of each listing that is due. Returns when the next is due."""
         async with self._turn_lock:
-            db, now = self._shared.db, self._shared.clock.now()
+            db, now = self._shared.db, self._shared.clock.monotonic()
             if not self.is_active or db.problem:
                 self.fetching.abandon()
                 return now + STORAGE_RETRY if self.is_active and not db.is_damaged else NEVER
@@ -148,7 +148,7 @@ class MailboxSync:
         )
 
     async def _work(self) -> None:
-        now = self._shared.clock.now
+        now = self._shared.clock.monotonic
         if not self.is_enrolled:
             await self._enrol()
         if self.resync.must_go_first:

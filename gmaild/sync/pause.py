@@ -66,13 +66,13 @@ class Pause:
             return None
         self._back_off(self._outage, problem, 1, MINUTE)
         if isinstance(error, Throttled) and error.until:
-            await self._context.db.write(self._ban, error.until)
+            await self._context.db.write(self._ban, self._context.clock.to_monotonic(error.until))
         if self.until - self._outage.since >= UNREACHABLE_AFTER:
             await self._health.report("unreachable", problem)
         return None
 
     def _back_off(self, run: Backoff, problem: Problem, first: float, longest: float) -> None:
-        run.fail(problem, self._context.clock.now(), first, longest)
+        run.fail(problem, self._context.clock.monotonic(), first, longest)
         self._until = run.until
 
     def _ban(self, tx: Transaction, until: float) -> None:

@@ -65,12 +65,12 @@ class Rereading:
                     break
             await self._db.write(self._write, read, through if batch else until)
         except Unavailable:
-            return self._clock.now() + STORAGE_RETRY
+            return self._clock.monotonic() + STORAGE_RETRY
         except ReaderDown:
-            return self._clock.now() + MINUTE
+            return self._clock.monotonic() + MINUTE
         if self.progress is None:
             log.info("stored mail has been read again")
-        return self._clock.now() + time.monotonic() - began  # half of the time is left to new mail
+        return self._clock.monotonic() + time.monotonic() - began  # half of the time is left to new mail
 
     async def _read(self, key: int) -> list[_Read]:
         found = await self._db.read(messages.with_owner, key)

@@ -20,7 +20,7 @@ class Scrubbing:
         self._clock = clock
         self._lock = asyncio.Lock()
         self._erasures = 1  # the last run may have left some
-        self._due = clock.now() + GATHER_FOR
+        self._due = clock.monotonic() + GATHER_FOR
         self.is_held_up = False
         self.queue = WorkQueue(clock, self._scrub_if_due, workers=1)
         self.queue.wake(None)
@@ -29,29 +29,29 @@ class Scrubbing:
     def _committed(self, tx: Transaction) -> None:
         if tx.has_erased:
             self._erasures += 1
-            if self._due > tx.now + GATHER_FOR:
-                self._due = tx.now + GATHER_FOR
+            if self._due > (due := self._clock.monotonic() + GATHER_FOR):
+                self._due = due
                 self.queue.wake(None)
 
     async def _scrub_if_due(self, _: None) -> float:
-        if self._due <= self._clock.now() and not self._db.is_damaged:
+        if self._due <= self._clock.monotonic() and not self._db.is_damaged:
             try:
                 await self.scrub(whole_index=False)
             except Unavailable:
-                self._due = self._clock.now() + RETRY
+                self._due = self._clock.monotonic() + RETRY
         return NEVER if self._db.is_damaged else self._due
 
     async def scrub(self, *, whole_index: bool) -> None:
         async with self._lock:
             erasures, merge_due = self._erasures, await self._merge_due(whole_index)
-            if merge_due <= self._clock.now():
+            if merge_due <= self._clock.monotonic():
                 merge_due = NEVER
                 await self._db.write(merging.begin)
                 while await self._db.write(merging.step):
                     pass
             self.is_held_up = not await self._db.truncate_log()
             wait = RETRY if self.is_held_up else GATHER_FOR if self._erasures != erasures else NEVER
-            self._due = min(merge_due, self._clock.now() + wait)
+            self._due = min(merge_due, self._clock.monotonic() + wait)
         if whole_index:
             self.queue.wake(None)
 
@@ -62,4 +62,5 @@ class Scrubbing:
             return NEVER
         if not await self._db.read(merging.index_exceeds, SMALL_INDEX_PAGES):
             return 0
-        return await self._db.read(meta.get, "merged_at") + DAY
+        merged_at = await self._db.read(meta.get, "merged_at")
+        return 0 if merged_at > self._clock.now() else self._clock.to_monotonic(merged_at) + DAY

@@ -118,15 +118,16 @@ class Describer:
         )
 
     def running(self, mailbox: MailboxSync) -> MailboxStatus:
-        status, now = self.stored(mailbox.row(), mailbox.entry), mailbox.context.clock.now()
+        status, clock = self.stored(mailbox.row(), mailbox.entry), mailbox.context.clock
+        now = clock.monotonic()
         status.watch_error = _text(mailbox.watching.backoff.problem)
         if mailbox.is_active:
             retried = (
                 part.backoff.problem for part in (mailbox.resync, mailbox.backfill, mailbox.sweep, mailbox.labels)
             )
             status.last_error = _text(mailbox.pause.problem or next(filter(None, retried), None))
-            status.paused_until = _time(mailbox.pause.until) if mailbox.pause.until > now else None
-            status.watch_renews_at = _time(max(mailbox.watch_due, now))
+            status.paused_until = _time(clock.to_wall(mailbox.pause.until)) if mailbox.pause.until > now else None
+            status.watch_renews_at = _time(clock.to_wall(max(mailbox.watch_due, now)))
             if mailbox.labels.scope and mailbox.labels.scope.missing:
                 status.warning = mailbox.labels.scope.warning
         return status
@@ -172,7 +173,9 @@ class Describer:
 
 def of_database(sql: Sql, config: Config) -> MailboxList:
     entries, clock = stored_mailboxes(sql, config), Clock()
-    ledger.restore(sql, quota := Quota(clock, config.quota, config.shard.count if config.shard else 1), clock.now())
+    ledger.restore(
+        sql, quota := Quota(clock, config.quota, config.shard.count if config.shard else 1), clock.monotonic()
+    )
     describer = Describer(config.topic, quota, fetches.counts(sql), fetches.failures(sql))
     rows = (row for row in mailboxes.load(sql) if row.address in entries and is_shown(entries[row.address], row.cursor))
     return MailboxList([describer.stored(row, entries[row.address]) for row in rows], running=False)

@@ -58,7 +58,7 @@ class Supervisor:
 
     def _inquire(self, stranger: str, history_id: int) -> None:
         """It may be a renamed user's new address. Asking costs a call for each mailbox, so it is done seldom."""
-        now = self._shared.clock.now()
+        now = self._shared.clock.monotonic()
         if now - self._inquired_at > DAY:
             self._inquiries, self._strangers = 0, set()
         if stranger in self._strangers or now < self._next_inquiry_at:
@@ -126,7 +126,7 @@ class Supervisor:
     async def _finish_removal(self, mailbox: MailboxSync) -> float:
         """Ends a purge that was cut short, and forgets a mailbox that is no longer wanted once nothing is left
         of it."""
-        now = self._shared.clock.now
+        now = self._shared.clock.monotonic
         try:
             async with self._removing:
                 if self.mailboxes.get(mailbox.address) is not mailbox:

@@ -24,22 +24,22 @@ class Sweep(Lister):
         super().__init__(context)
         self._coverage = coverage
         self._scan: Scan | None = None
-        self._began = 0.0
+        self._began = self._began_on_wall = 0.0
         self._jitter = random.uniform(0.8, 1.0)
         self._extra_sweeps: list[float] = []
         self._owed_once: set[str] = set()  # a draft is listed, fetched and not stored: once is enough
         self._listed: set[str] = set()
-        self._first_at = row.enrolled_at or context.clock.now()
+        self._last_at = context.clock.to_monotonic(min(row.swept_at or row.enrolled_at or NEVER, context.clock.now()))
         self.swept_at = row.swept_at
         self.found = row.swept_messages
 
     @property
     def due(self) -> float:
-        regular = (self.swept_at or self._first_at) + self._context.settings.sweep_interval * self._jitter
+        regular = self._last_at + self._context.settings.sweep_interval * self._jitter
         return max(0 if self._scan else min([regular, *self._extra_sweeps]), self.backoff.until)
 
     def bring_forward(self) -> None:
-        now = self._context.clock.now()
+        now = self._context.clock.monotonic()
         self._extra_sweeps = [min([max(now, self._began + SHORTEST_GAP), *self._extra_sweeps]), now + SECOND_SWEEP]
 
     def count(self, tx: Transaction, found: int) -> None:
@@ -62,13 +62,14 @@ class Sweep(Lister):
             self._listed |= {fetch.id for fetch in owed}
             self._scan = scan = after_page(scan, page)
         if not scan.listings:
-            self._scan, self.swept_at, self._jitter = None, self._began, random.uniform(0.8, 1.0)
+            self.swept_at, self._last_at = self._began_on_wall, self._began
+            self._scan, self._jitter = None, random.uniform(0.8, 1.0)
             self._owed_once, self._listed = self._listed, set()
-            self._context.db.write_soon(mailboxes.save_swept_at, self._context.owner.key, self._began)
+            self._context.db.write_soon(mailboxes.save_swept_at, self._context.owner.key, self.swept_at)
         return owed
 
     def _begin(self) -> Scan:
-        self._began = self._context.clock.now()
+        self._began, self._began_on_wall = self._context.clock.monotonic(), self._context.clock.now()
         # A listing begins a second early and counts in whole seconds, and what came before `since` is not news.
         # That is worth a needless fetch only when history has hinted at something.
         margin = 0 if self._extra_sweeps else 2

@@ -78,7 +78,7 @@ class Watching:
 
     async def maintain(self, wanted: Wanted) -> None:
         async with self._lock:
-            if self.due(wanted) > self._context.clock.now():
+            if self.due(wanted) > self._context.clock.monotonic():
                 return
             with suppress(Unavailable):
                 try:
@@ -104,7 +104,7 @@ class Watching:
                 raise
             await context.gmail.stop()
             reply = await context.gmail.watch(topic, labels)
-        await self._adopt(Watch(topic, labels, context.clock.now(), reply.expiration / 1000))
+        await self._adopt(Watch(topic, labels, context.clock.monotonic(), reply.expiration / 1000))
         return int(reply.history_id)
 
     async def _end(self) -> None:
@@ -119,12 +119,12 @@ class Watching:
         await self._health.clear("watch_refused")
 
     async def _note_failure(self, error: GoogleError, is_wanted: bool) -> None:
-        now, watch = self._context.clock.now(), self.watch
+        now, watch = self._context.clock.monotonic(), self.watch
         metrics.errors.labels(error.kind).inc()
         needs_a_person = isinstance(error, WatchRefused | AccessDenied)
         self.backoff.fail(error.problem, now, 15 if needs_a_person else 2, LONGEST_RETRY)
         if isinstance(error, Throttled) and error.until:
-            self.backoff.wait_until(error.until)
+            self.backoff.wait_until(self._context.clock.to_monotonic(error.until))
         is_lapsing = self.backoff.count >= FAILURES_BEFORE_ALARM and (watch is None or watch.expires_at - now < DAY)
         if is_wanted and (isinstance(error, WatchRefused) or (is_lapsing and not needs_a_person)):
             await self._health.report("watch_refused", error.problem)

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Meta, Struct
 
-from gmaild.clock import to_datetime
+from gmaild.clock import Clock, to_datetime
 from gmaild.config import schema
 from gmaild.delivery import archive
 from gmaild.delivery.destination import Destination
@@ -148,7 +148,7 @@ async def counts(services: Services) -> dict[int, Counts]:
     return {}
 
 
-def describe(destination: Destination, owed: dict[int, Counts]) -> DestinationStatus:
+def describe(destination: Destination, owed: dict[int, Counts], clock: Clock) -> DestinationStatus:
     entry, stuck, replay = destination.entry, destination.stuck.latest, destination.stored_mail.replay
     own, problem = owed.get(entry.id, Counts()), destination.problem or (stuck and stuck.problem)
     retry_at = min((one.retry_at for one in destination.stuck.by_lane.values()), default=0)
@@ -166,8 +166,10 @@ def describe(destination: Destination, owed: dict[int, Counts]) -> DestinationSt
         stuck=StuckEvent(event.id, event.seq, event.type, event.data.mailbox, stuck.failures)
         if stuck and event
         else None,
-        next_try_at=to_datetime(max(retry_at, destination.pace.pause.until)) if retry_at else None,
-        last_delivered_at=to_datetime(destination.stuck.accepted_at) if destination.stuck.accepted_at else None,
+        next_try_at=to_datetime(clock.to_wall(max(retry_at, destination.pace.pause.until))) if retry_at else None,
+        last_delivered_at=to_datetime(clock.to_wall(destination.stuck.accepted_at))
+        if destination.stuck.accepted_at
+        else None,
         replay=ReplayProgress(replay.done, replay.total) if replay else None,
     )
 
@@ -177,21 +179,26 @@ async def list_destinations(call: Call) -> DestinationList:
     """List the destinations and what they are owed."""
     owed = await counts(call.services)
     return DestinationList(
-        [describe(destination, owed) for destination in call.services.dispatcher.destinations.values()]
+        [
+            describe(destination, owed, call.services.clock)
+            for destination in call.services.dispatcher.destinations.values()
+        ]
     )
 
 
 @routes.add("GET", ONE, "main token")
 async def get_destination(call: Call) -> DestinationStatus:
     """Get one destination."""
-    return describe(_destination(call), await counts(call.services))
+    return describe(_destination(call), await counts(call.services), call.services.clock)
 
 
 @routes.add("POST", "/v1/destinations", "main token", body=Table, status=201, audit="destination.add")
 async def add_destination(call: Call) -> NewDestination:
     """Add a destination. It starts from now."""
     call.target, secret = await requests.add_destination(call.services.registry, call.body, _try_store(call))
-    return NewDestination(**msgspec.structs.asdict(describe(_destination(call, call.target), {})), secret=secret)
+    return NewDestination(
+        **msgspec.structs.asdict(describe(_destination(call, call.target), {}, call.services.clock)), secret=secret
+    )
 
 
 @routes.add("PATCH", ONE, "main token", body=Table, audit="destination.change")

@@ -161,8 +161,9 @@ async def list_events(call: Call, asked: FeedParameters) -> web.Response:
         else asked.after or 0
     )
     page = await reader.next_page(after, asked.limit, asked.wait)
-    if page.events and call.now >= call.services.feed_audited_at.get(call.access.name, 0) + POLLS_AUDITED_EVERY:
-        call.services.feed_audited_at[call.access.name] = call.now
+    now = call.services.clock.monotonic()
+    if page.events and now >= call.services.feed_audited_at.get(call.access.name, 0) + POLLS_AUDITED_EVERY:
+        call.services.feed_audited_at[call.access.name] = now
         call.audit("feed.read", ", ".join(asked.mailbox) or "its mailboxes")
     found = [msgspec.Raw(event.body) for event in page.events if event.seq < (asked.before or NEVER)]
     return json_response(

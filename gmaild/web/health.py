@@ -128,7 +128,7 @@ def _notes(services: Services) -> Iterator[str]:
 @routes.add("GET", "/v1/stats", "main token")
 async def get_stats(call: Call) -> Stats:
     """The last hour's mail and delay by the minute, and Gmail quota in use. A restart clears the minutes."""
-    quota, now = call.services.google.quota, call.now
+    quota, now = call.services.google.quota, call.services.clock.monotonic()
     each = (Usage(window.used(now), window.limit) for window in quota.mailboxes.values())
     usage = QuotaUsage(
         max(each, key=lambda one: one.used / one.limit, default=Usage(0, quota.limits.mailbox_per_minute)),

@@ -29,7 +29,9 @@ async def get_metrics(call: Call) -> web.Response:
         failures = await services.readers.read(fetches.failures, listed=0)
     owed = await destinations.counts(services)
     gauges = _Gauges(
-        services, failures, [destinations.describe(one, owed) for one in services.dispatcher.destinations.values()]
+        services,
+        failures,
+        [destinations.describe(one, owed, services.clock) for one in services.dispatcher.destinations.values()],
     )
     body = generate_latest(metrics.REGISTRY) + generate_latest(gauges)
     return web.Response(body=body, headers={"Content-Type": "text/plain; version=0.0.4; charset=utf-8"})
@@ -51,7 +53,11 @@ class _Gauges:
         active = [mailbox for mailbox in supervisor.mailboxes.values() if mailbox.is_active]
         keys = {mailbox.context.owner.key for mailbox in active}
         watches = [mailbox.watching.watch for mailbox in active if "access_lost" not in mailbox.health.problems]
-        retrying = [mailbox.watching.backoff.until for mailbox in active if mailbox.watching.backoff.problem]
+        retrying = [
+            self.services.clock.to_wall(mailbox.watching.backoff.until)
+            for mailbox in active
+            if mailbox.watching.backoff.problem
+        ]
         yield _by("mailboxes", "Mailboxes in each state.", "state", asdict(status.count(supervisor.mailboxes.values())))
         yield _gauge(
             "mailboxes_behind",
@@ -73,7 +79,8 @@ class _Gauges:
         yield _gauge("watch_expiry_timestamp_seconds", "When the first watch would lapse.", soonest)
         oldest = min(filter(None, (mailbox.history.synced_at for mailbox in active)), default=None)
         yield _gauge("oldest_sync_timestamp_seconds", "The last sync of the mailbox that has waited longest.", oldest)
-        used = {"minute": quota.minute.used(now) / quota.minute.limit, "day": quota.day.used(now) / quota.day.limit}
+        windows = {"minute": quota.minute, "day": quota.day}
+        used = {name: window.used(self.services.clock.monotonic()) / window.limit for name, window in windows.items()}
         yield _by("quota_used_ratio", "The project's quota in use.", "window", used)
         named = {one.name: one for one in self.destinations}
         yield _by("delivery_backlog", "Events owed.", "destination", {n: s.backlog for n, s in named.items()})

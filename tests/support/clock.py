@@ -19,10 +19,14 @@ class Alarm:
 class ManualClock(Clock):
     def __init__(self, start=START):
         self.time = float(int(start))
+        self.step = 0.0  # by which someone has set the wall clock
         self._alarms = []
         self._order = itertools.count()
 
     def now(self):
+        return self.time + self.step
+
+    def monotonic(self):
         return self.time
 
     def call_at(self, when, callback):

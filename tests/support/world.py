@@ -167,10 +167,10 @@ class World:
 
     async def advance(self, seconds, step=0.0):
         """Fires each timer in turn, and lets its work finish. With a `step`, timers that close fire together."""
-        end = self.clock.now() + seconds
+        end = self.clock.monotonic() + seconds
         await self.settle()
         while self.clock.next_alarm <= end:
-            self.clock.move_to(min(end, max(self.clock.next_alarm, self.clock.now() + step)))
+            self.clock.move_to(min(end, max(self.clock.next_alarm, self.clock.monotonic() + step)))
             await self.settle()
         self.clock.move_to(end)
 

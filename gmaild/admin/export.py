@@ -10,7 +10,7 @@ from gmaild import files
 from gmaild.errors import GmaildError
 from gmaild.mail import best_effort, content, detail
 from gmaild.mail.attachments import safe_name
-from gmaild.model import Message
+from gmaild.model import Message, without_nul
 from gmaild.sandbox.process import Unreadable
 from gmaild.sandbox.scheduler import Sandbox, Source
 
@@ -42,7 +42,8 @@ def _json_lines(path: Path, sandbox: Sandbox) -> Iterator[Add]:
 
         async def add(message: Message, raw: bytes) -> bool:
             name = f"{message.mailbox}, message {message.id}"
-            file.write(await best_effort.read(sandbox, name, detail.describe, Source.of(raw), message) + b"\n")
+            described = await best_effort.read(sandbox, name, detail.describe, Source.of(raw), message)
+            file.write(without_nul(described) + b"\n")
             return True
 
         yield add

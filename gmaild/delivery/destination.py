@@ -17,6 +17,7 @@ from gmaild.delivery.sender import Clients, Envelope, Outcome, Parcel, Sender, d
 from gmaild.delivery.stored import StoredMail
 from gmaild.delivery.stuck import Stuck, StuckEvent
 from gmaild.errors import ConfigError, NotNow
+from gmaild.model import without_nul
 from gmaild.problems import Problem
 from gmaild.registry.entries import DestinationEntry
 from gmaild.registry.registry import Registry
@@ -123,7 +124,9 @@ class Destination:
             self._release(lane)
             return True
         began = time.monotonic()
-        outcome = await self._attempt(Parcel(envelope, event.body, mail_of(envelope, self._shared.readers)), sender)
+        outcome = await self._attempt(
+            Parcel(envelope, without_nul(event.body), mail_of(envelope, self._shared.readers)), sender
+        )
         self._record(event.mailbox, envelope, outcome, began)
         metrics.deliveries.labels(name, "failed" if outcome.problem else "accepted").inc()
         if outcome.problem is None:

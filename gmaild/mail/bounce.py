@@ -4,6 +4,7 @@ import email
 import re
 from itertools import islice
 
+from gmaild.mail.decoding import utf8
 from gmaild.mail.headers import MAX_LISTED, Headers
 from gmaild.mail.mime import Part
 from gmaild.model import Address, Bounce, FailedRecipient
@@ -47,7 +48,7 @@ def read(root: Part, sender: Address | None, text: str, is_vacation: bool) -> Bo
     if any(part.content_type.endswith(("feedback-report", "disposition-notification")) for part in leaves):
         return None
     text = text[:MAX_REPORT_BYTES]
-    report = "\n\n".join(part.content()[:MAX_REPORT_BYTES].decode(errors="replace") for part in reports[:5])
+    report = "\n\n".join(utf8(part.content()[:MAX_REPORT_BYTES]) for part in reports[:5])
     if fields := _per_recipient(report or (text if _REPORT_FIELD.search(text) else "")):
         recipients, is_permanent = _from_report(fields)
     elif is_vacation and not (is_from_daemon or is_report):
@@ -117,5 +118,5 @@ def _known_formats(root: Part) -> list[str]:
 
 def _original_id(root: Part, leaves: list[Part], text: str) -> str | None:
     returned = next((part for part in leaves if part.is_message or part.content_type.endswith("-headers")), None)
-    source = returned.content()[:MAX_REPORT_BYTES].decode(errors="replace") if returned else text
+    source = utf8(returned.content()[:MAX_REPORT_BYTES]) if returned else text
     return next(iter(_MESSAGE_ID.findall(source) or root.headers.message_ids("in-reply-to")), None)

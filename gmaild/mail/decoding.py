@@ -12,8 +12,17 @@ _ASCII = ("us-ascii", "ascii")  # a browser would take these for windows-1252, b
 _ENCODED_WORD = re.compile(r"=\?([^?\s*]{1,40})(?:\*[\w-]{1,20})?\?([bq])\?([^?]*)\?=", re.IGNORECASE)
 
 
+def utf8(content: bytes) -> str:
+    return content.decode(errors="replace").replace("\0", UNDECODED)
+
+
 def decode(content: bytes, charset: str) -> tuple[str, bool]:
-    """The text, and whether all of it decoded."""
+    """The text, and whether all of it decoded. It never holds NUL, which databases and C programs cannot take."""
+    text, is_whole = _decode(content, charset)
+    return text.replace("\0", UNDECODED), is_whole
+
+
+def _decode(content: bytes, charset: str) -> tuple[str, bool]:
     if charset.lower().endswith("utf-7"):  # browsers refuse it, and Exchange still sends it
         text = content.decode("utf-7", "replace").encode(errors="replace").decode()
         return text, UNDECODED not in text

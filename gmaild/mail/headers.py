@@ -9,7 +9,7 @@ from itertools import islice
 from urllib.parse import unquote_to_bytes
 
 from gmaild.mail import tokens
-from gmaild.mail.decoding import decode, decode_words
+from gmaild.mail.decoding import decode, decode_words, utf8
 from gmaild.mail.tokens import Token
 from gmaild.model import Address
 
@@ -25,7 +25,7 @@ _CONTINUED = re.compile(r"([^*]+)(?:\*([0-9]{1,3}))?(\*?)")
 
 class Headers:
     def __init__(self, block: bytes) -> None:
-        unfolded = _FOLD.sub(" ", block.decode(errors="replace"))
+        unfolded = _FOLD.sub(" ", utf8(block))
         self.fields = [(found[1], found[2].strip()) for found in islice(_FIELD.finditer(unfolded), MAX_FIELDS)]
         self._values: dict[str, list[str]] = {}
         for name, value in self.fields:

@@ -7,6 +7,7 @@ import sqlite3
 from contextlib import closing
 
 import pytest
+from aiohttp import web
 
 from gmaild.clock import MINUTE
 from gmaild.mail import summary_limit
@@ -138,3 +139,23 @@ async def test_receivers_that_hang_on_large_mail_hold_nothing_shared_and_delay_n
         box.deliver(mail(files={"a.pdf": bytes(5_000_000)}))
     await until(lambda: len(healthy.accepted) == 6 and hanging.attempts == 4)
     assert world.services.sandbox._held_bytes == 0
+
+
+async def test_nul_that_an_earlier_release_stored_or_a_receiver_said_is_never_given_out(world):
+    box, receiver = world.add(), world.add_receiver()
+
+    async def refuse():
+        return web.Response(status=503, body=b"no\0")
+
+    receiver.answer = lambda event: refuse
+    await world.start()
+    box.deliver(mail(r"a@b \u0000"))
+    await world.advance(5)
+    await world.stop()
+    with closing(sqlite3.connect(world.folder / "gmaild.db")) as sql, sql:
+        sql.execute(r"UPDATE events SET body = CAST(replace(body, 'a@b', 'a\u0000b') AS BLOB)")
+    receiver.answer = lambda event: 204
+    await world.start()
+    assert receiver.subjects == ["a\ufffdb \\u0000"]
+    assert await world.events() == receiver.events
+    assert (await world.get("/v1/destinations/helpdesk/attempts"))["attempts"][-1]["response"] == "no\ufffd"

@@ -1,10 +1,13 @@
 """Private files, written so that the service can open what an administrator made under sudo."""
 
+import fcntl
 import os
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+
+DRAFT_PREFIX = ".gmaild-"
 
 
 def give_to_folder_owner(path: Path) -> None:
@@ -33,9 +36,11 @@ def create_private(path: Path) -> None:
 def replacing(path: Path, *, for_group: bool = False) -> Iterator[Path]:
     """Yields a private draft that takes the place of `path`, whole, if the block succeeds."""
     create_folder(path.parent, 0o750 if for_group else 0o700)
-    descriptor, name = tempfile.mkstemp(dir=path.parent, prefix=".gmaild-")
+    descriptor, name = tempfile.mkstemp(dir=path.parent, prefix=DRAFT_PREFIX)
     draft = Path(name)
     try:
+        with suppress(OSError):  # the lock tells `remove_drafts` that its writer is alive
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
         yield draft
         os.fchmod(descriptor, 0o640 if for_group else 0o600)
         os.fsync(descriptor)
@@ -45,6 +50,15 @@ def replacing(path: Path, *, for_group: bool = False) -> Iterator[Path]:
     finally:
         os.close(descriptor)
         draft.unlink(missing_ok=True)
+
+
+def remove_drafts(folder: Path, below: str = "") -> None:
+    """Those that a killed process left behind. `below` is a pattern of subfolders, such as "*/"."""
+    with suppress(OSError):
+        for draft in folder.glob(f"{below}{DRAFT_PREFIX}*"):
+            with suppress(OSError), draft.open("r+b") as file:
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                draft.unlink()
 
 
 def _sync_folder(path: Path) -> None:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from gmaild.config import Config, load, schema
 from gmaild.config.values import is_loopback
-from gmaild.delivery import archive
+from gmaild.delivery.file_stores import Bucket
 from gmaild.errors import ConfigError, GmaildError
 from gmaild.google import credentials
 from gmaild.listeners import tls_context
@@ -44,7 +44,7 @@ def load_checked(
     for table in config.archive:
         check(
             f"archive {table.name}",
-            partial(archive.bucket, network=network),
+            partial(Bucket, network=network),
             not table.url.startswith("file:") and table,
         )
     return config

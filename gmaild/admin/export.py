@@ -21,6 +21,7 @@ Add = Callable[[Message, bytes], Awaitable[bool]]  # False if there was nothing 
 def _new_file(path: Path) -> Iterator[Path]:
     if path.exists():
         raise GmaildError(f"{path} is there already. Move it away, or give another name.")
+    files.remove_drafts(path.parent)
     with files.replacing(path) as draft:
         yield draft
 
@@ -54,6 +55,7 @@ def _maildir(path: Path, sandbox: Sandbox) -> Iterator[Add]:
     """Names depend only on the message, so a second export adds just what is new."""
     for folder in (path, path / "tmp", path / "new", path / "cur"):
         files.create_folder(folder)
+    files.remove_drafts(path / "cur")
     present = set(mailbox.Maildir(path).keys())
 
     async def add(message: Message, raw: bytes) -> bool:
@@ -83,6 +85,7 @@ def _attachments(path: Path, sandbox: Sandbox) -> Iterator[Add]:
         return is_new
 
     files.create_folder(path)
+    files.remove_drafts(path)
     yield add
 
 

@@ -19,7 +19,7 @@ from gmaild.delivery.stuck import Stuck, StuckEvent
 from gmaild.errors import ConfigError, NotNow
 from gmaild.model import without_nul
 from gmaild.problems import Problem
-from gmaild.registry.entries import DestinationEntry
+from gmaild.registry.entries import DestinationEntry, digest
 from gmaild.registry.registry import Registry
 from gmaild.sandbox.process import ReaderDown, Unreadable
 from gmaild.sandbox.scheduler import SMALL_BYTES
@@ -59,6 +59,7 @@ class Destination:
         self.pace = Pace(shared.capacity)
         self.stuck = Stuck()
         self.stored_mail = StoredMail(shared.db, shared.readers, entry.id)
+        self._delivered_to: str | None = None
         self.update(entry)
 
     def update(self, entry: DestinationEntry) -> None:
@@ -123,7 +124,8 @@ class Destination:
             self._db.write_soon(deliveries.withdraw, lane, event.seq)
             self._release(lane)
             return True
-        began = time.monotonic()
+        began, target = time.monotonic(), digest(self.entry.table.target) if self.entry.table else ""
+        sender.has_delivered = self._delivered_to == target
         outcome = await self._attempt(
             Parcel(envelope, without_nul(event.body), mail_of(envelope, self._shared.readers)), sender
         )
@@ -131,6 +133,9 @@ class Destination:
         metrics.deliveries.labels(name, "failed" if outcome.problem else "accepted").inc()
         if outcome.problem is None:
             self._db.write_soon(deliveries.finish, lane, event.seq)
+            if self._delivered_to != target:
+                self._delivered_to = target
+                self._db.write_soon(destinations.save_delivered_to, self.entry.id, target)
             if lane in self.stuck.by_lane or self._alarms.state.is_failing:
                 self._shared.wake(self.entry.id)
             self.stuck.accepted(lane, self._clock.monotonic())
@@ -207,6 +212,7 @@ class Destination:
     async def do_chores(self) -> float:
         if not self._outbox.is_loaded:
             self._alarms.state, self.stored_mail.replay = await self._db.read(destinations.load, self.entry.id)
+            self._delivered_to = await self._db.read(destinations.delivered_to, self.entry.id)
             lanes = await self._db.read(deliveries.lanes, self.entry.id)
             for lane in [*lanes, *[Lane(self.entry.id, REPLAY_LANE)] * bool(self.stored_mail.replay)]:
                 self._outbox.must_read(lane)

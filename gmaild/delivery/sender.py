@@ -75,6 +75,7 @@ class Clients:
 
 class Sender(ABC):
     gap = 0.0  # the least time between two sends
+    has_delivered = False  # whether its target has ever taken an event. The Destination sets it
 
     @abstractmethod
     def needs_mail(self, event_type: str) -> bool: ...

@@ -30,6 +30,15 @@ def load(sql: Sql, destination: int) -> tuple[Alarm, Replay | None]:
     return msgspec.json.decode(alarm or "{}", type=Alarm), msgspec.json.decode(replay or "null", type=Replay | None)
 
 
+def delivered_to(sql: Sql, destination: int) -> str | None:
+    row = sql.execute("SELECT delivered_to FROM destination_states WHERE destination = ?", (destination,)).fetchone()
+    return msgspec.json.decode(row[0], type=str) if row and row[0] else None
+
+
+def save_delivered_to(tx: Transaction, destination: int, digest: str) -> None:
+    _save(tx, destination, "delivered_to", digest)
+
+
 def save_alarm(tx: Transaction, destination: int, alarm: Alarm) -> None:
     _save(tx, destination, "alarm", alarm)
 

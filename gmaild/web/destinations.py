@@ -10,8 +10,8 @@ from msgspec import Meta, Struct
 
 from gmaild.clock import Clock, to_datetime
 from gmaild.config import schema
-from gmaild.delivery import archive
 from gmaild.delivery.destination import Destination
+from gmaild.delivery.file_stores import Bucket
 from gmaild.errors import ConfigError
 from gmaild.model import Event
 from gmaild.registry import requests
@@ -221,7 +221,7 @@ def _try_store(call: Call) -> requests.Trial:
     def trial(table: schema.Destination) -> None:
         try:
             if isinstance(table, schema.Archive):
-                archive.bucket(table, call.services.google.network)
+                Bucket(table, call.services.google.network)
         except ConfigError as error:
             raise requests.Invalid(str(error)) from None
 

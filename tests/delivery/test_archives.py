@@ -5,8 +5,9 @@ import shutil
 
 from obstore.store import S3Store
 
+from gmaild import files
 from gmaild.clock import MINUTE
-from tests.support import mail, require
+from tests.support import mail, require, until
 from tests.support.process import free_port, launch
 
 
@@ -48,3 +49,31 @@ async def test_chosen_attachments_reach_an_s3_server_that_was_down(world):
         bucket = S3Store("books", **options, client_options={"allow_http": True})
         [file] = await bucket.list().collect_async()
         assert ("Счёт 7" in file["path"], await (await bucket.get_async(file["path"])).bytes_async()) == (True, b"%PDF")
+
+
+async def test_a_folder_that_vanishes_is_not_made_again_even_after_a_restart(world):
+    box, root = world.add(), world.folder / "mail"
+    world.config["archive"] = [{"name": "all", "url": f"file://{root}"}]
+    await world.start()
+    box.deliver(mail())
+    await world.advance(5)
+    shutil.rmtree(root)
+    box.deliver(mail())
+    await world.advance(5)
+    await world.restart()
+    assert "is not there" in (await world.destination("all"))["error"]
+    assert not root.exists()
+    root.mkdir()
+    await world.advance(MINUTE)
+    assert len(list(root.rglob("*.eml"))) == 1
+
+
+async def test_drafts_that_a_kill_left_are_removed_and_one_that_is_being_written_is_not(world):
+    month = world.folder / "mail/support@acme.com/2026-12"
+    world.config["archive"] = [{"name": "all", "url": f"file://{world.folder}/mail"}]
+    with files.replacing(month / "of another shard.eml") as live:
+        (left := month / ".gmaild-abcd").write_text("mail")
+        await world.start()
+        await until(lambda: not left.exists())
+        files.remove_drafts(month)
+        assert live.exists()

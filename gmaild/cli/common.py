@@ -112,7 +112,9 @@ class LogPosition(click.ParamType[int]):
 
 
 def echo_json(value: object, indent: int | None = 2) -> None:
-    click.echo(json.dumps(value, indent=indent))
+    from gmaild.model import without_nul
+
+    click.echo(without_nul(json.dumps(value, indent=indent).encode()).decode())
 
 
 def echo_table(rows: Sequence[Sequence[str]]) -> None:

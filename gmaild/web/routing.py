@@ -9,6 +9,7 @@ import msgspec
 from aiohttp import web
 
 from gmaild import metrics
+from gmaild.model import without_nul
 from gmaild.store import audit
 from gmaild.sync.mailbox import MailboxSync
 from gmaild.web.access import NOBODY, Access, identify
@@ -133,8 +134,5 @@ class Routes(list[Route]):
 
 def json_response(body: object, status: int = 200) -> web.Response:
     """Bytes are taken to be JSON already."""
-    return web.Response(
-        body=body if isinstance(body, bytes) else msgspec.json.encode(body),
-        status=status,
-        content_type="application/json",
-    )
+    encoded = body if isinstance(body, bytes) else msgspec.json.encode(body)
+    return web.Response(body=without_nul(encoded), status=status, content_type="application/json")

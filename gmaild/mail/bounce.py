@@ -2,10 +2,11 @@
 
 import email
 import re
+from email.policy import Compat32
 from itertools import islice
 
 from gmaild.mail.decoding import utf8
-from gmaild.mail.headers import MAX_LISTED, Headers
+from gmaild.mail.headers import MAX_FIELD, MAX_LISTED, Headers
 from gmaild.mail.mime import Part
 from gmaild.model import Address, Bounce, FailedRecipient
 from gmaild.sandbox.budget import third_party_parser
@@ -103,6 +104,14 @@ def _returns_original(root: Part) -> bool:
     return any(part.is_message or part.content_type == "text/rfc822-headers" for part in root.leaves())
 
 
+class _ShortHeaders(Compat32):
+    """The standard library takes the square of a header's length to find its parameters."""
+
+    def header_source_parse(self, sourcelines: list[str]) -> tuple[str, str]:
+        name, value = super().header_source_parse(sourcelines)
+        return name, value[:MAX_FIELD]
+
+
 def _known_formats(root: Part) -> list[str]:
     opening = _LONG_LINE.sub(rb"\1", root.source[:MAX_REPORT_BYTES])  # its patterns are slow on long lines
     opening = b"\n".join(opening.split(b"\n", MAX_LINES_SEARCHED)[:MAX_LINES_SEARCHED])  # and each reads every line
@@ -110,7 +119,7 @@ def _known_formats(root: Part) -> list[str]:
     with third_party_parser():
         from flufl.bounce import all_failures  # not at the top: it loads some twenty detectors
 
-        temporary, permanent = all_failures(email.message_from_bytes(opening))
+        temporary, permanent = all_failures(email.message_from_bytes(opening, policy=_ShortHeaders()))
         failures = [*temporary, *permanent]
     found = (one.decode(errors="replace") if isinstance(one, bytes) else one for one in failures)
     return sorted({address for one in found for address in _ADDRESS.findall(one)})[:MAX_LISTED]

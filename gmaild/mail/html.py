@@ -103,7 +103,7 @@ class _Reader:
     def _separate(self, tag: str, even_if_empty: bool = False) -> None:
         if tag in _BLOCKS:
             line, self._line = " ".join("".join(self._line).split()), []
-            if line or even_if_empty:
+            if line or (even_if_empty and any(text for _, text in self.lines[-2:])):  # two blank lines say it all
                 self.lines.append((self._open[-1].marks, line))
         elif tag in ("td", "th"):
             self._line.append(" ")

@@ -151,7 +151,8 @@ async def download_attachment(call: Call) -> web.Response:
     source, index = await _raw(call), call.request.match_info["index"]
     is_number = re.fullmatch("0|[1-9][0-9]{0,5}", index)
     if not (is_number and (found := await call.services.sandbox.read(content.attachment, source, int(index)))):
-        raise HttpError(404, "the message has no such attachment. They are numbered from 0.")
+        count = len(await call.services.sandbox.read(content.attachments, source))
+        raise HttpError(404, f"the message has {count} attachments, numbered from 0.")
     return _download(found[1], found[0].save_as, "application/octet-stream")  # never the sender's own content type
 
 

@@ -24,7 +24,7 @@ _DIRECT = ("localhost", "127.0.0.0/8", "::1", "metadata.google.internal", "169.2
 
 def allow_more_files() -> None:
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    with suppress(OSError, ValueError):  # the unit's filter of system calls forbids it, and sets the limit itself
+    with suppress(OSError, ValueError):  # a container may forbid it
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, MOST_FILES)), hard))
 
 

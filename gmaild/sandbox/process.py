@@ -71,8 +71,10 @@ class ChildProcess:
     def is_alive(self) -> bool:
         return self._killed_because is None and self._process.poll() is None
 
-    def run(self, work: partial[Any], limits: Limits) -> tuple[Any, int]:
-        """Gives the result and its size. Requests are pickled. Replies never are: a parser may have been taken over."""
+    def run(self, work: partial[Any], limits: Limits) -> tuple[Any, int] | BaseException:
+        """Gives the result and its size, or the error. Raising it would keep the content alive in a traceback.
+
+        Requests are pickled. Replies never are, since a parser may have been taken over."""
         try:
             with self._socket.makefile("wb") as requests:
                 pickle.dump((work, limits), requests, protocol=5)
@@ -82,19 +84,19 @@ class ChildProcess:
             if status == Status.DONE:
                 return _decoder(work.func).decode(payload), len(payload)
         except (OSError, EOFError):
-            raise self._cause_of_death(limits) from None
+            return self._cause_of_death(limits)
         except ValueError:
             self.kill(error := Unreadable("its parser gave a result that is not valid"))
-            raise error from None
+            return error
         finally:
             self.job_began_at = None
-        raise self._failure(status, payload[:MAX_REMARK].decode(errors="replace"), limits)
+        return self._failure(status, payload[:MAX_REMARK].decode(errors="replace"), limits)
 
     def interrupt(self) -> None:
         self._process.send_signal(signal.SIGUSR1)
 
     def kill(self, because: BaseException) -> None:
-        """A job that is running raises `because`."""
+        """A job that is running fails with `because`."""
         self._killed_because = self._killed_because or because
         self._process.kill()
 

@@ -205,43 +205,45 @@ class Sandbox:
                 await self._end_child()
 
     async def _attempt(self, job: _Job) -> None:
-        failure: Exception | None = None
         try:
-            value, size = await self._run_in_child(job)
-        except Interrupted:
-            job.interruptions += not job.is_background
-        except ReaderDown as error:
-            failure = await self._note_fault(job, error)
-        except Unreadable as error:
-            failure = error if error.is_certain else None  # a fresh child has the last word
-        except Exception as error:  # the source's
-            failure = error
+            outcome = await self._run_in_child(job)
+        except Exception as error:  # the source failed, or the child did not start
+            outcome = error.with_traceback(None)
+        if isinstance(outcome, ReaderDown):
+            is_final = await self._note_fault(job, outcome)
+        elif isinstance(outcome, Unreadable):
+            is_final = outcome.is_certain  # otherwise a fresh child has the last word
         else:
-            self._fault = None
-            if not job.done.done():
-                self._held_bytes += size
-                job.done.set_result(Held(value, partial(self._release, size)))
-        if failure and not job.done.done():
-            job.done.set_exception(failure.with_traceback(None))  # its frames hold the content
-        if not job.done.done():
+            is_final = not isinstance(outcome, Interrupted)
+            job.interruptions += not (is_final or job.is_background)
+        if job.done.done():
+            return
+        if not is_final:
             self._waiting.append(job)
+        elif isinstance(outcome, BaseException):
+            job.done.set_exception(outcome)
+        else:
+            value, size = outcome
+            self._fault, self._held_bytes = None, self._held_bytes + size
+            job.done.set_result(Held(value, partial(self._release, size)))
 
-    async def _note_fault(self, job: _Job, error: ReaderDown) -> ReaderDown | None:
+    async def _note_fault(self, job: _Job, error: ReaderDown) -> bool:
+        """True once the job has been tried often enough."""
         metrics.errors.labels("reader").inc()
         if job.faults < len(RETRY_PAUSES):
             job.faults += 1
             await asyncio.sleep(RETRY_PAUSES[job.faults - 1])
-            return None
+            return False
         if not self.problem:
             log.error("%s", error)
         self._fault = error.problem, time.monotonic()
-        return error
+        return True
 
     def _release(self, size: int) -> None:
         self._held_bytes -= size
         self._changed.set()
 
-    async def _run_in_child(self, job: _Job) -> tuple[Any, int]:
+    async def _run_in_child(self, job: _Job) -> tuple[Any, int] | BaseException:
         content, on_thread = await job.source.load(), partial(asyncio.get_running_loop().run_in_executor, self._thread)
         size = len(content)
         limits = Limits(CPU_SECONDS, WALL_SECONDS, MEMORY + MEMORY_PER_BYTE * size, OUTPUT + OUTPUT_PER_BYTE * size)

@@ -1,6 +1,7 @@
 """Whatever a parser does, its cost is bounded, the right party is blamed, and other content is still read."""
 
 import asyncio
+import gc
 import os
 import sys
 import time
@@ -89,6 +90,23 @@ async def test_slow_content_gives_way_to_content_that_came_later(sandbox, monkey
     assert not any(task.done() for task in slow)
     for task in slow:
         task.cancel()
+
+
+async def test_content_that_gave_way_is_not_kept_in_memory_until_a_collection(sandbox, monkeypatch):
+    monkeypatch.setattr(scheduler, "CPU_SECONDS", 1000)
+
+    async def load():
+        return os.urandom(8 << 20)
+
+    slow = asyncio.create_task(sandbox.read(parsers.spin, Source(SMALL_BYTES + 1, load)))
+    gc.disable(), tracemalloc.start()
+    try:
+        for _ in range(3):
+            await until(lambda: sandbox._child and sandbox._child.job_began_at)
+            await sandbox.read(parsers.whose_process, LARGE)
+        assert tracemalloc.get_traced_memory()[0] < 12 << 20
+    finally:
+        gc.enable(), tracemalloc.stop(), slow.cancel()
 
 
 async def test_a_killed_child_is_the_fault_of_the_machine_and_is_shown_until_one_works(sandbox, monkeypatch, tmp_path):

@@ -11,7 +11,7 @@ import statistics
 import sys
 import tempfile
 import time
-from contextlib import asynccontextmanager, closing
+from contextlib import asynccontextmanager, closing, suppress
 from pathlib import Path
 
 import psutil
@@ -62,7 +62,12 @@ class Subject:
         self.process, self.database = psutil.Process(pid), database
 
     def cpu(self):
-        return sum(self.process.cpu_times()[:2])
+        """With that of the child reader, whether it is running or has ended."""
+        seconds = sum(self.process.cpu_times()[:4])
+        for child in self.process.children():
+            with suppress(psutil.NoSuchProcess):
+                seconds += sum(child.cpu_times()[:2])
+        return seconds
 
     def megabytes(self, field="VmHWM"):
         return int(re.search(rf"{field}:\s+(\d+)", Path(f"/proc/{self.process.pid}/status").read_text())[1]) / 1024
@@ -170,12 +175,17 @@ async def burst(world, subject, each=10):
     }
 
 
-async def trickle(world, subject, rate=50, seconds=20, boxes=None):
-    """Mail that comes alone. Gives the CPU ms that each took."""
-    sent, began, cpu = world.sent_at, time.perf_counter(), subject.cpu()
+async def send_steadily(world, rate, seconds, boxes=None):
+    began = time.perf_counter()
     for number, box in zip(range(rate * seconds), itertools.cycle(boxes or world.boxes)):
         await asyncio.sleep(began + number / rate - time.perf_counter())
-        sent[box.deliver(next(MAIL))] = time.perf_counter()
+        world.sent_at[box.deliver(next(MAIL))] = time.perf_counter()
+
+
+async def trickle(world, subject, rate=50, seconds=20, boxes=None):
+    """Mail that comes alone. Gives the CPU ms that each took."""
+    cpu = subject.cpu()
+    await send_steadily(world, rate, seconds, boxes)
     await subject.until_quiet()
     return (subject.cpu() - cpu) / (rate * seconds) * 1000
 

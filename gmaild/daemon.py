@@ -12,9 +12,8 @@ from typing import Any, Self
 
 import msgspec
 
-from gmaild import __version__, network, systemd
+from gmaild import __version__
 from gmaild.admin import shards
-from gmaild.clock import Clock
 from gmaild.config import Config
 from gmaild.connect.endpoint import ConnectEndpoint
 from gmaild.delivery.dispatcher import Dispatcher
@@ -22,24 +21,27 @@ from gmaild.delivery.sender import Clients
 from gmaild.errors import ConfigError, GmaildError
 from gmaild.google.client import Google
 from gmaild.intake import pull, push
-from gmaild.listeners import Listeners
+from gmaild.maintenance.housekeeping import Housekeeping
+from gmaild.maintenance.reparse import Reparser
+from gmaild.maintenance.scrubber import Scrubber
+from gmaild.net import outgoing
+from gmaild.net.listeners import Listeners
 from gmaild.problems import Problem
 from gmaild.registry.directories import Directories
 from gmaild.registry.registry import Registry
+from gmaild.runtime import systemd
+from gmaild.runtime.clock import Clock
+from gmaild.runtime.workqueue import WorkQueue
 from gmaild.sandbox.scheduler import Sandbox
-from gmaild.store import fetches
-from gmaild.store.opening import once_unlocked, open_database
+from gmaild.store.open_database import once_unlocked, open_database
 from gmaild.store.readers import Readers, open_readers
-from gmaild.sync import ledger, status
+from gmaild.store.sync import fetches
+from gmaild.sync import quota_ledger, status
 from gmaild.sync.context import Deployment
-from gmaild.sync.housekeeping import Housekeeping
-from gmaild.sync.rereading import Rereading
-from gmaild.sync.scrubbing import Scrubbing
 from gmaild.sync.supervisor import Supervisor
 from gmaild.web import access, app
 from gmaild.web.recent import RecentEvents
 from gmaild.web.services import Services
-from gmaild.workqueue import WorkQueue
 
 SEARCH_TIME_LIMIT = 10.0
 STATUS_INTERVAL = 10.0
@@ -118,7 +120,7 @@ class Daemon:
         db = await stack.enter_async_context(open_database(config.store.path, clock))
         await once_unlocked(partial(shards.claim, db, config))
         google = await stack.enter_async_context(Google(config, clock))
-        await db.read(ledger.restore, google.quota, clock.monotonic())
+        await db.read(quota_ledger.restore, google.quota, clock.monotonic())
         receivers = await stack.enter_async_context(google.network.session(RECEIVERS_SHARE_OF_FILES))
         sandbox, registry = await stack.enter_async_context(Sandbox()), Registry(db)
         supervisor = Supervisor(
@@ -138,8 +140,8 @@ class Daemon:
                 registry,
                 Clients(clock, google.network, receivers, google.pubsub, sandbox, db.path.parent),
             ),
-            Scrubbing(db, clock),
-            Rereading(db, clock, sandbox, registry),
+            Scrubber(db, clock),
+            Reparser(db, clock, sandbox, registry),
             RecentEvents(db),
             readers=await readers(),
             searchers=await readers(SEARCH_TIME_LIMIT),
@@ -150,13 +152,13 @@ class Daemon:
         stack.callback(supervisor.abandon_downloads)
         stack.push_async_callback(self._cancel_tasks)  # never `users.stop`: the watches outlast a restart
         await once_unlocked(partial(db.write, fetches.cap_waits, clock.monotonic()))
-        await once_unlocked(partial(db.write, services.rereading.plan))
+        await once_unlocked(partial(db.write, services.reparser.plan))
         await once_unlocked(partial(self._configure, config))
         db.problem = None  # a lock that was waited out
         await self._open_listeners(stack, config)
         self.queues = [supervisor.turns, supervisor.renewals, supervisor.removals, housekeeping.queue]
         self.queues += [
-            part.queue for part in (services.dispatcher, services.directories, services.scrubbing, services.rereading)
+            part.queue for part in (services.dispatcher, services.directories, services.scrubber, services.reparser)
         ]
         for queue in self.queues:
             self.spawn(queue.run())
@@ -238,11 +240,11 @@ def _keep_what_is_fixed(old: Config, new: Config) -> tuple[Config, Problem | Non
 
 
 async def run(config: Config, load_config: Callable[[], Config]) -> None:
-    network.allow_more_files()
-    if network.file_limit() < network.ENOUGH_FILES:
+    outgoing.allow_more_files()
+    if outgoing.file_limit() < outgoing.ENOUGH_FILES:
         log.warning(
             "the process may open only %d files, so it makes few calls at once. Raise LimitNOFILE, or `ulimit -n`.",
-            network.file_limit(),
+            outgoing.file_limit(),
         )
     daemon = Daemon(config, load_config, Clock())
     async with daemon.running():

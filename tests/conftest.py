@@ -7,9 +7,9 @@ import pytest
 import uvloop
 from hypothesis import HealthCheck, settings
 
-from gmaild.clock import Clock
 from gmaild.daemon import OBJECTS_BETWEEN_COLLECTIONS
 from gmaild.intake import pull
+from gmaild.runtime.clock import Clock
 from tests.support.clock import ManualClock
 from tests.support.world import World
 

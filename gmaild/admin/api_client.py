@@ -12,7 +12,7 @@ import msgspec
 
 from gmaild.config import Config
 from gmaild.errors import GmaildError
-from gmaild.network import explain
+from gmaild.net.outgoing import explain
 from gmaild.web.access import main_token
 
 _LOOPBACK_FOR = {"0.0.0.0": "127.0.0.1", "[::]": "[::1]"}

@@ -5,14 +5,14 @@ from functools import partial
 from pathlib import Path
 
 from gmaild.config import Config, load, schema
+from gmaild.config.selection import TAG
 from gmaild.config.values import is_loopback
-from gmaild.delivery.file_stores import Bucket
+from gmaild.delivery.kinds.file_stores import Bucket
 from gmaild.errors import ConfigError, GmaildError
 from gmaild.google import credentials
-from gmaild.listeners import tls_context
 from gmaild.mail import query
-from gmaild.network import Network
-from gmaild.selection import TAG
+from gmaild.net.listeners import tls_context
+from gmaild.net.outgoing import Network
 
 _ADDRESS_FIELDS = ("from", "to", "cc", "deliveredto")
 

@@ -11,16 +11,16 @@ from gmaild.admin import api_client, check, host, setup
 from gmaild.admin.api_client import ApiClient, route
 from gmaild.admin.host import Finding
 from gmaild.admin.resources import Need
-from gmaild.clock import Clock
 from gmaild.config import Config
 from gmaild.errors import GmaildError
 from gmaild.google.client import Google
 from gmaild.google.credentials import read_user_grant
 from gmaild.google.errors import GMAIL_PUBLISHER, GoogleError, Rejected
 from gmaild.google.pubsub_admin import PubSubAdmin
-from gmaild.registry.declared import Declared
 from gmaild.registry.directories import identify
 from gmaild.registry.entries import MailboxSettings
+from gmaild.registry.from_config import FromConfig
+from gmaild.runtime.clock import Clock
 from gmaild.sync.scope import Scope
 
 MAILBOXES_AT_ONCE = 16
@@ -60,7 +60,7 @@ async def _access(google: Google, config: Config) -> AsyncIterator[Finding]:
             yield Finding("directory", "ok" if found else "warning", f"{source.name} lists {len(found)}")
         except GoogleError as error:
             yield Finding("directory", "failed", f"{source.name}: {error}")
-    wanted, slots = Declared(config, listed).mailboxes, asyncio.Semaphore(MAILBOXES_AT_ONCE)
+    wanted, slots = FromConfig(config, listed).mailboxes, asyncio.Semaphore(MAILBOXES_AT_ONCE)
     alike = defaultdict[tuple[Any, str], list[str]](list)
     outcomes = await asyncio.gather(*(_mailbox(google, settings, slots) for settings in wanted.values()))
     for address, outcome in zip(wanted, outcomes, strict=True):

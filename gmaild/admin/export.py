@@ -6,11 +6,11 @@ from collections.abc import Awaitable, Callable, Iterator
 from contextlib import AbstractContextManager, closing, contextmanager
 from pathlib import Path
 
-from gmaild import files
 from gmaild.errors import GmaildError
 from gmaild.mail import best_effort, content, detail
 from gmaild.mail.attachments import safe_name
 from gmaild.model import Message, without_nul
+from gmaild.runtime import files
 from gmaild.sandbox.process import Unreadable
 from gmaild.sandbox.scheduler import Sandbox, Source
 

@@ -18,7 +18,7 @@ from gmaild.config.reader import secret_files
 from gmaild.google.client import Google
 from gmaild.google.credentials import read_web_client
 from gmaild.google.errors import GoogleError
-from gmaild.network import explain
+from gmaild.net.outgoing import explain
 
 DISK_FAILS_BELOW, DISK_WARNS_BELOW = 64 << 20, 1 << 30
 MAX_CLOCK_SKEW = 60

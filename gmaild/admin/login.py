@@ -8,12 +8,12 @@ from urllib.parse import parse_qsl
 import msgspec
 from aiohttp import web
 
-from gmaild import files
 from gmaild.errors import GmaildError
 from gmaild.google.client import Google
 from gmaild.google.consent import Consent, NotGranted
 from gmaild.google.credentials import OAuthClient
-from gmaild.terminal import on_each_typed_line
+from gmaild.runtime import files
+from gmaild.runtime.terminal import on_each_typed_line
 
 PATIENCE = 600
 _NOT_LASTING = "Google did not grant lasting access to read mail. Log in again, and tick that box."

@@ -8,15 +8,17 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import NamedTuple
 
-from gmaild import files
-from gmaild.clock import Clock
 from gmaild.config import Config
 from gmaild.errors import GmaildError
 from gmaild.registry.sealing import Sealer
-from gmaild.store import directories, mailboxes, meta, registrations, schema, transfer
+from gmaild.runtime import files
+from gmaild.runtime.clock import Clock
+from gmaild.store import meta, schema, transfer
+from gmaild.store.admin import directories, registrations
 from gmaild.store.database import Database
-from gmaild.store.mailboxes import MailboxRow
-from gmaild.store.opening import open_database
+from gmaild.store.open_database import open_database
+from gmaild.store.sync import mailboxes
+from gmaild.store.sync.mailboxes import MailboxRow
 from gmaild.store.transaction import Sql, Transaction
 
 log = logging.getLogger(__name__)

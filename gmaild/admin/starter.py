@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from gmaild import files
 from gmaild.config import load
 from gmaild.config.values import new_secret
 from gmaild.errors import ConfigError
 from gmaild.google.credentials import read_service_account
+from gmaild.runtime import files
 
 SYSTEM_STATE_FOLDER = "/var/lib/gmaild/"
 

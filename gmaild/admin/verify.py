@@ -5,15 +5,16 @@ from collections.abc import AsyncIterator
 import msgspec
 
 from gmaild.admin.api_client import DaemonDown, connect, route
-from gmaild.clock import Clock
 from gmaild.config import Config
 from gmaild.errors import GmaildError
 from gmaild.google.client import Google
-from gmaild.registry.building import stored_mailboxes
-from gmaild.store import mailboxes
+from gmaild.registry.snapshot import stored_mailboxes
+from gmaild.runtime.clock import Clock
 from gmaild.store.readers import open_readers
-from gmaild.sync import ledger, verify
-from gmaild.sync.verify import Differences
+from gmaild.store.sync import mailboxes
+from gmaild.sync import quota_ledger
+from gmaild.sync.scans import verify
+from gmaild.sync.scans.verify import Differences
 
 
 async def compare_all(config: Config, addresses: list[str]) -> AsyncIterator[Differences]:
@@ -26,7 +27,7 @@ async def compare_all(config: Config, addresses: list[str]) -> AsyncIterator[Dif
             for row in await readers.read(mailboxes.load)
             if row.address in wanted and row.cursor is not None
         }
-        await readers.read(ledger.restore, google.quota, google.http.clock.now())
+        await readers.read(quota_ledger.restore, google.quota, google.http.clock.now())
         for address in addresses or [address for address, row in rows.items() if not row.stopped]:
             if address not in rows:
                 not_yet = f"{address} is not enrolled yet. `gmaild status` says why."

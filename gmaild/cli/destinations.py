@@ -9,7 +9,7 @@ import click
 
 from gmaild.cli.common import ConfigFile, LogPosition, ask_daemon, echo_json, json_option, with_config
 from gmaild.errors import GmaildError
-from gmaild.terminal import event_line
+from gmaild.runtime.terminal import event_line
 
 if TYPE_CHECKING:
     from gmaild.admin.api_client import ApiClient

@@ -13,7 +13,7 @@ import click
 from gmaild.cli.common import ConfigFile, LogPosition, Seconds, echo_json, echo_table, json_option, with_config
 from gmaild.errors import GmaildError
 from gmaild.model import EVENT_TYPES
-from gmaild.terminal import event_line, printable, sender
+from gmaild.runtime.terminal import event_line, printable, sender
 
 if TYPE_CHECKING:
     from gmaild.admin.api_client import ApiClient
@@ -118,8 +118,8 @@ async def search(
     import msgspec
 
     from gmaild.mail import query
+    from gmaild.store.mail.search import find
     from gmaild.store.readers import open_readers
-    from gmaild.store.search import find
 
     for word in words:
         if word.startswith("--"):
@@ -155,9 +155,9 @@ async def export(file: ConfigFile, target: Path, form: str, text: str, mailboxes
     from gmaild.admin.export import FORMATS
     from gmaild.mail import query
     from gmaild.sandbox.scheduler import Sandbox
-    from gmaild.store import bodies, messages
+    from gmaild.store.mail import bodies, messages
+    from gmaild.store.mail.search import oldest_first
     from gmaild.store.readers import open_readers
-    from gmaild.store.search import oldest_first
 
     if str(target) == "-":
         raise click.UsageError("an export goes to a file or a folder: give its name.")
@@ -191,7 +191,7 @@ async def export(file: ConfigFile, target: Path, form: str, text: str, mailboxes
 
 
 async def _known(config: Config, readers: Readers, addresses: tuple[str, ...]) -> list[str] | None:
-    from gmaild.store import mailboxes
+    from gmaild.store.sync import mailboxes
 
     asked = [address.lower() for address in addresses]
     for unknown in set(asked) - {row.address for row in await readers.read(mailboxes.load)}:

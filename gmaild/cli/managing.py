@@ -19,7 +19,7 @@ from gmaild.cli.common import (
     with_config,
     yes_option,
 )
-from gmaild.terminal import printable
+from gmaild.runtime.terminal import printable
 
 _LISTS = ("labels", "tags", "events", "mailboxes", "include", "types")
 _TYPED = ("once_per_mail", "include_text", "headers", "options")

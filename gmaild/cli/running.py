@@ -12,7 +12,8 @@ from gmaild.cli.common import ConfigFile, Seconds, run_async, with_config
 @with_config
 async def run(file: ConfigFile) -> None:
     """Run the daemon. SIGTERM stops it, and SIGHUP reloads the config."""
-    from gmaild import daemon, logs
+    from gmaild import daemon
+    from gmaild.runtime import logs
 
     config = file.load_checked(with_logins=False)
     logs.configure(config.log.format, config.log.level)

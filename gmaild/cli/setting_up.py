@@ -129,9 +129,9 @@ async def login(file: ConfigFile, address: str, client: Path | None, port: int) 
     """Get one mailbox's consent, and save its credentials_file."""
     from gmaild.admin import api_client
     from gmaild.admin.login import log_in
-    from gmaild.clock import Clock
     from gmaild.google import credentials
     from gmaild.google.client import Google
+    from gmaild.runtime.clock import Clock
 
     config, address = file.load(), address.lower()
     path = next((mailbox.credentials_file for mailbox in config.mailbox if mailbox.address == address), None)
@@ -169,8 +169,8 @@ async def login(file: ConfigFile, address: str, client: Path | None, port: int) 
 async def setup(file: ConfigFile, credentials: Path | None, dry_run: bool, print_gcloud: bool) -> None:
     """Create or repair the topic, subscription, dead letters and grants."""
     from gmaild.admin import setup as provisioning
-    from gmaild.clock import Clock
     from gmaild.google.client import Google
+    from gmaild.runtime.clock import Clock
 
     config, has_failed = file.load(), False
     if print_gcloud:

@@ -8,7 +8,7 @@ import click
 
 from gmaild.cli.common import ConfigFile, echo_json, echo_table, json_option, with_config
 from gmaild.errors import GmaildError
-from gmaild.terminal import printable
+from gmaild.runtime.terminal import printable
 
 Json = dict[str, Any]
 _COLOURS = {

@@ -13,7 +13,7 @@ from gmaild.errors import GmaildError
 @with_config
 async def backup(file: ConfigFile, target: Path) -> None:
     """Copy the database, consistently, while the daemon runs."""
-    from gmaild import files
+    from gmaild.runtime import files
     from gmaild.store.backup import write
     from gmaild.store.schema import version_of
 

@@ -9,7 +9,6 @@ from typing import Annotated, ClassVar, Literal
 from msgspec import Meta, Struct, field
 from yarl import URL
 
-from gmaild.clock import DAY, HOUR, MINUTE, NEVER
 from gmaild.config.values import (
     Domain,
     Duration,
@@ -34,6 +33,7 @@ from gmaild.config.values import (
     signing_key,
 )
 from gmaild.model import EventType, Included
+from gmaild.runtime.clock import DAY, HOUR, MINUTE, NEVER
 
 Units = Annotated[int, Meta(ge=200)]  # any less, and a watch or a backfilled message would never fit
 Cost = Annotated[int, Meta(ge=1, le=1000)]

@@ -10,7 +10,7 @@ from typing import Annotated, Self
 from msgspec import Meta
 from yarl import URL
 
-from gmaild.clock import DAY, HOUR, MINUTE, NEVER
+from gmaild.runtime.clock import DAY, HOUR, MINUTE, NEVER
 
 _SECONDS_PER = {"s": 1.0, "m": MINUTE, "h": HOUR, "d": DAY, "w": 7 * DAY, "y": 365 * DAY}
 _AMOUNT = r"(\d{1,9}(?:\.\d{1,9})?) ?([smhdwy])"

@@ -7,18 +7,18 @@ from typing import NamedTuple
 from aiohttp import web
 from yarl import URL
 
-from gmaild.clock import MINUTE
 from gmaild.config import schema
 from gmaild.connect import page
 from gmaild.errors import GmaildError, NotNow
 from gmaild.google.consent import Consent, NotGranted
 from gmaild.google.credentials import read_web_client
 from gmaild.google.window import Window
-from gmaild.registry import requests
+from gmaild.registry import edits
 from gmaild.registry.entries import digest
-from gmaild.store import audit, registrations
+from gmaild.runtime.clock import MINUTE
+from gmaild.store.admin import audit, registrations
+from gmaild.store.admin.registrations import Link
 from gmaild.store.failures import Unavailable
-from gmaild.store.registrations import Link
 from gmaild.web.services import Services
 
 MAX_BODY_BYTES = 1024
@@ -128,15 +128,15 @@ class ConnectEndpoint:
         del self._flows[flow.consent.state]
         link = await self._link(flow.secret)
         try:
-            address = await requests.connect_mailbox(services.registry, link, *await flow.consent.redeem(request.query))
-        except requests.LinkUsed:
+            address = await edits.connect_mailbox(services.registry, link, *await flow.consent.redeem(request.query))
+        except edits.LinkUsed:
             raise _Refused(410) from None
         except NotGranted as refusal:
             return self._failed(flow, link, refusal.why, refusal.detail)
         except GmaildError as error:
             log.warning("a link connected nothing: %s", error)
             return self._failed(
-                flow, link, "not_allowed" if isinstance(error, NotNow | requests.Invalid) else "unavailable"
+                flow, link, "not_allowed" if isinstance(error, NotNow | edits.Invalid) else "unavailable"
             )
         services.db.write_soon(audit.record, services.clock.now(), "link", "mailbox.connect", address, address)
         log.info("%s was connected with a link", address)

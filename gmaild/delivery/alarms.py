@@ -6,12 +6,12 @@ from functools import partial
 from msgspec.structs import replace
 
 from gmaild import model
-from gmaild.clock import MINUTE, NEVER
-from gmaild.delivery.stuck import Stuck
+from gmaild.delivery.lanes import Stuck
 from gmaild.problems import Problem
-from gmaild.store import deliveries, destinations, events
+from gmaild.runtime.clock import MINUTE, NEVER
 from gmaild.store.database import Database
-from gmaild.store.destinations import Alarm
+from gmaild.store.delivery import deliveries, destinations, events
+from gmaild.store.delivery.destinations import Alarm
 from gmaild.store.transaction import Transaction
 
 FAILING_AFTER = 5 * MINUTE

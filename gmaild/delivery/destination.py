@@ -7,28 +7,26 @@ from collections.abc import Callable
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 
-from gmaild import metrics
-from gmaild.clock import NEVER, to_datetime
 from gmaild.delivery import kinds, sample
 from gmaild.delivery.alarms import Alarms
-from gmaild.delivery.outbox import Outbox
-from gmaild.delivery.pace import Capacity, Pace
+from gmaild.delivery.lanes import Capacity, Outbox, Pace, Stuck, StuckEvent
+from gmaild.delivery.replay import StoredMail
 from gmaild.delivery.sender import Clients, Envelope, Outcome, Parcel, Sender, decode_envelope, mail_of
-from gmaild.delivery.stored import StoredMail
-from gmaild.delivery.stuck import Stuck, StuckEvent
 from gmaild.errors import ConfigError, NotNow
 from gmaild.model import without_nul
 from gmaild.problems import Problem
 from gmaild.registry.entries import DestinationEntry, digest
 from gmaild.registry.registry import Registry
+from gmaild.runtime import metrics
+from gmaild.runtime.clock import NEVER, to_datetime
 from gmaild.sandbox.process import ReaderDown, Unreadable
 from gmaild.sandbox.scheduler import SMALL_BYTES
-from gmaild.store import attempts, deliveries, destinations, events
-from gmaild.store.attempts import Attempt
 from gmaild.store.database import Database
+from gmaild.store.delivery import attempts, deliveries, destinations, events
+from gmaild.store.delivery.attempts import Attempt
 from gmaild.store.failures import Unavailable, failure_of
 from gmaild.store.readers import Readers
-from gmaild.store.transaction import ALARM_LANE, REPLAY_LANE, Lane, Logged, Transaction
+from gmaild.store.transaction import ALARM_LANE, REPLAY_LANE, LaneId, Logged, Transaction
 
 REPLAYED_PER_COMMIT = 500
 LARGE_MAIL_AT_ONCE = 4  # of each destination, so that each has a like share of the sandbox and of the disk
@@ -37,7 +35,7 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Shared:
+class DeliveryResources:
     """What all destinations use together."""
 
     db: Database
@@ -45,16 +43,16 @@ class Shared:
     registry: Registry
     clients: Clients
     capacity: Capacity
-    wake: Callable[[Lane | int], None]  # a lane, or a destination's own chores
+    wake: Callable[[LaneId | int], None]  # a lane, or a destination's own chores
 
 
 class Destination:
-    def __init__(self, shared: Shared, entry: DestinationEntry) -> None:
+    def __init__(self, shared: DeliveryResources, entry: DestinationEntry) -> None:
         self._shared = shared
         self._db, self._clock = shared.db, shared.clients.clock
         self._outbox = Outbox(shared.db)
         self._alarms = Alarms(shared.db, entry.id, entry.name)
-        self._under_way: dict[Lane, asyncio.Timeout] = {}
+        self._under_way: dict[LaneId, asyncio.Timeout] = {}
         self._large_mail = asyncio.Semaphore(LARGE_MAIL_AT_ONCE)
         self.pace = Pace(shared.capacity)
         self.stuck = Stuck()
@@ -72,13 +70,13 @@ class Destination:
         self.pace.gap = self._sender.gap if self._sender else 0
         self.retry_now()
 
-    def hand(self, lane: Lane, event: Logged | None) -> None:
+    def hand(self, lane: LaneId, event: Logged | None) -> None:
         self._outbox.hand(lane, event)
         self._shared.wake(lane)
 
     # One lane's turn
 
-    async def deliver(self, lane: Lane) -> float:
+    async def deliver(self, lane: LaneId) -> float:
         """Returns when the lane is next due."""
         if not (self._sender and self._outbox.is_loaded):
             return NEVER
@@ -96,7 +94,7 @@ class Destination:
             self.pace.leave(lane)
             self._wake_waiting()
 
-    async def _send_some(self, lane: Lane, sender: Sender) -> None:
+    async def _send_some(self, lane: LaneId, sender: Sender) -> None:
         is_finished = False
         try:
             owed = await self._outbox.take(lane)
@@ -116,7 +114,7 @@ class Destination:
             if not is_finished:
                 self._outbox.must_read(lane)
 
-    async def _send(self, lane: Lane, event: Logged, sender: Sender) -> bool:
+    async def _send(self, lane: LaneId, event: Logged, sender: Sender) -> bool:
         """True if the lane may go on."""
         envelope, name = decode_envelope(event.body), self.entry.name
         if envelope.data.mailbox and not self._db.routes.covers(self.entry.route, envelope.data.mailbox):
@@ -175,7 +173,7 @@ class Destination:
         self._db.write_soon(attempts.record, self.entry.id, mailbox, now, attempt)
         return attempt
 
-    async def _give_up(self, lane: Lane) -> None:
+    async def _give_up(self, lane: LaneId) -> None:
         def write(tx: Transaction, stuck: StuckEvent) -> None:
             deliveries.give_up(tx, lane, stuck.envelope.seq, stuck.problem)
             if lane.number != ALARM_LANE:  # or two destinations could tell each other for ever
@@ -186,12 +184,12 @@ class Destination:
             metrics.deliveries.labels(self.entry.name, "dead").inc()
             self._release(lane)
 
-    def _release(self, lane: Lane) -> None:
+    def _release(self, lane: LaneId) -> None:
         if lane in self.stuck.by_lane:
             self.stuck.release(lane)
             self._shared.wake(self.entry.id)
 
-    async def _line_up_stored_mail(self, lane: Lane) -> None:
+    async def _line_up_stored_mail(self, lane: LaneId) -> None:
         await self.stored_mail.line_up_more(self.entry.route, self._mailboxes)
         if self.stored_mail.replay:
             self._outbox.must_read(lane)
@@ -214,7 +212,7 @@ class Destination:
             self._alarms.state, self.stored_mail.replay = await self._db.read(destinations.load, self.entry.id)
             self._delivered_to = await self._db.read(destinations.delivered_to, self.entry.id)
             lanes = await self._db.read(deliveries.lanes, self.entry.id)
-            for lane in [*lanes, *[Lane(self.entry.id, REPLAY_LANE)] * bool(self.stored_mail.replay)]:
+            for lane in [*lanes, *[LaneId(self.entry.id, REPLAY_LANE)] * bool(self.stored_mail.replay)]:
                 self._outbox.must_read(lane)
             for lane in self._outbox.loaded():
                 self._shared.wake(lane)
@@ -279,7 +277,7 @@ class Destination:
         if "message.added" not in self.entry.route.types:
             raise NotNow(f"stored mail is sent as message.added, which is not among the events of {self.entry.name}.")
         total = await self.stored_mail.begin(query, self.entry.route, self._mailboxes, self._clock.now())
-        self.hand(Lane(self.entry.id, REPLAY_LANE), None)
+        self.hand(LaneId(self.entry.id, REPLAY_LANE), None)
         return total
 
     async def test(self) -> Attempt:

@@ -1,15 +1,15 @@
 """Keeps one Destination for each in the registry, and the one pool of workers that serves them all."""
 
-from gmaild.clock import NEVER
-from gmaild.delivery.destination import Destination, Shared
-from gmaild.delivery.pace import Capacity
+from gmaild.delivery.destination import DeliveryResources, Destination
+from gmaild.delivery.lanes import Capacity
 from gmaild.delivery.sender import Clients
-from gmaild.registry.registry import Change, Registry
+from gmaild.registry.registry import Registry, RegistryChange
+from gmaild.runtime.clock import NEVER
+from gmaild.runtime.workqueue import WorkQueue
 from gmaild.store.database import Database
 from gmaild.store.failures import Unavailable
 from gmaild.store.readers import Readers
-from gmaild.store.transaction import Lane, Transaction
-from gmaild.workqueue import WorkQueue
+from gmaild.store.transaction import LaneId, Transaction
 
 LANES_AT_ONCE = 64
 MOST_WHILE_RECEIVERS_HANG = 2048
@@ -19,10 +19,10 @@ STORAGE_RETRY = 2.0
 class Dispatcher:
     def __init__(self, db: Database, readers: Readers, registry: Registry, clients: Clients) -> None:
         self.destinations: dict[int, Destination] = {}
-        self.queue = WorkQueue[Lane | int](clients.clock, self._work, LANES_AT_ONCE, MOST_WHILE_RECEIVERS_HANG)
+        self.queue = WorkQueue[LaneId | int](clients.clock, self._work, LANES_AT_ONCE, MOST_WHILE_RECEIVERS_HANG)
         connections = clients.session.connector.limit if clients.session.connector else 0
         capacity = Capacity(min(connections, MOST_WHILE_RECEIVERS_HANG))
-        self._shared = Shared(db, readers, registry, clients, capacity, self.queue.wake)
+        self._shared = DeliveryResources(db, readers, registry, clients, capacity, self.queue.wake)
         db.after_commit.append(self._committed)
         registry.listeners.append(self._registry_changed)
 
@@ -33,18 +33,18 @@ class Dispatcher:
         for destination in self.destinations.values() if tx.purged else ():
             destination.interrupt(tx.purged)
 
-    async def _work(self, key: Lane | int) -> float:
-        db, destination = self._shared.db, self.destinations.get(key.destination if isinstance(key, Lane) else key)
+    async def _work(self, key: LaneId | int) -> float:
+        db, destination = self._shared.db, self.destinations.get(key.destination if isinstance(key, LaneId) else key)
         if destination is None or db.is_damaged:
             return NEVER
         try:
             if not db.problem:  # or what was sent could not be recorded, and would be sent again after a restart
-                return await (destination.deliver(key) if isinstance(key, Lane) else destination.do_chores())
+                return await (destination.deliver(key) if isinstance(key, LaneId) else destination.do_chores())
         except Unavailable:
             pass
         return self._shared.clients.clock.monotonic() + STORAGE_RETRY
 
-    def _registry_changed(self, change: Change) -> None:
+    def _registry_changed(self, change: RegistryChange) -> None:
         entries = change.after.destinations
         for number in self.destinations.keys() - entries.keys():
             self.destinations.pop(number).interrupt()

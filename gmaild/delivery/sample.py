@@ -7,9 +7,9 @@ from email.utils import format_datetime
 import msgspec
 
 from gmaild import model
-from gmaild.clock import to_datetime
 from gmaild.delivery.sender import Parcel, decode_envelope
 from gmaild.mail import parse
+from gmaild.runtime.clock import to_datetime
 from gmaild.sandbox.scheduler import Source
 
 MAILBOX = "test@gmaild.example"

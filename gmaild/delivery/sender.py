@@ -8,13 +8,13 @@ from typing import NamedTuple
 import aiohttp
 import msgspec
 
-from gmaild.clock import Clock
 from gmaild.google.pubsub import PubSub
 from gmaild.model import Content
-from gmaild.network import Network
+from gmaild.net.outgoing import Network
 from gmaild.problems import Problem
+from gmaild.runtime.clock import Clock
 from gmaild.sandbox.scheduler import Sandbox, Source
-from gmaild.store.mail_loader import stored_mail
+from gmaild.store.mail.mail_loader import stored_mail
 from gmaild.store.readers import Readers
 
 MAX_RESPONSE_CHARACTERS = 500

@@ -10,20 +10,20 @@ from pathlib import Path
 
 import msgspec
 
-from gmaild import logs
 from gmaild.admin import api_client, setup
 from gmaild.admin.check import load_checked
-from gmaild.clock import MINUTE, Clock
 from gmaild.config import Config
 from gmaild.daemon import Daemon
 from gmaild.demo import mischief
 from gmaild.demo.stage import Stage
 from gmaild.errors import ConfigError, GmaildError
 from gmaild.google.client import Google
+from gmaild.runtime import logs
+from gmaild.runtime.clock import MINUTE, Clock
+from gmaild.runtime.terminal import event_line, on_each_typed_line
 from gmaild.simulator import traffic
-from gmaild.store import events
-from gmaild.store.events import Filter
-from gmaild.terminal import event_line, on_each_typed_line
+from gmaild.store.delivery import events
+from gmaild.store.delivery.events import Filter
 from gmaild.web.services import Services
 
 PAUSE = 2.0

@@ -8,9 +8,9 @@ from pathlib import Path
 
 from aiohttp import web
 
-from gmaild import files
-from gmaild.clock import DAY
 from gmaild.config.values import new_secret
+from gmaild.runtime import files
+from gmaild.runtime.clock import DAY
 from gmaild.simulator import Simulator, traffic
 from gmaild.simulator.project import OWNER, PROJECT, PROJECT_NUMBER
 

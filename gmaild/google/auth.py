@@ -9,7 +9,6 @@ from pathlib import Path
 import jwt
 import msgspec
 
-from gmaild.clock import HOUR, Clock
 from gmaild.config import schema
 from gmaild.errors import ConfigError
 from gmaild.google.credentials import (
@@ -23,6 +22,7 @@ from gmaild.google.credentials import (
 from gmaild.google.errors import READ_SCOPE, AccessDenied, Rejected, SetupBroken, Transient, classify_token
 from gmaild.google.http import Http
 from gmaild.problems import Problem
+from gmaild.runtime.clock import HOUR, Clock
 
 PUBSUB_SCOPE = "https://www.googleapis.com/auth/pubsub"
 REFRESH_EARLY = 225.0

@@ -5,7 +5,6 @@ from pathlib import Path
 from types import TracebackType
 from typing import Self
 
-from gmaild.clock import Clock
 from gmaild.config import Config, schema
 from gmaild.google import directory
 from gmaild.google.auth import Auth
@@ -15,7 +14,8 @@ from gmaild.google.http import Http
 from gmaild.google.pubsub import PubSub
 from gmaild.google.pubsub_admin import PubSubAdmin
 from gmaild.google.quota import Quota
-from gmaild.network import Network
+from gmaild.net.outgoing import Network
+from gmaild.runtime.clock import Clock
 
 PUBSUB_SHARE_OF_FILES = 0.05
 

@@ -6,9 +6,9 @@ from datetime import datetime
 
 import msgspec
 
-from gmaild.clock import DAY, MINUTE
 from gmaild.errors import GmaildError
 from gmaild.problems import Problem
+from gmaild.runtime.clock import DAY, MINUTE
 
 GMAIL_PUBLISHER = "gmail-api-push@system.gserviceaccount.com"
 READ_SCOPE = "https://www.googleapis.com/auth/gmail.readonly"

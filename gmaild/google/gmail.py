@@ -3,12 +3,12 @@
 from typing import Any
 from urllib.parse import quote, urlencode
 
-from gmaild import metrics
 from gmaild.google.errors import MinuteSpent, Rejected, classify_watch
 from gmaild.google.http import Http, Reply, SizeCheck, TokenSource
 from gmaild.google.quota import Quota
 from gmaild.google.resources import Format, HistoryPage, LabelList, MessagePage, Profile, WatchReply
 from gmaild.priority import Priority
+from gmaild.runtime import metrics
 
 PAGE_SIZE = 500
 

@@ -13,9 +13,9 @@ from aiogoogle.client import Aiogoogle
 from aiogoogle.models import MediaDownload, Request
 from aiogoogle.sessions.aiohttp_session import AiohttpSession
 
-from gmaild.clock import Clock
 from gmaild.google.errors import TooLarge, Transient, classify
-from gmaild.network import Network, explain
+from gmaild.net.outgoing import Network, explain
+from gmaild.runtime.clock import Clock
 
 SHARE_OF_FILES = 0.25  # for connections. Each may need a file for its reply too
 MAX_REPLY_BYTES = 80 << 20  # the base64 of a 60 MB message; Gmail accepts 50

@@ -6,10 +6,10 @@ import re
 
 import jwt
 
-from gmaild.clock import DAY, HOUR, MINUTE
 from gmaild.config import schema
 from gmaild.google.errors import GoogleError, Transient
 from gmaild.google.http import Http
+from gmaild.runtime.clock import DAY, HOUR, MINUTE
 
 ISSUERS = ("https://accounts.google.com", "accounts.google.com")
 LEEWAY = MINUTE
@@ -33,7 +33,7 @@ class PushVerifier:
         self._keys: dict[str | None, jwt.PyJWK] = {}
         self._keys_stale_at = 0.0
         self._next_fetch_at = 0.0
-        self._fetching = asyncio.Lock()
+        self._fetcher = asyncio.Lock()
         self._valid_until: dict[str, float] = {}  # Pub/Sub uses one token for up to an hour
 
     async def verify(self, token: str) -> None:
@@ -66,7 +66,7 @@ class PushVerifier:
     async def _key(self, key_id: str | None) -> jwt.PyJWK:
         clock = self._http.clock
         if key_id not in self._keys or clock.monotonic() >= self._keys_stale_at:
-            async with self._fetching:
+            async with self._fetcher:
                 if clock.monotonic() >= self._next_fetch_at:
                     await self._fetch_keys()
                     self._next_fetch_at = clock.monotonic() + (KEY_FETCH_GAP if self._keys else FIRST_KEY_FETCH_GAP)

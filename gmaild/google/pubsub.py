@@ -7,10 +7,10 @@ from typing import Any, NamedTuple, TypeVar
 import aiohttp
 from gcloud.aio.pubsub import PublisherClient, PubsubMessage, SubscriberClient, subscriber_message
 
-from gmaild.clock import Clock
 from gmaild.google.errors import Transient, classify
 from gmaild.google.http import TokenSource
-from gmaild.network import explain
+from gmaild.net.outgoing import explain
+from gmaild.runtime.clock import Clock
 
 PULL_DEADLINE = 60
 CONNECT_DEADLINE = 10

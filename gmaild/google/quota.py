@@ -4,11 +4,11 @@ import random
 from collections import defaultdict, deque
 from collections.abc import Iterable
 
-from gmaild.clock import DAY, HOUR, MINUTE, Clock
 from gmaild.config import schema
-from gmaild.google.discovery import Discovery
+from gmaild.google.quota_probe import QuotaProbe
 from gmaild.google.window import Window
 from gmaild.priority import SHARE, Priority
+from gmaild.runtime.clock import DAY, HOUR, MINUTE, Clock
 
 MINUTE_SPAN = 62  # Google counts a call when it arrives, a little after it is counted here
 DAY_SLOT = 600
@@ -32,8 +32,8 @@ class Quota:
         self.day = Window(limits.project_per_day // shards, DAY, DAY_SLOT)
         self.mailboxes = defaultdict[str, Window](lambda: Window(limits.mailbox_per_minute, MINUTE_SPAN, 1))
         self._downloaded = defaultdict[str, Window](lambda: Window(BACKFILL_BYTES_PER_DAY, DAY, int(HOUR)))
-        self._discoveries: dict[str, Discovery] = {}
-        # Each is (when, address, amount), and sync/ledger.py drains them.
+        self._probes: dict[str, QuotaProbe] = {}
+        # Each is (when, address, amount), and sync/quota_ledger.py drains them.
         self.unsaved_units = deque[tuple[float, str, int]](maxlen=MAX_UNSAVED)
         self.unsaved_bytes = deque[tuple[float, str, int]](maxlen=MAX_UNSAVED)
         self.unsaved_limits = deque[tuple[float, str, int]](maxlen=MAX_UNSAVED)
@@ -45,7 +45,7 @@ class Quota:
         if priority == Priority.BACKFILL:
             room_at = max(room_at, self._downloaded[address].room_at(1, 1.0, now))
         if self.limits.discover and room_at <= now:  # the project's limits are never probed
-            room_at = self._discovery(address).room_at(units, priority, now)
+            room_at = self._probe(address).room_at(units, priority, now)
         else:
             room_at = max(room_at, own.room_at(units, share, now))
         if room_at > now:
@@ -57,10 +57,10 @@ class Quota:
     def count_refusal(self, address: str, units: int) -> None:
         """Gmail said that this mailbox's minute is spent."""
         if self.limits.discover:
-            now, discovery = self._clock.monotonic(), self._discovery(address)
+            now, probe = self._clock.monotonic(), self._probe(address)
             self.mailboxes[address].add(-units, now)
-            if discovery.objected(now):
-                self.unsaved_limits.append((now, address, discovery.known))
+            if probe.objected(now):
+                self.unsaved_limits.append((now, address, probe.known))
 
     def count_download(self, address: str, size: int) -> None:
         window, now = self._downloaded[address], self._clock.monotonic()
@@ -74,10 +74,10 @@ class Quota:
         days, rest = divmod(units, SHARE[priority] * self.day.limit / sharers)
         return max(units / per_minute * MINUTE, days * DAY + rest / per_minute * MINUTE)
 
-    def _discovery(self, address: str) -> Discovery:
-        if address not in self._discoveries:
-            self._discoveries[address] = Discovery(self.mailboxes[address], self.minute.limit)
-        return self._discoveries[address]
+    def _probe(self, address: str) -> QuotaProbe:
+        if address not in self._probes:
+            self._probes[address] = QuotaProbe(self.mailboxes[address], self.minute.limit)
+        return self._probes[address]
 
     def restore(
         self,
@@ -92,4 +92,4 @@ class Quota:
         for at, address, amount in downloads:
             self._downloaded[address].add(amount, at)
         for at, address, amount in limits if self.limits.discover else ():
-            self._discovery(address).remember(amount, at)
+            self._probe(address).remember(amount, at)

@@ -3,17 +3,17 @@
 import asyncio
 import logging
 
-from gmaild import metrics
-from gmaild.clock import backoff
 from gmaild.google.errors import GoogleError, NotFound, Throttled, Transient
 from gmaild.google.pubsub import PubSub, Undecodable
 from gmaild.intake import notification
 from gmaild.problems import Problem
+from gmaild.runtime import metrics
+from gmaild.runtime.clock import backoff
 from gmaild.sync.supervisor import Supervisor
 
 PULLS_AT_ONCE = 2  # one waits while the other starts again, or hangs
 BATCH = 500
-ACKNOWLEDGE_EVERY = 0.5  # a notification that comes again costs nothing, so there is no hurry
+ACKNOWLEDGE_EVERY = 0.5  # a notification that comes again costs nothing, so there is no make_due
 MAX_UNACKNOWLEDGED = 10 * BATCH
 LONGEST_RETRY = 30.0
 SHORTEST_EMPTY_PULL = 0.5

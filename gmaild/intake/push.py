@@ -6,13 +6,13 @@ import logging
 from aiohttp import web
 from yarl import URL
 
-from gmaild import metrics
-from gmaild.clock import MINUTE
 from gmaild.config import schema
 from gmaild.google.client import Google
 from gmaild.google.errors import Transient
 from gmaild.google.oidc import Forged, PushVerifier
 from gmaild.intake import notification
+from gmaild.runtime import metrics
+from gmaild.runtime.clock import MINUTE
 from gmaild.sync.supervisor import Supervisor
 
 BODY_TIMEOUT = 10

@@ -8,10 +8,10 @@ from datetime import UTC, datetime
 from functools import partial
 from typing import Literal, NamedTuple
 
-from gmaild.clock import DAY, HOUR
 from gmaild.errors import GmaildError
 from gmaild.mail import index
 from gmaild.mail.words import MARK, fold
+from gmaild.runtime.clock import DAY, HOUR
 
 MAX_LENGTH = 2000
 MAX_TERMS = 100

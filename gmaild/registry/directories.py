@@ -3,16 +3,16 @@
 import logging
 from collections.abc import Mapping
 
-from gmaild import metrics
-from gmaild.clock import MINUTE, NEVER, Clock
 from gmaild.config.schema import Directory
 from gmaild.google.client import Google
 from gmaild.google.errors import GoogleError
 from gmaild.problems import Problem
 from gmaild.registry.registry import Registry
-from gmaild.store.directories import Member, Members
+from gmaild.runtime import metrics
+from gmaild.runtime.clock import MINUTE, NEVER, Clock
+from gmaild.runtime.workqueue import WorkQueue
+from gmaild.store.admin.directories import Member, Members
 from gmaild.store.failures import Unavailable
-from gmaild.workqueue import WorkQueue
 
 RETRY = MINUTE
 

@@ -9,11 +9,11 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from gmaild.config import schema
+from gmaild.config.selection import Selection
 from gmaild.google.credentials import Credentials
 from gmaild.problems import Problem
-from gmaild.selection import Selection
-from gmaild.store.registrations import Source
-from gmaild.store.routes import Route, Routes
+from gmaild.store.admin.registrations import Source
+from gmaild.store.delivery.routes import Route, Routes
 
 
 def digest(secret: str) -> str:

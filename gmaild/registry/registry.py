@@ -7,20 +7,22 @@ from functools import partial
 from typing import NamedTuple
 
 from gmaild.config import Config
-from gmaild.registry.building import GRACE, Builder
-from gmaild.registry.declared import Declared
 from gmaild.registry.entries import Contents
-from gmaild.store import audit, deliveries, directories, mailboxes, registrations, spending
+from gmaild.registry.from_config import FromConfig
+from gmaild.registry.snapshot import GRACE, Builder
+from gmaild.store.admin import audit, directories, registrations
+from gmaild.store.admin.directories import Members
+from gmaild.store.admin.registrations import Kind, Registration
 from gmaild.store.database import Database
-from gmaild.store.directories import Members
-from gmaild.store.mailboxes import MailboxRow
-from gmaild.store.registrations import Kind, Registration
+from gmaild.store.delivery import deliveries
+from gmaild.store.sync import mailboxes, spending
+from gmaild.store.sync.mailboxes import MailboxRow
 from gmaild.store.transaction import Transaction
 
 log = logging.getLogger(__name__)
 
 
-class Change(NamedTuple):
+class RegistryChange(NamedTuple):
     before: Contents
     after: Contents
     joined: dict[int, MailboxRow]  # the stored state of each mailbox that `before` lacks
@@ -37,7 +39,7 @@ class Registry:
 
     def __init__(self, db: Database) -> None:
         self.contents = Contents()
-        self.listeners: list[Callable[[Change], None]] = []
+        self.listeners: list[Callable[[RegistryChange], None]] = []
         self.lock = asyncio.Lock()  # held from looking at `contents` until `apply` has ended
         self._db = db
         self._rows: dict[int, Registration] = {}
@@ -72,7 +74,7 @@ class Registry:
     async def _import(
         self, config: Config, listed: dict[str, Members], now: float, relisted: str | None = None
     ) -> None:
-        declared = await asyncio.to_thread(Declared, config, listed)
+        declared = await asyncio.to_thread(FromConfig, config, listed)
         wanted = list(declared.rows(self._rows, now))
         kept = {row.id for row in wanted}
         changed = [row for row in wanted if row != self._rows.get(row.id)]
@@ -111,12 +113,12 @@ class Registry:
         if edit.then:
             edit.then(tx)
         joined = [entry.key for address, entry in after.mailboxes.items() if address not in self.contents.mailboxes]
-        change = Change(
+        change = RegistryChange(
             self.contents, after, {row.key: row for row in mailboxes.load(tx.sql, joined)} if joined else {}
         )
         tx.on_commit(partial(self._adopt, rows, builder, change))
 
-    def _adopt(self, rows: dict[int, Registration], builder: Builder, change: Change) -> None:
+    def _adopt(self, rows: dict[int, Registration], builder: Builder, change: RegistryChange) -> None:
         self._rows, self.builder, self.contents = rows, builder, change.after
         for listener in self.listeners:
             listener(change)

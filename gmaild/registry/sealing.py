@@ -5,8 +5,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from gmaild import files
 from gmaild.errors import ConfigError
+from gmaild.runtime import files
 
 
 class Sealer:

@@ -14,8 +14,8 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, Generic, NamedTuple, Self, TypeVar
 
-from gmaild import metrics
 from gmaild.problems import Problem
+from gmaild.runtime import metrics
 from gmaild.sandbox import budget
 from gmaild.sandbox.budget import Interrupted
 from gmaild.sandbox.child import Limits

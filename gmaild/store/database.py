@@ -11,13 +11,13 @@ from typing import Any, Concatenate, NamedTuple, ParamSpec, TypeVar
 
 import aiosqlite
 
-from gmaild import metrics
-from gmaild.clock import Clock
 from gmaild.priority import Priority
 from gmaild.problems import Problem
+from gmaild.runtime import metrics
+from gmaild.runtime.clock import Clock
+from gmaild.store.delivery.routes import Routes
 from gmaild.store.failures import Unavailable, failure_of
 from gmaild.store.readers import Readers, run_on
-from gmaild.store.routes import Routes
 from gmaild.store.transaction import Sql, Transaction
 
 MAX_JOBS_PER_COMMIT = 256

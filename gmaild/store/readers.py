@@ -10,11 +10,12 @@ from typing import Concatenate, ParamSpec, TypeVar, cast
 
 import aiosqlite
 
-from gmaild.clock import NEVER
 from gmaild.errors import GmaildError
 from gmaild.problems import Problem
-from gmaild.store import schema, search
+from gmaild.runtime.clock import NEVER
+from gmaild.store import schema
 from gmaild.store.failures import Unavailable, failure_of
+from gmaild.store.mail import search
 from gmaild.store.transaction import Sql
 
 P = ParamSpec("P")

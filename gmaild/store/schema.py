@@ -40,7 +40,7 @@ def version_of(path: Path) -> int:
 
 
 def migrate(connection: sqlite3.Connection, version: int) -> None:
-    """One transaction, so a kill leaves the old version. What is slow belongs in sync/rereading.py, not here."""
+    """One transaction, so a kill leaves the old version. What is slow belongs in maintenance/reparse.py, not here."""
     if version < VERSION:
         scripts = (files(__package__) / "migrations" / f"{number}.sql" for number in range(version + 1, VERSION + 1))
         steps = "".join(script.read_text(encoding="utf-8") for script in scripts)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from gmaild.priority import Priority
-from gmaild.store.routes import Routes
+from gmaild.store.delivery.routes import Routes
 
 Sql = sqlite3.Connection
 ALARM_LANE = 0  # for events about destinations, which have no mailbox
@@ -21,7 +21,7 @@ class Owner(NamedTuple):
     address: str
 
 
-class Lane(NamedTuple):
+class LaneId(NamedTuple):
     """Deliveries are in order within a lane, and lanes do not wait for each other."""
 
     destination: int
@@ -44,7 +44,7 @@ class Transaction:
     routes: Routes
     last_seq: int
     events: list[Logged] = field(default_factory=list)
-    deliveries: list[tuple[Lane, Logged | None]] = field(default_factory=list)  # None: not at the back of its lane
+    deliveries: list[tuple[LaneId, Logged | None]] = field(default_factory=list)  # None: not at the back of its lane
     purged: set[int] = field(default_factory=set)  # mailboxes whose deliveries were withdrawn
     owed: Counter[tuple[int, Priority]] = field(default_factory=Counter)  # the change in fetches, by mailbox
     has_erased: bool = False

@@ -3,9 +3,13 @@
 import msgspec
 from msgspec.structs import replace
 
-from gmaild.store import bodies, erasing, events, mailboxes, meta, registrations
-from gmaild.store.mailboxes import MailboxRow
-from gmaild.store.registrations import Registration
+from gmaild.store import meta
+from gmaild.store.admin import registrations
+from gmaild.store.admin.registrations import Registration
+from gmaild.store.delivery import events
+from gmaild.store.mail import bodies, erasing
+from gmaild.store.sync import mailboxes
+from gmaild.store.sync.mailboxes import MailboxRow
 from gmaild.store.transaction import REPLAY_LANE, Logged, Sql, Transaction
 
 _UNDELIVERED = "mailbox = ? AND seq IN (SELECT seq FROM deliveries UNION SELECT seq FROM dead_letters)"

@@ -8,8 +8,8 @@ from datetime import datetime
 
 from msgspec import Struct
 
-from gmaild import metrics
-from gmaild.clock import Clock, to_datetime
+from gmaild.runtime import metrics
+from gmaild.runtime.clock import Clock, to_datetime
 from gmaild.store.transaction import Transaction
 
 MINUTES = 60

@@ -5,8 +5,8 @@ from typing import Literal
 
 from gmaild.google.resources import Record, Stub
 from gmaild.model import Reason
-from gmaild.store.fetches import Cause
-from gmaild.store.messages import Stored
+from gmaild.store.mail.messages import Stored
+from gmaild.store.sync.fetches import Cause
 from gmaild.sync.scope import DISCARDED, NEVER_IN_SCOPE, Scope
 
 NO_CAUSE = Cause(0)

@@ -4,9 +4,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from gmaild.clock import Clock
 from gmaild.google.gmail import Gmail
 from gmaild.registry.entries import MailboxSettings
+from gmaild.runtime.clock import Clock
 from gmaild.sandbox.scheduler import Sandbox
 from gmaild.store.database import Database
 from gmaild.store.transaction import Owner

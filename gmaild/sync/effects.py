@@ -2,9 +2,10 @@
 
 from gmaild import model
 from gmaild.mail.packing import Fetched
-from gmaild.store import erasing, events, messages
-from gmaild.store.events import About
-from gmaild.store.messages import Stored
+from gmaild.store.delivery import events
+from gmaild.store.delivery.events import About
+from gmaild.store.mail import erasing, messages
+from gmaild.store.mail.messages import Stored
 from gmaild.store.transaction import Owner, Transaction
 from gmaild.sync.context import Context
 

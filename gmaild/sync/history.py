@@ -1,25 +1,89 @@
-"""Owns the cursor. Reads a page of history, whose label changes and owed fetches commit together with the cursor."""
+"""Owns the cursor. Reads a page of history, whose label changes and owed fetches commit together with the cursor.
 
+A notification is only a hint: it moves the time of the next read, and nothing else.
+"""
+
+import random
 from functools import partial
 from typing import NamedTuple
 
-from gmaild import metrics, model
-from gmaild.clock import MINUTE
+from gmaild import model
 from gmaild.google.errors import AccountChanged, NotFound, Rejected
 from gmaild.google.resources import HistoryPage
 from gmaild.problems import Problem
-from gmaild.store import events, fetches, mailboxes, messages
-from gmaild.store.fetches import Cause, Owed
-from gmaild.store.mailboxes import MailboxRow
+from gmaild.runtime import metrics
+from gmaild.runtime.clock import MINUTE
+from gmaild.store.delivery import events
+from gmaild.store.mail import messages
+from gmaild.store.sync import fetches, mailboxes
+from gmaild.store.sync.fetches import Cause, Owed
+from gmaild.store.sync.mailboxes import MailboxRow
 from gmaild.store.transaction import Transaction
 from gmaild.sync import changes, effects
 from gmaild.sync.changes import Change
 from gmaild.sync.context import Context
 from gmaild.sync.scope import Scope
-from gmaild.sync.timing import Reading, Timing
 
 HEAD_SETTLES_AFTER = 15 * MINUTE  # far above any reported lag, and far below the hours that a cursor lasts
 FINDS_BEFORE_SILENCE = 3
+LAG_RETRIES = (2.0, 5.0, 15.0)  # history can be readable later than its notification
+SECOND_READ = 2.0  # Gmail drops notifications above one a second, and may send no last one
+SETTLED_AFTER = 3.0
+
+
+class HistoryRead(NamedTuple):
+    began: float
+    notifications: int
+    notified_at: float | None  # of the first notification that this reading answers
+    is_unprompted: bool  # whatever it finds, no notification told of
+
+
+class ReadSchedule:
+    def __init__(self) -> None:
+        self.due = 0.0
+        self.notifications = 0
+        self._notified_id = 0
+        self._lag_retries = 0
+        self._unanswered_since: float | None = None
+        self._last_notified_at = 0.0
+        self._last_read_at = 0.0
+
+    def make_due(self) -> None:
+        self.due = 0.0
+
+    def notified(self, history_id: int, cursor: int, now: float) -> None:
+        self.notifications += 1
+        self._last_notified_at = now
+        self._unanswered_since = self._unanswered_since or now
+        if history_id > cursor:
+            self._notified_id, self._lag_retries, self.due = max(self._notified_id, history_id), 0, 0.0
+        else:  # probably stale, so a flood of these costs one call every two seconds
+            self.due = min(self.due, self._last_read_at + SECOND_READ)
+
+    def begin(self, now: float, cursor: int) -> HistoryRead:
+        is_prompted = (
+            not self._last_read_at
+            or self._unanswered_since is not None
+            or self._notified_id > cursor
+            or now - self._last_notified_at < SETTLED_AFTER
+        )
+        return HistoryRead(now, self.notifications, self._unanswered_since, not is_prompted)
+
+    def end(self, reading: HistoryRead, now: float, cursor: int, found_changes: bool, poll_interval: float) -> None:
+        """Called once the last page is read."""
+        self._last_read_at = now
+        delay = SECOND_READ if found_changes else poll_interval * random.uniform(0.8, 1.0)
+        if self.notifications != reading.notifications:
+            self._unanswered_since = self._last_notified_at
+            delay = 0 if self._notified_id > cursor else SECOND_READ
+        else:
+            self._unanswered_since = None
+            if self._notified_id > cursor and self._lag_retries < len(LAG_RETRIES):
+                delay = min(delay, LAG_RETRIES[self._lag_retries])
+                self._lag_retries += 1
+            else:
+                self._notified_id = 0
+        self.due = now + min(delay, poll_interval)
 
 
 class _Paging(NamedTuple):
@@ -32,12 +96,12 @@ class _Head(NamedTuple):
     seen_at: float
 
 
-class Page(NamedTuple):
+class ReadPage(NamedTuple):
     """Read, and not yet applied."""
 
     reply: HistoryPage
     changes: list[Change]
-    reading: Reading
+    reading: HistoryRead
 
     @property
     def labels(self) -> set[str]:
@@ -56,7 +120,7 @@ class Gap(NamedTuple):
 
 class Applied(NamedTuple):
     owed: list[Owed]
-    has_strangers: bool  # a record named mail that gmaild does not know, and did not say what happened to it
+    has_unknown_ids: bool  # a record named mail that gmaild does not know, and did not say what happened to it
 
 
 class History:
@@ -65,7 +129,7 @@ class History:
         self._paging: _Paging | None = None
         self._head: _Head | None = None
         self._unnotified_finds = 0
-        self.timing = Timing()
+        self.schedule = ReadSchedule()
         self.cursor = row.cursor
         self.enrolled_at = row.enrolled_at
         self.synced_at = row.synced_at
@@ -79,10 +143,10 @@ class History:
         """Whether polling keeps finding what no notification told of. None while it is too early to say."""
         if self._unnotified_finds >= FINDS_BEFORE_SILENCE:
             return True
-        return False if self.timing.notifications and not self._unnotified_finds else None
+        return False if self.schedule.notifications and not self._unnotified_finds else None
 
     def notified(self, history_id: int) -> None:
-        self.timing.notified(history_id, self.cursor or 0, self._context.clock.monotonic())
+        self.schedule.notified(history_id, self.cursor or 0, self._context.clock.monotonic())
         self._unnotified_finds = 0
 
     def enrol(self, tx: Transaction, head: int, at: float) -> None:
@@ -90,9 +154,9 @@ class History:
         tx.on_commit(partial(setattr, self, "enrolled_at", at))
         tx.on_commit(partial(setattr, self, "cursor", head))
 
-    async def read(self) -> Page | Gap:
+    async def read(self) -> ReadPage | Gap:
         cursor = self.cursor or 0
-        reading = self.timing.begin(self._context.clock.monotonic(), cursor)
+        reading = self.schedule.begin(self._context.clock.monotonic(), cursor)
         start, token = self._paging or (cursor, None)
         try:
             reply = await self._context.gmail.history(start, token)
@@ -106,7 +170,7 @@ class History:
                 return Gap(head)
             reply = HistoryPage(history_id=str(head))  # too old to ask about, but nothing has happened since
         found = [change for record in reply.history if int(record.id) > cursor for change in changes.changes_in(record)]
-        return Page(reply, found, reading)
+        return ReadPage(reply, found, reading)
 
     async def _ask_head(self, cursor: int) -> int:
         head = int((await self._context.gmail.profile()).history_id)
@@ -121,7 +185,7 @@ class History:
         self._advance(tx, gap.head, self.synced_at)
         tx.on_commit(partial(setattr, self, "_head", None))
 
-    async def apply(self, page: Page, scope: Scope, poll_interval: float) -> Applied:
+    async def apply(self, page: ReadPage, scope: Scope, poll_interval: float) -> Applied:
         cursor, token, applied = self.cursor or 0, page.reply.next_page_token, Applied([], False)
         reached = max([cursor, *(int(record.id) for record in page.reply.history)])
         # A reply's own id can run ahead of records that are not readable yet, so it is trusted only once it has aged.
@@ -139,10 +203,10 @@ class History:
         self.synced_at = self._context.clock.now()  # stored by the next commit of the cursor, or by a chore
         if is_settled or not self._head:
             self._head = _Head(int(page.reply.history_id), now)
-        self.timing.end(page.reading, now, reached, bool(page.changes), poll_interval)
+        self.schedule.end(page.reading, now, reached, bool(page.changes), poll_interval)
         return applied
 
-    def _count_unnotified(self, owed: list[Owed], reading: Reading) -> None:
+    def _count_unnotified(self, owed: list[Owed], reading: HistoryRead) -> None:
         count = sum(fetch.cause not in changes.CHECKED_FIRST for fetch in owed)
         if count and reading.is_unprompted and self._context.deployment.topic:
             metrics.unnotified_messages.inc(count)

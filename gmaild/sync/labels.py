@@ -4,12 +4,12 @@ import logging
 import random
 from collections.abc import Mapping, Set
 
-from gmaild import metrics
-from gmaild.clock import DAY, MINUTE, Backoff
 from gmaild.google.errors import Rejected, Transient
-from gmaild.store import mailboxes
-from gmaild.store.mailboxes import Coverage
-from gmaild.store.messages import is_system_label
+from gmaild.runtime import metrics
+from gmaild.runtime.clock import DAY, MINUTE, Backoff
+from gmaild.store.mail.messages import is_system_label
+from gmaild.store.sync import mailboxes
+from gmaild.store.sync.mailboxes import Coverage
 from gmaild.sync.context import Context
 from gmaild.sync.scope import Scope
 
@@ -29,7 +29,7 @@ class Labels:
     def names(self) -> dict[str, str]:
         return self._stored or {}
 
-    def hurry(self) -> None:
+    def make_due(self) -> None:
         self.due = 0
         self.backoff.cut_short()
 

@@ -7,34 +7,34 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
-from gmaild.clock import MINUTE, NEVER, Clock
 from gmaild.errors import NotNow
 from gmaild.google.client import Google
 from gmaild.google.errors import GoogleError
 from gmaild.google.gmail import Gmail
 from gmaild.google.quota import OverBudget
 from gmaild.registry.entries import MailboxEntry, MailboxSettings
+from gmaild.runtime.clock import MINUTE, NEVER, Clock
 from gmaild.sandbox.scheduler import Sandbox
-from gmaild.store import erasing, mailboxes
 from gmaild.store.database import Database
 from gmaild.store.failures import Unavailable, failure_of
-from gmaild.store.mailboxes import MailboxRow
+from gmaild.store.mail import erasing
+from gmaild.store.sync import mailboxes
+from gmaild.store.sync.mailboxes import MailboxRow
 from gmaild.store.transaction import Transaction
 from gmaild.sync.activity import Activity
-from gmaild.sync.backfill import Backfilling
+from gmaild.sync.backlog_alarm import BacklogAlarm
 from gmaild.sync.context import Context, Deployment
-from gmaild.sync.fetching import Admission, Fetching
-from gmaild.sync.health import Health
+from gmaild.sync.fetch.downloads import LargeMail
+from gmaild.sync.fetch.fetcher import Admission, Fetcher
+from gmaild.sync.health import MailboxHealth, Pause
 from gmaild.sync.history import Gap, History
 from gmaild.sync.labels import Labels
-from gmaild.sync.large_mail import LargeMail
-from gmaild.sync.lateness import Lateness
-from gmaild.sync.naming import Naming
-from gmaild.sync.pause import Pause
-from gmaild.sync.resync import Resyncing
+from gmaild.sync.renames import Renames
+from gmaild.sync.scans.backfill import Backfiller
+from gmaild.sync.scans.resync import Resyncer
+from gmaild.sync.scans.sweep import Sweep
 from gmaild.sync.scope import Scope
-from gmaild.sync.sweep import Sweep
-from gmaild.sync.watch import Wanted, Watching
+from gmaild.sync.watch import Wanted, Watcher
 
 STORAGE_RETRY = 2.0
 DEGRADED_POLL_INTERVAL = MINUTE
@@ -43,7 +43,7 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Shared:
+class SyncResources:
     """What all mailboxes use together."""
 
     db: Database
@@ -58,7 +58,7 @@ class Shared:
 
 
 class MailboxSync:
-    def __init__(self, shared: Shared, entry: MailboxEntry, row: MailboxRow) -> None:
+    def __init__(self, shared: SyncResources, entry: MailboxEntry, row: MailboxRow) -> None:
         self._shared = shared
         self._turn_lock = asyncio.Lock()
         self.entry = entry
@@ -76,19 +76,19 @@ class MailboxSync:
     def _make_parts(self, row: MailboxRow) -> None:
         context, shared = self.context, self._shared
         self.is_stopped, self.is_purging = row.stopped, row.purging
-        self.health = Health(context, row.problems)
+        self.health = MailboxHealth(context, row.problems)
         self.pause = Pause(context, self.health, row.banned_until)
-        self.watching = Watching(context, self.health, row)
+        self.watcher = Watcher(context, self.health, row)
         self.labels = Labels(context)
         self.history = History(context, row)
-        self.fetching = Fetching(
+        self.fetcher = Fetcher(
             context, shared.large_mail, shared.activity, partial(shared.wake_turn, self), row.last_mail_at
         )
-        self.backfill = Backfilling(context, row)
-        self.resync = Resyncing(context, row)
+        self.backfill = Backfiller(context, row)
+        self.resync = Resyncer(context, row)
         self.sweep = Sweep(context, row, lambda: self.backfill.coverage)
-        self.naming = Naming(context, row.renamed_to)
-        self._lateness = Lateness(context, self.health)
+        self.renames = Renames(context, row.renamed_to)
+        self._backlog_alarm = BacklogAlarm(context, self.health)
 
     def _gmail(self, settings: MailboxSettings) -> Gmail:
         return self._shared.google.gmail(settings.renamed_to or settings.address, settings.credentials)
@@ -112,7 +112,7 @@ class MailboxSync:
         async with self._turn_lock:
             db, now = self._shared.db, self._shared.clock.monotonic()
             if not self.is_active or db.problem:
-                self.fetching.abandon()
+                self.fetcher.abandon()
                 return now + STORAGE_RETRY if self.is_active and not db.is_damaged else NEVER
             if self.pause.until <= now:
                 wanted = self._wanted_watch()
@@ -125,26 +125,26 @@ class MailboxSync:
     def _due(self) -> float:
         if self.resync.must_go_first:
             return self.resync.due
-        parts = (self.history.timing, self.fetching, self.labels, self.backfill, self.resync, self.sweep)
-        return 0 if self.naming.is_due else min(part.due for part in parts)
+        parts = (self.history.schedule, self.fetcher, self.labels, self.backfill, self.resync, self.sweep)
+        return 0 if self.renames.is_due else min(part.due for part in parts)
 
     async def _work_or_pause(self) -> None:
         quota_spent_until = 0.0
         try:
             await self._work()
         except OverBudget as wait:
-            self.fetching.abandon()
+            self.fetcher.abandon()
             self.pause.wait_until(quota_spent_until := wait.until)
         except Unavailable:
             raise
         except Exception as error:
             if problem := failure_of(error, self._shared.db.path):
                 raise self._shared.db.report(problem) from None
-            self.fetching.abandon()
-            self.history.timing.hurry()
+            self.fetcher.abandon()
+            self.history.schedule.make_due()
             await self.pause.failed(error)
-        await self._lateness.check(
-            self.fetching, max(quota_spent_until, self.fetching.quota_spent_until), bool(self.resync.plan)
+        await self._backlog_alarm.check(
+            self.fetcher, max(quota_spent_until, self.fetcher.quota_spent_until), bool(self.resync.plan)
         )
 
     async def _work(self) -> None:
@@ -155,25 +155,25 @@ class MailboxSync:
             if self.resync.due <= now():
                 await self.resync.step()
             return
-        if self.naming.is_due and await self.naming.check():
-            self.history.timing.hurry()
+        if self.renames.is_due and await self.renames.check():
+            self.history.schedule.make_due()
         await self._scope()
-        is_reading = self.history.timing.due <= now()
+        is_reading = self.history.schedule.due <= now()
         if is_reading and not await self._read_history():
             return
-        if self.fetching.due <= now():
+        if self.fetcher.due <= now():
             await self._fetch()
         for lister in (self.resync, self.backfill, *([] if self.history.is_paging else [self.sweep])):
             if lister.due <= now() and (owed := await lister.step()):
-                self.fetching.owe(owed)
+                self.fetcher.owe(owed)
                 if lister is self.sweep:  # history goes before the fetch, in case the sweep was only quicker than it
-                    self.history.timing.hurry()
+                    self.history.schedule.make_due()
         if is_reading:
             await self._note_success()
 
     async def _enrol(self) -> None:
         began, topic = self._shared.clock.now(), self._shared.deployment.topic
-        head = (topic and await self.watching.arm_first(topic)) or int((await self.context.gmail.profile()).history_id)
+        head = (topic and await self.watcher.arm_first(topic)) or int((await self.context.gmail.profile()).history_id)
         await self._shared.db.write(self.history.enrol, head, began)
         log.debug("%s: enrolled", self.address)
 
@@ -187,17 +187,17 @@ class MailboxSync:
         page = await self.history.read()
         if isinstance(page, Gap):
             await self._refresh_labels()
-            self.fetching.abandon()
+            self.fetcher.abandon()
             await self._shared.db.write(self._jump, page)
             log.warning("%s: Gmail no longer has the cursor, so a resync has begun", self.address)
             return False
         scope = await self._scope(page.labels, for_changes=bool(page.changes))
         interval = min(self.context.settings.poll_interval, DEGRADED_POLL_INTERVAL if self.health.problems else NEVER)
-        self.fetching.abandon(change.message.id for change in page.changes)
+        self.fetcher.abandon(change.message.id for change in page.changes)
         applied = await self.history.apply(page, scope, interval)
-        self.fetching.forget(change.message.id for change in page.changes if change.deleted)
-        self.fetching.owe(applied.owed, page.reading.notified_at)
-        if applied.has_strangers:  # a sweep is cheaper than a fetch for each
+        self.fetcher.forget(change.message.id for change in page.changes if change.deleted)
+        self.fetcher.owe(applied.owed, page.reading.notified_at)
+        if applied.has_unknown_ids:  # a sweep is cheaper than a fetch for each
             self.sweep.bring_forward()
         if page.changes:  # a deletion may have settled the last fetch that one of these was waiting for
             self._fetches_settled()
@@ -212,10 +212,10 @@ class MailboxSync:
         scope_since = max(
             (covered.since for covered in self.backfill.coverage.values()), default=self.history.enrolled_at
         )
-        outcome = await self.fetching.step(Admission(self._scope, self.history.enrolled_at, scope_since))
+        outcome = await self.fetcher.step(Admission(self._scope, self.history.enrolled_at, scope_since))
         self._fetches_settled()
         if outcome.has_failures:  # history tells a deletion from a delay, and an outage from one bad message
-            self.history.timing.hurry()
+            self.history.schedule.make_due()
         if outcome.swept:
             await self._shared.db.write(self.sweep.count, outcome.swept)
 
@@ -225,20 +225,20 @@ class MailboxSync:
 
     async def _note_success(self) -> None:
         if "access_lost" in self.health.problems:
-            self.hurry_watch()
+            self.make_watch_due()
         await self.pause.succeeded()
         if self.history.is_silent and "silence" not in self.health.problems:
             # Two causes can be mended here: the user was renamed, or another program ended the watch.
             await self.health.report("silence")
-            self.naming.doubt()
-            self.hurry_watch(renew=True)
+            self.renames.recheck()
+            self.make_watch_due(renew=True)
         elif self.history.is_silent is False or not self._shared.deployment.topic:
             await self.health.clear("silence")
         if not self._shared.deployment.topic:
             await self.health.clear("watch_refused")
 
     async def _refresh_labels(self) -> None:
-        self.labels.hurry()
+        self.labels.make_due()
         await self._scope()
 
     # The watch, which is renewed outside turns
@@ -251,14 +251,14 @@ class MailboxSync:
 
     @property
     def watch_due(self) -> float:
-        return self.watching.due(self._wanted_watch())
+        return self.watcher.due(self._wanted_watch())
 
     async def maintain_watch(self) -> float:
-        await self.watching.maintain(self._wanted_watch())
+        await self.watcher.maintain(self._wanted_watch())
         return self.watch_due
 
-    def hurry_watch(self, *, renew: bool = False) -> None:
-        self.watching.hurry(renew=renew)
+    def make_watch_due(self, *, renew: bool = False) -> None:
+        self.watcher.make_due(renew=renew)
         self._shared.wake_watch(self)
 
     # From outside
@@ -268,11 +268,11 @@ class MailboxSync:
         self._shared.wake_turn(self)
 
     def read_history_soon(self) -> None:
-        self.history.timing.hurry()
+        self.history.schedule.make_due()
         self._shared.wake_turn(self)
 
-    def doubt_name(self) -> None:
-        self.naming.doubt()
+    def recheck_name(self) -> None:
+        self.renames.recheck()
         self._shared.wake_turn(self)
 
     def update(self, entry: MailboxEntry) -> None:
@@ -287,16 +287,16 @@ class MailboxSync:
     def try_again(self) -> None:
         """A person has acted, so whatever failed may work now."""
         self.pause.cut_short()
-        for part in (self.labels, self.fetching, self.backfill, self.resync, self.sweep):
-            part.hurry()
+        for part in (self.labels, self.fetcher, self.backfill, self.resync, self.sweep):
+            part.make_due()
         self.read_history_soon()
-        self.hurry_watch()
+        self.make_watch_due()
 
     async def stop(self) -> None:
         async with self._turn_lock:
             await self._shared.db.write(self._set_stopped, True)
-            self.fetching.abandon()
-        self.watching.hurry()
+            self.fetcher.abandon()
+        self.watcher.make_due()
         await self.maintain_watch()
         self._shared.wake_watch(self)  # which goes on trying, if Google did not answer
 
@@ -322,7 +322,7 @@ class MailboxSync:
             )
         if "account_changed" in self.health.problems:
             self.pause.cut_short()
-            self.history.timing.hurry()
+            self.history.schedule.make_due()
         self._shared.wake_turn(self)
 
     def require_syncing(self) -> None:
@@ -353,11 +353,11 @@ class MailboxSync:
             cursor=self.history.cursor,
             enrolled_at=self.history.enrolled_at,
             synced_at=self.history.synced_at,
-            last_mail_at=self.fetching.last_mail_at,
+            last_mail_at=self.fetcher.last_mail_at,
             stopped=self.is_stopped,
             banned_until=self.pause.banned_until,
-            renamed_to=self.naming.renamed_to,
-            watch=self.watching.watch,
+            renamed_to=self.renames.renamed_to,
+            watch=self.watcher.watch,
             problems=self.health.problems,
             coverage=self.backfill.coverage,
             backfill=self.backfill.plan,

@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass
 
 from gmaild.mail.words import label_key
-from gmaild.store.mailboxes import ALL_MAIL, Coverage
-from gmaild.store.messages import is_system_label
+from gmaild.store.mail.messages import is_system_label
+from gmaild.store.sync.mailboxes import ALL_MAIL, Coverage
 
 NEVER_IN_SCOPE = frozenset({"DRAFT", "CHAT"})
 DISCARDED = frozenset({"SPAM", "TRASH"})

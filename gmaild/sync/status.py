@@ -7,18 +7,18 @@ from typing import Literal
 
 from msgspec import Struct
 
-from gmaild.clock import NEVER, Clock, to_datetime
 from gmaild.config import Config
 from gmaild.google.quota import Quota
 from gmaild.priority import Priority
-from gmaild.registry.building import stored_mailboxes
 from gmaild.registry.entries import MailboxEntry
-from gmaild.store import fetches, mailboxes
-from gmaild.store.fetches import Failures
-from gmaild.store.mailboxes import MailboxRow
-from gmaild.store.registrations import Source
+from gmaild.registry.snapshot import stored_mailboxes
+from gmaild.runtime.clock import NEVER, Clock, to_datetime
+from gmaild.store.admin.registrations import Source
+from gmaild.store.sync import fetches, mailboxes
+from gmaild.store.sync.fetches import Failures
+from gmaild.store.sync.mailboxes import MailboxRow
 from gmaild.store.transaction import Sql
-from gmaild.sync import health, ledger
+from gmaild.sync import health, quota_ledger
 from gmaild.sync.mailbox import MailboxSync
 
 State = Literal["starting", "live", "failed", "stopped"]
@@ -120,7 +120,7 @@ class Describer:
     def running(self, mailbox: MailboxSync) -> MailboxStatus:
         status, clock = self.stored(mailbox.row(), mailbox.entry), mailbox.context.clock
         now = clock.monotonic()
-        status.watch_error = _text(mailbox.watching.backoff.problem)
+        status.watch_error = _text(mailbox.watcher.backoff.problem)
         if mailbox.is_active:
             retried = (
                 part.backoff.problem for part in (mailbox.resync, mailbox.backfill, mailbox.sweep, mailbox.labels)
@@ -173,7 +173,7 @@ class Describer:
 
 def of_database(sql: Sql, config: Config) -> MailboxList:
     entries, clock = stored_mailboxes(sql, config), Clock()
-    ledger.restore(
+    quota_ledger.restore(
         sql, quota := Quota(clock, config.quota, config.shard.count if config.shard else 1), clock.monotonic()
     )
     describer = Describer(config.topic, quota, fetches.counts(sql), fetches.failures(sql))

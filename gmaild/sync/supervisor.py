@@ -4,21 +4,24 @@ import asyncio
 import logging
 from contextlib import suppress
 
-from gmaild import metrics
-from gmaild.clock import DAY, HOUR, MINUTE, NEVER, Clock, backoff
+from msgspec import Struct
+
+from gmaild.errors import NotNow
 from gmaild.google.client import Google
 from gmaild.google.errors import GoogleError
 from gmaild.mail.addresses import canonical
 from gmaild.problems import Problem
-from gmaild.registry.registry import Change, Registry
+from gmaild.registry.registry import Registry, RegistryChange
+from gmaild.runtime import metrics
+from gmaild.runtime.clock import DAY, HOUR, MINUTE, NEVER, Clock, backoff
+from gmaild.runtime.workqueue import WorkQueue
 from gmaild.sandbox.scheduler import Sandbox
 from gmaild.store.database import Database
 from gmaild.store.failures import Unavailable
 from gmaild.sync.activity import Activity
 from gmaild.sync.context import Deployment
-from gmaild.sync.large_mail import LargeMail
-from gmaild.sync.mailbox import STORAGE_RETRY, MailboxSync, Shared
-from gmaild.workqueue import WorkQueue
+from gmaild.sync.fetch.downloads import LargeMail
+from gmaild.sync.mailbox import STORAGE_RETRY, MailboxSync, SyncResources
 
 TURNS_AT_ONCE = 64
 RENEWALS_AT_ONCE = 8
@@ -37,7 +40,7 @@ class Supervisor:
         self.turns = WorkQueue(clock, self._turn, TURNS_AT_ONCE, MOST_WHILE_CALLS_HANG)
         self.renewals = WorkQueue(clock, MailboxSync.maintain_watch, RENEWALS_AT_ONCE, TURNS_AT_ONCE)
         self.removals = WorkQueue(clock, self._finish_removal, workers=2)
-        self._shared = Shared(
+        self._shared = SyncResources(
             db, clock, sandbox, google, deployment, self.activity, LargeMail(), self.turns.wake, self.renewals.wake
         )
         self._registry = registry
@@ -68,11 +71,11 @@ class Supervisor:
         self._next_inquiry_at = now + backoff(self._inquiries, 2, HOUR)
         for mailbox in self.mailboxes.values():
             if mailbox.is_active and (mailbox.history.cursor or history_id + 1) <= history_id:
-                mailbox.doubt_name()
+                mailbox.recheck_name()
 
     async def _turn(self, mailbox: MailboxSync) -> float:
         due = await mailbox.take_turn()
-        if (name := mailbox.naming.renamed_to) and mailbox.is_active:
+        if (name := mailbox.renames.renamed_to) and mailbox.is_active:
             self._by_name[canonical(name)] = mailbox
         return due
 
@@ -89,7 +92,7 @@ class Supervisor:
         for mailbox in changed:  # to take up the shorter poll, or what was missed
             mailbox.read_history_soon()
 
-    def _registry_changed(self, change: Change) -> None:
+    def _registry_changed(self, change: RegistryChange) -> None:
         entries = change.after.mailboxes
         for address in self.mailboxes.keys() - entries.keys():
             del self.mailboxes[address]
@@ -109,7 +112,7 @@ class Supervisor:
         self._by_name = {
             canonical(name): mailbox
             for mailbox in sorted(self.mailboxes.values(), key=lambda mailbox: mailbox.is_active)
-            for name in (mailbox.address, mailbox.entry.settings.renamed_to, mailbox.naming.renamed_to)
+            for name in (mailbox.address, mailbox.entry.settings.renamed_to, mailbox.renames.renamed_to)
             if name
         }
 
@@ -152,4 +155,26 @@ class Supervisor:
 
     def abandon_downloads(self) -> None:
         for mailbox in self.mailboxes.values():
-            mailbox.fetching.abandon()
+            mailbox.fetcher.abandon()
+
+
+class Probe(Struct):
+    """`seconds` is null if no notification came. `error` is set if Gmail refused the watch."""
+
+    seconds: float | None
+    error: str | None
+
+
+async def probe(mailbox: MailboxSync, wait: float) -> Probe:
+    """A real round trip: Gmail publishes a notification for every watch call."""
+    mailbox.require_syncing()
+    if not mailbox.context.deployment.topic:
+        raise NotNow("gmaild only polls, so there are no notifications to test. Add [pull] or [push].")
+    time, timing, failures = asyncio.get_running_loop().time, mailbox.history.schedule, mailbox.watcher.backoff
+    began, heard = time(), timing.notifications
+    mailbox.make_watch_due(renew=True)
+    await mailbox.maintain_watch()
+    while timing.notifications == heard and not failures.problem and time() < began + wait:
+        await asyncio.sleep(0.02)
+    seconds = None if timing.notifications == heard else round(time() - began, 3)
+    return Probe(seconds, str(failures.problem) if failures.problem else None)

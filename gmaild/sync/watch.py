@@ -6,15 +6,15 @@ import random
 from contextlib import suppress
 from typing import NamedTuple
 
-from gmaild import metrics
-from gmaild.clock import DAY, MINUTE, NEVER, Backoff
 from gmaild.google.errors import AccessDenied, GoogleError, Rejected, Throttled, Transient, WatchConflict, WatchRefused
 from gmaild.google.quota import OverBudget
-from gmaild.store import mailboxes
+from gmaild.runtime import metrics
+from gmaild.runtime.clock import DAY, MINUTE, NEVER, Backoff
 from gmaild.store.failures import Unavailable
-from gmaild.store.mailboxes import MailboxRow, Watch
+from gmaild.store.sync import mailboxes
+from gmaild.store.sync.mailboxes import MailboxRow, Watch
 from gmaild.sync.context import Context
-from gmaild.sync.health import Health
+from gmaild.sync.health import MailboxHealth
 
 GOLDEN_RATIO = (1 + 5**0.5) / 2
 JITTER = 0.02  # of the interval
@@ -40,11 +40,11 @@ def renewal_time(key: int, watch: Watch, interval: float) -> float:
     return min(in_slot, watch.expires_at - min(DAY, lifetime / 4)) if lifetime > 0 else in_slot
 
 
-class Watching:
+class Watcher:
     """`watch` is Gmail's state, so it changes with the reply and is stored afterwards: renewal must not need
     the disk."""
 
-    def __init__(self, context: Context, health: Health, row: MailboxRow) -> None:
+    def __init__(self, context: Context, health: MailboxHealth, row: MailboxRow) -> None:
         self._context = context
         self._health = health
         self._lock = asyncio.Lock()
@@ -52,7 +52,7 @@ class Watching:
         self.backoff = Backoff()
         self.watch = row.watch
 
-    def hurry(self, *, renew: bool = False) -> None:
+    def make_due(self, *, renew: bool = False) -> None:
         self._is_suspect |= renew
         self.backoff.cut_short()
 

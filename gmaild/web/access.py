@@ -4,10 +4,10 @@ import hmac
 import secrets
 from dataclasses import dataclass
 
-from gmaild import files
 from gmaild.config import Config
 from gmaild.config.reader import read_text
 from gmaild.registry.entries import digest
+from gmaild.runtime import files
 from gmaild.web.services import Services
 
 

@@ -19,7 +19,7 @@ from gmaild.web import (
     pages,
     prometheus,
 )
-from gmaild.web.routing import MAX_BODY_BYTES, Call, Route, Routes
+from gmaild.web.routing import MAX_BODY_BYTES, Call, Endpoint, Endpoints
 from gmaild.web.services import Services
 
 _SAFE_HEADERS = {
@@ -29,7 +29,7 @@ _SAFE_HEADERS = {
     "X-Content-Type-Options": "nosniff",
     "X-DNS-Prefetch-Control": "off",
 }
-routes = Routes()
+routes = Endpoints()
 
 
 @routes.add("GET", "/openapi.json", "nothing")
@@ -38,7 +38,7 @@ async def get_openapi(call: Call) -> dict[str, Any]:
     return openapi.document(all_routes())
 
 
-def all_routes() -> list[Route]:
+def all_routes() -> list[Endpoint]:
     modules = (mailboxes, messages, feed, destinations, keys, links, health, management, prometheus)
     return [*(route for module in modules for route in module.routes), *routes]
 

@@ -1,4 +1,4 @@
-"""Routes that show destinations, change them, and send to them again."""
+"""Endpoints that show destinations, change them, and send to them again."""
 
 import asyncio
 from contextlib import suppress
@@ -8,20 +8,20 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Meta, Struct
 
-from gmaild.clock import Clock, to_datetime
 from gmaild.config import schema
 from gmaild.delivery.destination import Destination
-from gmaild.delivery.file_stores import Bucket
+from gmaild.delivery.kinds.file_stores import Bucket
 from gmaild.errors import ConfigError
 from gmaild.model import Event
-from gmaild.registry import requests
-from gmaild.store import attempts, deliveries
-from gmaild.store.deliveries import Counts
+from gmaild.registry import edits
+from gmaild.runtime.clock import Clock, to_datetime
+from gmaild.store.admin.registrations import Source
+from gmaild.store.delivery import attempts, deliveries
+from gmaild.store.delivery.deliveries import Counts
 from gmaild.store.failures import Unavailable
-from gmaild.store.registrations import Source
 from gmaild.web.errors import HttpError
 from gmaild.web.messages import SearchQuery
-from gmaild.web.routing import Call, Limit, Parameters, Routes, Seq
+from gmaild.web.routing import Call, Endpoints, Limit, Parameters, Seq
 from gmaild.web.services import Services
 
 ONE = "/v1/destinations/{name}"
@@ -29,7 +29,7 @@ DEAD_LETTERS = f"{ONE}/dead-letters"
 CATCH_UP_PATIENCE = 0.5
 Table = schema.Webhook | schema.Publish | schema.Archive
 
-routes = Routes()
+routes = Endpoints()
 
 
 class StuckEvent(Struct):
@@ -195,7 +195,7 @@ async def get_destination(call: Call) -> DestinationStatus:
 @routes.add("POST", "/v1/destinations", "main token", body=Table, status=201, audit="destination.add")
 async def add_destination(call: Call) -> NewDestination:
     """Add a destination. It starts from now."""
-    call.target, secret = await requests.add_destination(call.services.registry, call.body, _try_store(call))
+    call.target, secret = await edits.add_destination(call.services.registry, call.body, _try_store(call))
     return NewDestination(
         **msgspec.structs.asdict(describe(_destination(call, call.target), {}, call.services.clock)), secret=secret
     )
@@ -205,7 +205,7 @@ async def add_destination(call: Call) -> NewDestination:
 async def change_destination(call: Call) -> DestinationStatus:
     """Change the given keys. A null takes one back to its default. The backlog stays."""
     entry = _destination(call).entry
-    await requests.change_destination(call.services.registry, entry.name, entry.source, call.body, _try_store(call))
+    await edits.change_destination(call.services.registry, entry.name, entry.source, call.body, _try_store(call))
     return await get_destination(call)
 
 
@@ -213,17 +213,17 @@ async def change_destination(call: Call) -> DestinationStatus:
 async def delete_destination(call: Call) -> DestinationStatus:
     """Delete a destination, with its backlog. The reply is how it last stood."""
     last = await get_destination(call)
-    await requests.delete_destination(call.services.registry, last.name, last.source, call.now)
+    await edits.delete_destination(call.services.registry, last.name, last.source, call.now)
     return last
 
 
-def _try_store(call: Call) -> requests.Trial:
+def _try_store(call: Call) -> edits.Trial:
     def trial(table: schema.Destination) -> None:
         try:
             if isinstance(table, schema.Archive):
                 Bucket(table, call.services.google.network)
         except ConfigError as error:
-            raise requests.Invalid(str(error)) from None
+            raise edits.Invalid(str(error)) from None
 
     return trial
 

@@ -7,17 +7,17 @@ from http import HTTPStatus
 import msgspec
 from aiohttp import web
 
-from gmaild import metrics
 from gmaild.errors import ConfigError, GmaildError, NotNow
 from gmaild.google.errors import GoogleError, NotFound, Throttled
 from gmaild.google.quota import OverBudget
 from gmaild.mail.query import QueryError
 from gmaild.model import without_nul
-from gmaild.registry.requests import Invalid
+from gmaild.registry.edits import Invalid
+from gmaild.runtime import metrics
 from gmaild.sandbox.process import ReaderDown, Unreadable
-from gmaild.store.events import Pruned
+from gmaild.store.delivery.events import Pruned
 from gmaild.store.failures import Unavailable
-from gmaild.store.mail_loader import NotStored
+from gmaild.store.mail.mail_loader import NotStored
 from gmaild.store.readers import TooSlow
 
 _STATUS_OF: dict[type[GmaildError], int] = {

@@ -1,4 +1,4 @@
-"""Routes that read the event log: by the page, by long polling, and as server-sent events."""
+"""Endpoints that read the event log: by the page, by long polling, and as server-sent events."""
 
 import asyncio
 import re
@@ -8,20 +8,21 @@ import msgspec
 from aiohttp import web
 from msgspec import Meta, Struct
 
-from gmaild.clock import MINUTE, NEVER
-from gmaild.delivery.json_sender import add_content
+from gmaild.delivery.kinds.json_sender import add_content
 from gmaild.delivery.sender import WITH_CONTENT, Parcel, decode_envelope, mail_of
 from gmaild.mail import query
 from gmaild.mail.content import Wanted, with_content
 from gmaild.model import Event, EventType, Included, without_nul
-from gmaild.store import events, messages
-from gmaild.store.events import MAILBOX_EVENTS, FeedPage, Filter, Pruned
+from gmaild.runtime.clock import MINUTE, NEVER
+from gmaild.store.delivery import events
+from gmaild.store.delivery.events import MAILBOX_EVENTS, FeedPage, Filter, Pruned
+from gmaild.store.mail import messages
 from gmaild.store.paging import MAX_PAGE_BYTES
 from gmaild.store.transaction import Logged
 from gmaild.web.access import identify
 from gmaild.web.errors import HttpError
 from gmaild.web.messages import SearchQuery
-from gmaild.web.routing import Call, Limit, Parameters, Routes, Seq, json_response
+from gmaild.web.routing import Call, Endpoints, Limit, Parameters, Seq, json_response
 
 HEARTBEAT = 15.0
 POLLS_AUDITED_EVERY = 10 * MINUTE  # for each key, or one consumer would fill the log
@@ -29,7 +30,7 @@ STREAM_PAGE = 100
 MAX_EVENT_BYTES = 16 << 20  # with its content
 MAILBOXES_WAITED_FOR_BY_NAME = 50
 
-routes = Routes()
+routes = Endpoints()
 
 
 class EventList(Struct):

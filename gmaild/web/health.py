@@ -1,4 +1,4 @@
-"""Routes that answer "is mail flowing?"."""
+"""Endpoints that answer "is mail flowing?"."""
 
 from collections.abc import Iterator
 from typing import Literal
@@ -7,20 +7,20 @@ from aiohttp import web
 from msgspec import Struct
 
 from gmaild.problems import Problem
-from gmaild.store import deliveries
-from gmaild.store.deliveries import Counts
+from gmaild.store.delivery import deliveries
+from gmaild.store.delivery.deliveries import Counts
 from gmaild.sync import status
 from gmaild.sync.activity import Minute, Poison
 from gmaild.sync.status import MailboxCounts
 from gmaild.web import destinations
 from gmaild.web.errors import HttpError
-from gmaild.web.routing import Call, Routes, json_response
+from gmaild.web.routing import Call, Endpoints, json_response
 from gmaild.web.services import Services
 
 MAX_NAMED = 5
 Source = Literal["storage", "subscription", "directory", "config", "destination", "reader"]
 
-routes = Routes()
+routes = Endpoints()
 
 
 class Alive(Struct):
@@ -110,10 +110,10 @@ def _problems(services: Services, counts: dict[int, Counts]) -> Iterator[tuple[S
 
 
 def _notes(services: Services) -> Iterator[str]:
-    if progress := services.rereading.progress:
+    if progress := services.reparser.progress:
         done = 100 * progress[0] // progress[1]
         yield f"Stored mail is being read again, {done}% so far. Until then, older mail lacks the newer fields."
-    if services.scrubbing.is_held_up:
+    if services.scrubber.is_held_up:
         yield "Erased content is still in the write-ahead log, because a reader is open. It goes once the reader has."
     for name, members in services.directories.left_out.items():
         if members:

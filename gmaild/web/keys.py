@@ -1,21 +1,21 @@
-"""Routes for read-only keys, and the log of what was done with each."""
+"""Endpoints for read-only keys, and the log of what was done with each."""
 
 from datetime import datetime
 from typing import Annotated
 
 from msgspec import Meta, Struct
 
-from gmaild.clock import to_datetime
 from gmaild.config.values import Name, Selector
-from gmaild.registry import requests
+from gmaild.registry import edits
 from gmaild.registry.entries import KeyEntry
-from gmaild.store import audit
-from gmaild.store.registrations import Source
+from gmaild.runtime.clock import to_datetime
+from gmaild.store.admin import audit
+from gmaild.store.admin.registrations import Source
 from gmaild.web.destinations import catch_up
 from gmaild.web.errors import HttpError
-from gmaild.web.routing import Call, Limit, Parameters, Routes, Seq
+from gmaild.web.routing import Call, Endpoints, Limit, Parameters, Seq
 
-routes = Routes()
+routes = Endpoints()
 
 
 class KeyRequest(Struct):
@@ -85,7 +85,7 @@ async def list_keys(call: Call) -> KeyList:
 @routes.add("POST", "/v1/keys", "main token", body=KeyRequest, status=201, audit="key.add")
 async def add_key(call: Call) -> NewKey:
     """Make a read-only key."""
-    call.target, token = await requests.add_key(call.services.registry, call.body)
+    call.target, token = await edits.add_key(call.services.registry, call.body)
     key = _key(call, call.target)
     return NewKey(key.name, key.mailboxes, key.source, token)
 
@@ -94,7 +94,7 @@ async def add_key(call: Call) -> NewKey:
 async def delete_key(call: Call) -> Key:
     """Revoke a key. Its streams end."""
     key = _key(call, call.request.match_info["name"])
-    await requests.delete_key(call.services.registry, key.name)
+    await edits.delete_key(call.services.registry, key.name)
     return key
 
 

@@ -5,18 +5,18 @@ from datetime import datetime
 
 from msgspec import Struct
 
-from gmaild.clock import DAY, to_datetime
 from gmaild.config.values import Duration, Email, Tag, Url
 from gmaild.errors import NotNow
-from gmaild.registry import requests
+from gmaild.registry import edits
 from gmaild.registry.entries import digest
-from gmaild.store import registrations
-from gmaild.store.registrations import Link
-from gmaild.web.routing import Call, Routes
+from gmaild.runtime.clock import DAY, to_datetime
+from gmaild.store.admin import registrations
+from gmaild.store.admin.registrations import Link
+from gmaild.web.routing import Call, Endpoints
 
 LONGEST_LIFE = 90 * DAY
 
-routes = Routes()
+routes = Endpoints()
 
 
 class LinkRequest(Struct, kw_only=True):
@@ -41,11 +41,11 @@ class ConnectLink(Struct):
 async def add_connect_link(call: Call) -> ConnectLink:
     """Make a link with which someone can connect their mailbox, once."""
     seconds = {"expires_in": f"{life}s"} if type(life := call.body.get("expires_in")) is int else {}
-    asked, services = requests.checked(call.body | seconds, LinkRequest), call.services
+    asked, services = edits.checked(call.body | seconds, LinkRequest), call.services
     if services.config.connect is None:
         raise NotNow("links need a [connect] table in the config. docs/install.md shows how.")
     if address := asked.address and asked.address.lower():
-        requests.reconnectable(services.registry, address, asked.tags)
+        edits.reconnectable(services.registry, address, asked.tags)
     secret, expires_at = secrets.token_urlsafe(32), call.now + asked.expires_in
     await services.db.write(
         registrations.add_link, Link(digest(secret), address, asked.tags, asked.return_url, expires_at)

@@ -1,4 +1,4 @@
-"""Routes that show mailboxes, change them and act on them."""
+"""Endpoints that show mailboxes, change them and act on them."""
 
 from collections.abc import Iterable
 from contextlib import suppress
@@ -7,19 +7,20 @@ from typing import Annotated, Any
 from msgspec import Meta, Struct
 
 from gmaild.config import schema
-from gmaild.registry import requests
-from gmaild.store import fetches, mailboxes
+from gmaild.registry import edits
 from gmaild.store.failures import Unavailable
-from gmaild.sync import status, verify
+from gmaild.store.sync import fetches, mailboxes
+from gmaild.sync import status
 from gmaild.sync.mailbox import MailboxSync
-from gmaild.sync.probe import Probe, probe
+from gmaild.sync.scans import verify
+from gmaild.sync.scans.verify import Differences
 from gmaild.sync.status import MailboxList, MailboxStatus
-from gmaild.sync.verify import Differences
-from gmaild.web.routing import Call, Parameters, Routes
+from gmaild.sync.supervisor import Probe, probe
+from gmaild.web.routing import Call, Endpoints, Parameters
 
 ONE = "/v1/mailboxes/{address}"
 
-routes = Routes()
+routes = Endpoints()
 
 
 class Label(Struct):
@@ -75,7 +76,7 @@ async def get_mailbox(call: Call) -> MailboxStatus:
 @routes.add("POST", "/v1/mailboxes", "main token", body=NewMailbox, status=201)
 async def add_mailbox(call: Call) -> MailboxStatus:
     """Add a mailbox."""
-    address = await requests.add_mailbox(call.services.registry, call.body)
+    address = await edits.add_mailbox(call.services.registry, call.body)
     call.audit("mailbox.add", address, address)
     return await _one(call, call.mailbox(address))
 
@@ -83,7 +84,7 @@ async def add_mailbox(call: Call) -> MailboxStatus:
 @routes.add("PATCH", ONE, "main token", body=NewMailbox, audit="mailbox.change")
 async def change_mailbox(call: Call) -> MailboxStatus:
     """Change the given keys. A null takes one back to its default."""
-    await requests.change_mailbox(call.services.registry, call.mailbox().address, call.body)
+    await edits.change_mailbox(call.services.registry, call.mailbox().address, call.body)
     return await get_mailbox(call)
 
 
@@ -91,7 +92,7 @@ async def change_mailbox(call: Call) -> MailboxStatus:
 async def delete_mailbox(call: Call) -> MailboxStatus:
     """End the watch, erase the mail and the credentials, and revoke a grant that came by a link."""
     mailbox = call.mailbox()
-    await requests.delete_mailbox(call.services.registry, mailbox.address, call.now)
+    await edits.delete_mailbox(call.services.registry, mailbox.address, call.now)
     await call.services.supervisor.remove_now(mailbox)
     return await _erased(call, mailbox)
 
@@ -141,9 +142,9 @@ async def purge_mailbox(call: Call) -> MailboxStatus:
 
 
 async def _erased(call: Call, mailbox: MailboxSync) -> MailboxStatus:
-    await call.services.scrubbing.scrub(whole_index=True)
+    await call.services.scrubber.scrub(whole_index=True)
     described = await _one(call, mailbox)
-    described.erasing |= call.services.scrubbing.is_held_up
+    described.erasing |= call.services.scrubber.is_held_up
     return described
 
 

@@ -1,12 +1,12 @@
-"""Routes about the daemon itself."""
+"""Endpoints about the daemon itself."""
 
 from msgspec import Struct
 
 from gmaild import __version__
 from gmaild.web.health import Alive
-from gmaild.web.routing import Call, Routes
+from gmaild.web.routing import Call, Endpoints
 
-routes = Routes()
+routes = Endpoints()
 
 
 class Identity(Struct):

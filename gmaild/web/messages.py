@@ -1,4 +1,4 @@
-"""Routes that list, search and read mail."""
+"""Endpoints that list, search and read mail."""
 
 import asyncio
 import re
@@ -18,11 +18,11 @@ from gmaild.mail.attachments import safe_name
 from gmaild.model import Attachment, Message, MessageDetail
 from gmaild.priority import Priority
 from gmaild.sandbox.scheduler import Source
-from gmaild.store import messages, search
-from gmaild.store.mail_loader import NotStored, stored_mail
-from gmaild.sync.decode_message import decode_raw
+from gmaild.store.mail import messages, search
+from gmaild.store.mail.mail_loader import NotStored, stored_mail
+from gmaild.sync.fetch.decode_message import decode_raw
 from gmaild.web.errors import HttpError
-from gmaild.web.routing import Call, Limit, Parameters, Routes, json_response
+from gmaild.web.routing import Call, Endpoints, Limit, Parameters, json_response
 
 MAX_THREAD = 500
 DOWNLOAD_TIME_LIMIT = 120
@@ -30,7 +30,7 @@ MESSAGE = "/v1/mailboxes/{address}/messages/{id}"
 SearchQuery = Annotated[str, Meta(description="In Gmail's search syntax.")]
 
 
-routes = Routes()
+routes = Endpoints()
 
 
 class MessageList(Struct):
@@ -190,7 +190,7 @@ def _download(file: bytes, name: str, content_type: str) -> web.Response:
     return web.Response(body=file, content_type=content_type, headers={"Content-Disposition": disposition})
 
 
-def _listed(page: search.Page) -> MessageList:
+def _listed(page: search.SearchPage) -> MessageList:
     return MessageList(page.messages, page.next and f"{page.next.received_at:.7f}_{page.next.key}")
 
 

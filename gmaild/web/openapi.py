@@ -10,7 +10,7 @@ import msgspec
 from gmaild import __version__
 from gmaild.model import DestinationTest, Event, Included
 from gmaild.web.errors import ProblemDocument
-from gmaild.web.routing import Route
+from gmaild.web.routing import Endpoint
 
 Json = dict[str, Any]
 _REFERENCE = "#/components/schemas/{name}"
@@ -21,7 +21,7 @@ _NOT_IN_OLD_EVENTS = {  # an event is served as it was written, perhaps by relea
 }
 
 
-def document(routes: Iterable[Route]) -> Json:
+def document(routes: Iterable[Endpoint]) -> Json:
     routes = list(routes)
     replies = [route.reply if route.media_type == "application/json" else str for route in routes]
     (event, test, problem, *schemas), components = msgspec.json.schema_components(
@@ -61,7 +61,7 @@ def _describe_content(components: Json) -> None:
     components["Attachment"]["properties"]["content"] = encoded
 
 
-def _operation(route: Route, schema: Json, problem: Json) -> Json:
+def _operation(route: Endpoint, schema: Json, problem: Json) -> Json:
     only_main = " Needs the main token." if route.needs == "main token" else ""
     return {
         "operationId": route.handler.__name__,
@@ -75,7 +75,7 @@ def _operation(route: Route, schema: Json, problem: Json) -> Json:
     } | ({"requestBody": {"content": {"application/json": {"schema": _body(route)}}}} if route.body else {})
 
 
-def _body(route: Route) -> Json:
+def _body(route: Endpoint) -> Json:
     tables = [_table(table, is_partial=route.method == "PATCH") for table in get_args(route.body) or [route.body]]
     return tables[0] if len(tables) == 1 else {"anyOf": tables}
 
@@ -94,14 +94,14 @@ def _table(table: type[msgspec.Struct], is_partial: bool) -> Json:
     return {"type": "object", "properties": portable, "required": required, "additionalProperties": False}
 
 
-def _path_parameters(route: Route) -> list[Json]:
+def _path_parameters(route: Endpoint) -> list[Json]:
     return [
         {"name": name, "in": "path", "required": True, "schema": {"type": "integer" if name == "index" else "string"}}
         for name in re.findall(r"{(\w+)}", route.path)
     ]
 
 
-def _query_parameters(route: Route) -> list[Json]:
+def _query_parameters(route: Endpoint) -> list[Json]:
     if route.parameters is None:
         return []
     [whole] = msgspec.json.schema_components([route.parameters])[1].values()

@@ -9,16 +9,16 @@ from msgspec.structs import asdict
 from prometheus_client import Metric, generate_latest
 from prometheus_client.core import GaugeMetricFamily
 
-from gmaild import metrics
-from gmaild.store import fetches
+from gmaild.runtime import metrics
 from gmaild.store.failures import Unavailable
+from gmaild.store.sync import fetches
 from gmaild.sync import status
 from gmaild.web import destinations
 from gmaild.web.destinations import DestinationStatus
-from gmaild.web.routing import Call, Routes
+from gmaild.web.routing import Call, Endpoints
 from gmaild.web.services import Services
 
-routes = Routes()
+routes = Endpoints()
 
 
 @routes.add("GET", "/metrics", "nothing", media_type="text/plain")
@@ -52,11 +52,11 @@ class _Gauges:
         )
         active = [mailbox for mailbox in supervisor.mailboxes.values() if mailbox.is_active]
         keys = {mailbox.context.owner.key for mailbox in active}
-        watches = [mailbox.watching.watch for mailbox in active if "access_lost" not in mailbox.health.problems]
+        watches = [mailbox.watcher.watch for mailbox in active if "access_lost" not in mailbox.health.problems]
         retrying = [
-            self.services.clock.to_wall(mailbox.watching.backoff.until)
+            self.services.clock.to_wall(mailbox.watcher.backoff.until)
             for mailbox in active
-            if mailbox.watching.backoff.problem
+            if mailbox.watcher.backoff.problem
         ]
         yield _by("mailboxes", "Mailboxes in each state.", "state", asdict(status.count(supervisor.mailboxes.values())))
         yield _gauge(

@@ -8,9 +8,9 @@ from typing import Annotated, Any, Literal, TypeVar, get_origin, get_type_hints
 import msgspec
 from aiohttp import web
 
-from gmaild import metrics
 from gmaild.model import without_nul
-from gmaild.store import audit
+from gmaild.runtime import metrics
+from gmaild.store.admin import audit
 from gmaild.sync.mailbox import MailboxSync
 from gmaild.web.access import NOBODY, Access, identify
 from gmaild.web.errors import HttpError
@@ -60,7 +60,7 @@ class Call:
 
 
 @dataclass(kw_only=True)
-class Route:
+class Endpoint:
     method: str
     path: str
     handler: Callable[..., Awaitable[Any]]
@@ -116,17 +116,17 @@ class Route:
             raise HttpError(400, f"bad query string: {str(error).replace('$.', '')}. See /openapi.json.") from None
 
 
-class Routes(list[Route]):
+class Endpoints(list[Endpoint]):
     def add(
         self, method: str, path: str, needs: Needs, reply: Any = None, **details: Any
     ) -> Callable[[Handler], Handler]:
-        """`reply` describes the JSON of a handler that builds its own response. `details` are a Route's other
+        """`reply` describes the JSON of a handler that builds its own response. `details` are a Endpoint's other
         fields."""
 
         def register(handler: Handler) -> Handler:
             hints = get_type_hints(handler)
             described = {"reply": reply or hints["return"], "parameters": hints.get("asked")}
-            self.append(Route(method=method, path=path, handler=handler, needs=needs, **described, **details))
+            self.append(Endpoint(method=method, path=path, handler=handler, needs=needs, **described, **details))
             return handler
 
         return register

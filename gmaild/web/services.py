@@ -4,18 +4,18 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 
-from gmaild.clock import Clock
 from gmaild.config import Config
 from gmaild.delivery.dispatcher import Dispatcher
 from gmaild.google.client import Google
+from gmaild.maintenance.reparse import Reparser
+from gmaild.maintenance.scrubber import Scrubber
 from gmaild.problems import Problem
 from gmaild.registry.directories import Directories
 from gmaild.registry.registry import Registry
+from gmaild.runtime.clock import Clock
 from gmaild.sandbox.scheduler import Sandbox
 from gmaild.store.database import Database
 from gmaild.store.readers import Readers
-from gmaild.sync.rereading import Rereading
-from gmaild.sync.scrubbing import Scrubbing
 from gmaild.sync.supervisor import Supervisor
 from gmaild.web.recent import RecentEvents
 
@@ -32,8 +32,8 @@ class Services:
     directories: Directories
     supervisor: Supervisor
     dispatcher: Dispatcher
-    scrubbing: Scrubbing
-    rereading: Rereading
+    scrubber: Scrubber
+    reparser: Reparser
     recent: RecentEvents
     readers: Readers
     searchers: Readers  # apart from `readers`, so that slow searches hold up only each other

@@ -3,7 +3,7 @@
 import asyncio
 import json
 
-from gmaild.clock import DAY
+from gmaild.runtime.clock import DAY
 from tests.support import mail
 
 

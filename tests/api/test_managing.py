@@ -3,7 +3,7 @@
 import aiohttp
 import pytest
 
-from gmaild.clock import DAY, MINUTE
+from gmaild.runtime.clock import DAY, MINUTE
 from tests.support import mail
 from tests.support.receiver import SECRET
 from tests.support.world import run_command

@@ -6,7 +6,7 @@ import subprocess
 
 from prometheus_client.parser import text_string_to_metric_families
 
-from gmaild.clock import DAY
+from gmaild.runtime.clock import DAY
 from tests.support import ROOT, mail, require
 
 

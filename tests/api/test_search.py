@@ -5,7 +5,7 @@ import sqlite3
 
 import pytest
 
-from gmaild.clock import DAY, to_datetime
+from gmaild.runtime.clock import DAY, to_datetime
 from gmaild.store.readers import TooSlow, open_readers
 from tests.support import mail
 

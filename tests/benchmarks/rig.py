@@ -17,7 +17,7 @@ from pathlib import Path
 import psutil
 from aiohttp import web
 
-from gmaild.clock import NEVER, Clock
+from gmaild.runtime.clock import NEVER, Clock
 from gmaild.simulator.mailbox import Watch
 from tests.benchmarks import corpus
 from tests.support import until

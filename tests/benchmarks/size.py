@@ -8,11 +8,12 @@ import random
 import time
 from functools import cache, partial
 
-from gmaild.clock import DAY, Clock
 from gmaild.mail.packing import Fetched, pack
 from gmaild.mail.parse import VERSION, parse
-from gmaild.store import mailboxes, meta
-from gmaild.store.opening import open_database
+from gmaild.runtime.clock import DAY, Clock
+from gmaild.store import meta
+from gmaild.store.open_database import open_database
+from gmaild.store.sync import mailboxes
 from gmaild.store.transaction import Owner
 from gmaild.sync import effects
 from tests.benchmarks import corpus

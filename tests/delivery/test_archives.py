@@ -5,8 +5,8 @@ import shutil
 
 from obstore.store import S3Store
 
-from gmaild import files
-from gmaild.clock import MINUTE
+from gmaild.runtime import files
+from gmaild.runtime.clock import MINUTE
 from tests.support import mail, require, until
 from tests.support.process import free_port, launch
 

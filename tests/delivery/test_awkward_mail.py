@@ -9,11 +9,11 @@ from contextlib import closing
 import pytest
 from aiohttp import web
 
-from gmaild.clock import MINUTE
 from gmaild.mail import summary_limit
+from gmaild.runtime.clock import MINUTE
 from gmaild.sandbox import process, scheduler
 from gmaild.store.paging import MAX_PAGE_BYTES
-from gmaild.sync import downloads
+from gmaild.sync.fetch import downloads
 from tests.support import mail, until
 
 PADDING = {"padding.bin": bytes(300_000)}  # so that the child reads it

@@ -7,7 +7,7 @@ import jsonschema
 import pytest
 from aiohttp import web
 
-from gmaild.clock import DAY, HOUR, MINUTE
+from gmaild.runtime.clock import DAY, HOUR, MINUTE
 from tests.support import mail
 from tests.support.world import run_command
 

@@ -3,7 +3,7 @@
 import base64
 import json
 
-from gmaild.clock import MINUTE
+from gmaild.runtime.clock import MINUTE
 from gmaild.simulator import replies
 from tests.support import mail
 

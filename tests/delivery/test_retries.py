@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from gmaild.clock import DAY, HOUR, MINUTE
+from gmaild.runtime.clock import DAY, HOUR, MINUTE
 from tests.support import mail
 from tests.support.world import TOKEN
 

@@ -13,7 +13,7 @@ from collections import defaultdict
 import pytest
 import trustme
 
-from gmaild.clock import Clock
+from gmaild.runtime.clock import Clock
 from tests.support import ROOT, mail, require, until
 from tests.support.process import COMMAND, daemon_process, free_port, launch
 from tests.support.receiver import SECRET

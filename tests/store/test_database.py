@@ -8,10 +8,10 @@ from contextlib import closing
 
 import pytest
 
-from gmaild.clock import DAY
 from gmaild.errors import GmaildError
+from gmaild.runtime.clock import DAY
 from gmaild.store import meta
-from gmaild.store.opening import open_database
+from gmaild.store.open_database import open_database
 from tests.support import mail
 
 

@@ -9,11 +9,12 @@ from functools import partial
 
 import pytest
 
-from gmaild.clock import MINUTE
 from gmaild.errors import GmaildError
+from gmaild.runtime.clock import MINUTE
 from gmaild.simulator import replies
-from gmaild.store import fetches, merging
 from gmaild.store.failures import Unavailable
+from gmaild.store.mail import index_compaction
+from gmaild.store.sync import fetches
 from tests.support import mail, until
 from tests.support.released import FIXTURES
 
@@ -100,7 +101,7 @@ async def test_a_rewrite_of_the_index_that_is_cut_off_is_finished_after_a_restar
 
     usual = automerge()
     with monkeypatch.context() as patch:
-        patch.setattr(merging, "step", cut_off)
+        patch.setattr(index_compaction, "step", cut_off)
         box.delete(gone)
         await world.advance(MINUTE)
         await world.stop()

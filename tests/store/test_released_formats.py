@@ -7,7 +7,7 @@ from sqlite3 import connect
 
 import pytest
 
-from gmaild import files
+from gmaild.runtime import files
 from gmaild.simulator import replies
 from tests.support.released import FIXTURES, losses
 

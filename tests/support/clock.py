@@ -3,7 +3,7 @@
 import heapq
 import itertools
 
-from gmaild.clock import NEVER, Clock
+from gmaild.runtime.clock import NEVER, Clock
 
 START = 1_795_680_000  # fixed, since renewals fall at set times of the day
 

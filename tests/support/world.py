@@ -9,11 +9,11 @@ import aiohttp
 import tomli_w
 from click.testing import CliRunner
 
-from gmaild import files
 from gmaild.admin.check import load_checked
 from gmaild.cli import main
 from gmaild.config.values import Listen
 from gmaild.daemon import Daemon
+from gmaild.runtime import files
 from gmaild.simulator import Simulator
 from gmaild.simulator.project import OWNER, PROJECT_NUMBER
 from gmaild.store.failures import Unavailable
@@ -157,7 +157,7 @@ class World:
         assert not self.daemon.has_crashed
         pushing = self.pubsub.proxies and any(s.pushing for s in self.pubsub.subscriptions.values())
         pulled = "pull" in self.config and self.pubsub.subscriptions.get(self.services.config.pull_subscription)
-        downloading = any(mailbox.fetching.downloads for mailbox in self.supervisor.mailboxes.values())
+        downloading = any(mailbox.fetcher.downloads for mailbox in self.supervisor.mailboxes.values())
         is_busy = downloading or any(queue.depth for queue in self.daemon.queues)
         return not (pushing or (pulled and pulled.unacknowledged) or is_busy)
 

@@ -2,8 +2,8 @@
 
 import asyncio
 
-from gmaild.clock import HOUR, MINUTE
 from gmaild.google.client import Google
+from gmaild.runtime.clock import HOUR, MINUTE
 from gmaild.simulator import replies
 from gmaild.simulator.project import SERVICE_ACCOUNT
 from tests.support import mail

@@ -2,7 +2,7 @@
 
 import pytest
 
-from gmaild.clock import DAY, HOUR, MINUTE
+from gmaild.runtime.clock import DAY, HOUR, MINUTE
 from gmaild.simulator import replies
 from gmaild.simulator.gmail import UNITS_WITH_BODY
 from tests.support import mail

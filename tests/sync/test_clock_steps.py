@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from gmaild.clock import DAY, HOUR, MINUTE
+from gmaild.runtime.clock import DAY, HOUR, MINUTE
 from gmaild.simulator import replies
 from tests.support import mail
 

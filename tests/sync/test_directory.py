@@ -2,7 +2,7 @@
 
 import pytest
 
-from gmaild.clock import HOUR
+from gmaild.runtime.clock import HOUR
 from gmaild.simulator import replies
 from tests.support import mail
 

@@ -5,10 +5,11 @@ import gc
 
 import pytest
 
-from gmaild.clock import DAY, HOUR
 from gmaild.google import http
+from gmaild.runtime.clock import DAY, HOUR
 from gmaild.simulator import replies
-from gmaild.sync import downloads, large_mail, supervisor
+from gmaild.sync import supervisor
+from gmaild.sync.fetch import downloads
 from tests.support import mail, until
 from tests.support.world import labels_in_gmail
 
@@ -139,7 +140,7 @@ async def test_replies_that_are_cut_off_give_their_connections_back(world, monke
 
 async def test_a_large_attachment_to_everyone_leaves_turns_for_other_mail(world, monkeypatch):
     monkeypatch.setattr(supervisor, "TURNS_AT_ONCE", 3)
-    monkeypatch.setattr(large_mail, "MAILBOXES_AT_ONCE", 2)
+    monkeypatch.setattr(downloads, "MAILBOXES_AT_ONCE", 2)
     quiet, *everyone = [world.add(f"user{number}@acme.com") for number in range(7)]
     await world.start()
     load, release = http.Reply.load, asyncio.Event()

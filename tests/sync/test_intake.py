@@ -11,8 +11,8 @@ import pytest
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 
-from gmaild.clock import MINUTE
 from gmaild.google import pubsub
+from gmaild.runtime.clock import MINUTE
 from gmaild.simulator import replies
 from gmaild.simulator.oauth import private_key
 from tests.support import mail, until
@@ -156,7 +156,7 @@ async def test_a_missing_subscription_is_named_and_polling_goes_on(world):
     [alarm] = await until(world.events)
     assert (alarm["type"], SUBSCRIPTION in alarm["data"]["error"]) == ("mailbox.degraded", True)
     assert SUBSCRIPTION in (await world.get("/v1/health"))["concerns"][0]["error"]
-    await until(lambda: world.supervisor.mailboxes[box.address].history.timing.due < world.clock.now() + 61)
+    await until(lambda: world.supervisor.mailboxes[box.address].history.schedule.due < world.clock.now() + 61)
     new = box.deliver(mail())
     await world.advance(MINUTE)
     assert await world.announced() == [new]

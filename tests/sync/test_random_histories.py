@@ -15,7 +15,7 @@ from pathlib import Path
 import pytest
 import uvloop
 
-from gmaild.clock import DAY, MINUTE
+from gmaild.runtime.clock import DAY, MINUTE
 from gmaild.simulator import replies
 from tests.support import mail
 from tests.support.world import World, labels_in_gmail

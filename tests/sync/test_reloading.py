@@ -5,7 +5,7 @@ import asyncio
 import pytest
 from aiohttp import web
 
-from gmaild.clock import MINUTE
+from gmaild.runtime.clock import MINUTE
 from gmaild.simulator import replies
 from tests.support import mail, until
 

@@ -6,11 +6,11 @@ import json
 import pytest
 from aiohttp import web
 
-from gmaild.clock import DAY
 from gmaild.mail.packing import Fetched
 from gmaild.model import Summary
+from gmaild.runtime.clock import DAY
 from gmaild.simulator import replies
-from gmaild.store import messages
+from gmaild.store.mail import messages
 from tests.support import mail
 from tests.support.world import labels_in_gmail
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from gmaild.clock import DAY
+from gmaild.runtime.clock import DAY
 from tests.support import mail
 
 every_kind_of_record = pytest.mark.parametrize("labels_in_records", ["then", "today", "absent"])

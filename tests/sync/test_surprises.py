@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from gmaild.clock import DAY, HOUR, MINUTE
+from gmaild.runtime.clock import DAY, HOUR, MINUTE
 from tests.support import mail, until
 from tests.support.process import free_port
 

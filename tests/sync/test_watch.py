@@ -4,7 +4,7 @@ from collections import Counter
 
 import pytest
 
-from gmaild.clock import DAY, HOUR, MINUTE
+from gmaild.runtime.clock import DAY, HOUR, MINUTE
 from gmaild.simulator import replies
 from gmaild.simulator.mailbox import Watch
 from tests.support import mail

@@ -7,11 +7,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gmaild.clock import NEVER
 from gmaild.config import load
 from gmaild.config.schema import Shard
 from gmaild.config.values import Duration, Lookback
 from gmaild.errors import ConfigError
+from gmaild.runtime.clock import NEVER
 from gmaild.simulator.oauth import OAuth
 from tests.support import ROOT
 from tests.support.world import run_command

@@ -7,7 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gmaild.mail.query import QueryError, parse
-from gmaild.store import schema, search
+from gmaild.store import schema
+from gmaild.store.mail import search
 
 PIECES = ["from:", "label:", "larger:", "after:", "is:", "in:anywhere", "OR", "AND", "NEAR", " ", " ", "a", "1", "請"]
 

@@ -4,8 +4,8 @@ import asyncio
 
 import pytest
 
-from gmaild.clock import NEVER
-from gmaild.workqueue import WorkQueue
+from gmaild.runtime.clock import NEVER
+from gmaild.runtime.workqueue import WorkQueue
 from tests.support import until
 from tests.support.clock import ManualClock
 

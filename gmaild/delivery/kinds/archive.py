@@ -1,0 +1,83 @@
+"""Writes each message, or its chosen attachments, to a folder or a bucket. A name depends only on the message."""
+
+from contextlib import closing
+from typing import Any, NamedTuple
+
+import msgspec
+
+from gmaild.config import schema
+from gmaild.delivery.kinds.file_stores import Bucket, Folder
+from gmaild.delivery.sender import WITH_CONTENT, Clients, Outcome, Parcel, Sender
+from gmaild.delivery.spool import Spool
+from gmaild.mail import content
+from gmaild.mail.attachments import safe_name
+from gmaild.problems import Problem
+from gmaild.sandbox.process import Unreadable
+from gmaild.sandbox.scheduler import Source
+from gmaild.store.mail.mail_loader import NotStored
+
+
+class _Files(NamedTuple):
+    names: list[str]
+    contents: Spool
+    is_complete: bool = True
+
+
+class ArchiveSender(Sender):
+    def __init__(self, clients: Clients, table: schema.Archive) -> None:
+        self._clients = clients
+        self._table = table
+        self._store = Folder(table) if table.url.startswith("file:") else Bucket(table, clients.network)
+
+    def needs_mail(self, event_type: str) -> bool:
+        return event_type in WITH_CONTENT
+
+    async def send(self, parcel: Parcel) -> Outcome:
+        if failure := await self._store.prepare(is_new=not self.has_delivered):
+            return failure
+        message = msgspec.json.decode(parcel.body)["data"].get("message", {})
+        if message.get("content") in (None, "unavailable"):  # `message.fetched` follows
+            return Outcome()
+        try:
+            if message["content"] != "full":
+                raise NotStored("this message's content is not stored")
+            chosen = await (self._message if self._table.save == "raw" else self._attachments)(message, parcel.mail)
+        except NotStored as error:
+            return Outcome(Problem.of("archive_failed", said=str(error)), blames_event=True)
+        with closing(chosen.contents):
+            for number, name in enumerate(chosen.names):
+                if failure := await self._store.put(name, chosen.contents, number):
+                    return failure
+        if not chosen.is_complete:
+            raise Unreadable("it has too many parts, so some of its files may be missing from the archive")
+        return Outcome()
+
+    async def _message(self, message: dict[str, Any], mail: Source) -> _Files:
+        name = f"{_start_of_name(message)} {_plain(message['subject'][:80]) or 'no subject'} {_plain(message['id'])}"
+        held = await self._clients.sandbox.hold(content.unparsed, mail)
+        try:
+            pieces = [msgspec.json.encode(message), held.value]
+            return _Files([f"{name}.json", f"{name}.eml"], await Spool.of(pieces, self._clients.spool_folder))
+        finally:
+            held.release()
+
+    async def _attachments(self, message: dict[str, Any], mail: Source) -> _Files:
+        held = await self._clients.sandbox.hold(content.chosen_files, mail, self._table.types or ["*"])
+        try:
+            names, (chosen, is_complete) = [], held.value
+            for file, _ in chosen:
+                stem, suffix = safe_name(file.save_as)
+                names.append(f"{_start_of_name(message)} {stem} {_plain(message['id'])}-{file.index}{suffix}")
+            return _Files(names, await Spool.of([data for _, data in chosen], self._clients.spool_folder), is_complete)
+        finally:
+            held.release()
+
+
+def _start_of_name(message: dict[str, Any]) -> str:
+    day = message["received_at"][:10]
+    return f"{_plain(message['mailbox'])}/{day[:7]}/{day}"
+
+
+def _plain(text: str) -> str:
+    cleaned = " ".join(text.replace("{", "(").replace("}", ")").split())
+    return cleaned and "".join(safe_name(cleaned + ".x"))[:-2].strip()

@@ -1,0 +1,157 @@
+"""An event as a post for Slack, Discord, Teams or Google Chat. Mail stays text: it can neither mention nor link."""
+
+import html
+import re
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import msgspec
+from yarl import URL
+
+from gmaild.config import schema
+from gmaild.delivery.kinds.webhook import WebhookSender
+from gmaild.delivery.sender import WITH_CONTENT, Clients, Envelope, Outcome, Parcel
+from gmaild.delivery.spool import Spool
+from gmaild.mail import content
+from gmaild.runtime.clock import MINUTE
+from gmaild.sandbox.process import Unreadable
+from gmaild.sandbox.scheduler import Held
+from gmaild.store.mail.mail_loader import NotStored
+
+MAX_TITLE, MAX_DETAIL = 150, 1800  # within every service's limits, at four bytes a character too
+GONE = (401, 403, 404, 410)
+GONE_RETRY = 15 * MINUTE  # Discord blocks those who keep calling a webhook that is gone
+_LINK_LIKE = re.compile(r"(?<=\w)(?=\.[^\W\d]{2}|:\S|@\w)|(?<=\d)(?=\.\d{1,3}\.\d)|(?<=@)(?=\w)")
+_MARKDOWN = re.compile(r"[\\*_~`|<>\[\]()#@:-]")
+_LOOKALIKES = str.maketrans("<>*_~`", "‹›∗‗∼ˋ")
+_TITLES = {
+    "mailbox.failed": "{mailbox} has stopped syncing",
+    "mailbox.degraded": "Mail of {mailbox} is late",
+    "mailbox.recovered": "{mailbox} is well again",
+    "mailbox.connected": "{mailbox} is connected",
+    "mailbox.gap": "{mailbox} is being compared with Gmail after a gap",
+    "mailbox.resynced": "{mailbox} matches Gmail again",
+    "message.deleted": "A message was deleted from {mailbox}",
+    "destination.failing": "Deliveries to {destination} are failing",
+    "destination.recovered": "Deliveries to {destination} work again",
+    "destination.dead_letter": "{destination} has dead letters ({count})",
+}
+
+Json = dict[str, Any]
+
+
+class Post(NamedTuple):
+    title: str
+    detail: str
+    footer: str
+
+
+def _post(event: Json, reply: str) -> Post:
+    data, message = event["data"], event["data"].get("message", {})
+    title = (
+        _TITLES[event["type"]].format(**data) if event["type"] in _TITLES else message.get("subject") or "(no subject)"
+    )
+    sender = message.get("original_from") or message.get("from")
+    files = [
+        file["filename"] or file.get("save_as", "") for file in message.get("attachments", ()) if not file.get("inline")
+    ]
+    lines = [
+        f"From: {sender['name']} <{sender['address']}>".replace(":  ", ": ")[:300] if sender else "",
+        f"Attached: {', '.join(files)}"[:300] if files else "",
+        data.get("error") or reply or message.get("snippet") or "",
+    ]
+    footer = f"{data.get('mailbox') or data['destination']} · {event['type']}"
+    texts = (" ".join(title.split()), "\n".join(filter(None, lines)).strip(), footer)
+    # Each service makes links of what looks like one, and none can be told not to. An unseen character breaks them.
+    return Post(*(_LINK_LIKE.sub("\u200b", text[: 2 * MAX_DETAIL]) for text in texts))
+
+
+def _cut(text: str, limit: int, escape: Callable[[str], str] = str) -> str:
+    """Never inside an escape."""
+    pieces, length = list[str](), 0
+    for piece in map(escape, text):
+        if (length := length + len(piece.encode("utf-16-le")) // 2) >= limit:  # as the services count
+            return "".join(pieces) + "…"
+        pieces.append(piece)
+    return "".join(pieces)
+
+
+def _slack(post: Post) -> Json:
+    def plain(text: str, limit: int) -> Json:
+        return {"type": "plain_text", "text": _cut(text, limit, lambda c: html.escape(c, quote=False)), "emoji": False}
+
+    blocks: list[Json] = [{"type": "header", "text": plain(post.title, MAX_TITLE)}]
+    blocks += [{"type": "section", "text": plain(post.detail, MAX_DETAIL)}] * bool(post.detail)
+    blocks.append({"type": "context", "elements": [plain(post.footer, MAX_DETAIL)]})
+    preview = plain(f"{post.footer.partition(' ')[0]}: {post.title}", MAX_DETAIL)["text"]
+    return {"text": preview, "blocks": blocks, "mrkdwn": False, "unfurl_links": False, "unfurl_media": False}
+
+
+def _discord(post: Post) -> Json:
+    def escape(character: str) -> str:
+        return _MARKDOWN.sub(r"\\\g<0>", character)
+
+    embed = {"title": _cut(post.title, MAX_TITLE, escape), "footer": {"text": _cut(post.footer, MAX_DETAIL)}}
+    embed |= {"description": _cut(post.detail, MAX_DETAIL, escape)} if post.detail else {}
+    return {"embeds": [embed], "allowed_mentions": {"parse": []}}
+
+
+def _teams(post: Post) -> Json:
+    def run(text: str, **style: object) -> Json:  # a TextBlock would render Markdown
+        return {"type": "RichTextBlock", "inlines": [{"type": "TextRun", "text": text, **style}]}
+
+    body = [run(_cut(post.title, MAX_TITLE), weight="Bolder", size="Medium")]
+    body += [
+        *map(run, filter(None, _cut(post.detail, MAX_DETAIL).split("\n", 40))),
+        run(_cut(post.footer, 400), isSubtle=True, size="Small"),
+    ]
+    card = {"type": "AdaptiveCard", "version": "1.4", "body": body}
+    return {
+        "type": "message",
+        "attachments": [
+            {"contentType": "application/vnd.microsoft.card.adaptive", "contentUrl": None, "content": card}
+        ],
+    }
+
+
+def _google_chat(post: Post) -> Json:
+    """It has no escape, so each character with a meaning becomes one that looks like it."""
+    title, text, footer = (
+        _cut(part, limit).translate(_LOOKALIKES) for part, limit in zip(post, (MAX_TITLE, MAX_DETAIL, 400), strict=True)
+    )
+    return {"text": "\n".join(filter(None, (f"*{title}*", text, f"_{footer}_")))}
+
+
+# Each with the seconds between posts that its service allows.
+_FORMATS = {
+    "slack": (_slack, 1.0),
+    "discord": (_discord, 2.0),
+    "teams": (_teams, 12.0),
+    "google_chat": (_google_chat, 1.0),
+}
+
+
+class ChatSender(WebhookSender):
+    def __init__(self, clients: Clients, table: schema.Webhook) -> None:
+        super().__init__(clients, table)
+        self._render, self.gap = _FORMATS[table.format]
+        if table.format == "discord":  # which otherwise reports no error for a post that it did not save
+            self._url = str(URL(table.url).update_query(wait="true"))
+
+    def needs_mail(self, event_type: str) -> bool:
+        return event_type in WITH_CONTENT
+
+    async def _body(self, parcel: Parcel) -> Held[bytes]:
+        event, reply = msgspec.json.decode(parcel.body), ""
+        if self.needs_mail(event["type"]) and event["data"]["message"]["content"] == "full":
+            try:
+                reply = await self._clients.sandbox.read(content.start_of_reply, parcel.mail, 2 * MAX_DETAIL)
+            except NotStored:
+                pass  # the snippet stands in
+            except Unreadable:
+                reply = "(gmaild could not read this message's text. Open it in Gmail.)"
+        return Held(msgspec.json.encode(self._render(_post(event, reply))))
+
+    async def _transmit(self, envelope: Envelope, body: Spool) -> Outcome:
+        outcome = await super()._transmit(envelope, body)
+        return outcome._replace(slows_down=True, retry_after=GONE_RETRY) if outcome.status in GONE else outcome

@@ -1,0 +1,56 @@
+"""What the kinds of destination that are sent the event itself have in common: its content, and its size."""
+
+from abc import abstractmethod
+from contextlib import closing
+
+from gmaild.config import schema
+from gmaild.delivery.sender import WITH_CONTENT, Clients, Envelope, Outcome, Parcel, Sender
+from gmaild.delivery.spool import Spool
+from gmaild.mail import best_effort
+from gmaild.mail.content import Wanted, with_content
+from gmaild.problems import Problem
+from gmaild.sandbox.scheduler import Held, Sandbox
+from gmaild.store.mail.mail_loader import NotStored
+
+MAX_TEXT_CHARACTERS = 100_000  # of `include_text`
+
+
+async def add_content(sandbox: Sandbox, parcel: Parcel, wanted: Wanted) -> Held[bytes]:
+    try:
+        name = f"event {parcel.envelope.seq}"
+        return await best_effort.hold(sandbox, name, with_content, parcel.mail, parcel.body, wanted)
+    except NotStored:
+        return Held(with_content(None, "nothing", parcel.body, wanted))
+
+
+class JsonSender(Sender):
+    def __init__(self, clients: Clients, table: schema.EventDestination, most_bytes: int, default_bytes: int) -> None:
+        self._clients = clients
+        self._types = [name for name in WITH_CONTENT if table.include or name != "message.changed"]
+        self._wanted = Wanted(
+            include=frozenset([*table.include, *["text"] * table.include_text]),
+            max_bytes=min(table.max_bytes or default_bytes, most_bytes),
+            max_text=None if "text" in table.include else MAX_TEXT_CHARACTERS,
+        )
+
+    def needs_mail(self, event_type: str) -> bool:
+        return bool(self._wanted.include) and event_type in self._types
+
+    async def send(self, parcel: Parcel) -> Outcome:
+        held = await self._body(parcel)
+        try:
+            if len(held.value) > self._wanted.max_bytes:
+                return Outcome(Problem.of("too_large", limit=int(self._wanted.max_bytes)), blames_event=True)
+            body = await Spool.of([held.value], self._clients.spool_folder)
+        finally:
+            held.release()
+        with closing(body):
+            return await self._transmit(parcel.envelope, body)
+
+    async def _body(self, parcel: Parcel) -> Held[bytes]:
+        if self.needs_mail(parcel.envelope.type):
+            return await add_content(self._clients.sandbox, parcel, self._wanted)
+        return Held(parcel.body)
+
+    @abstractmethod
+    async def _transmit(self, envelope: Envelope, body: Spool) -> Outcome: ...

@@ -1,0 +1,37 @@
+"""Publishes an event to a Pub/Sub topic, with its mailbox as the ordering key."""
+
+from gmaild.config import schema
+from gmaild.delivery.kinds.json_sender import JsonSender
+from gmaild.delivery.sender import Clients, Envelope, Outcome
+from gmaild.delivery.spool import Spool
+from gmaild.google.errors import GoogleError, Rejected, Throttled
+from gmaild.problems import Problem
+
+MOST_BYTES = 7 << 20  # a request may have 10 MB, and carries the event as base64
+
+
+class PublishSender(JsonSender):
+    def __init__(self, clients: Clients, table: schema.Publish) -> None:
+        super().__init__(clients, table, MOST_BYTES, MOST_BYTES)
+        self._pubsub = clients.pubsub
+        self._topic = table.topic
+
+    async def _transmit(self, envelope: Envelope, body: Spool) -> Outcome:
+        about = (
+            {"mailbox": envelope.data.mailbox}
+            if envelope.data.mailbox
+            else {"destination": envelope.data.destination or ""}
+        )
+        try:
+            await self._pubsub.publish(
+                self._topic,
+                await body.piece(0),
+                next(iter(about.values())),
+                about | {"type": envelope.type, "id": envelope.id},
+            )
+        except Rejected as error:
+            problem = Problem.of("publish_refused", error.problem, topic=self._topic)
+            return Outcome(problem, error.status, blames_event=error.is_invalid)
+        except GoogleError as error:
+            return Outcome(Problem.of("publish_failed", error.problem), slows_down=isinstance(error, Throttled))
+        return Outcome(status=200)

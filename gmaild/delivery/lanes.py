@@ -1,0 +1,199 @@
+"""What comes next in each lane of one destination. A lane that keeps up is handed its events, and reads nothing."""
+
+from dataclasses import dataclass
+from itertools import islice
+
+from gmaild.delivery.sender import Envelope, Outcome
+from gmaild.problems import Problem
+from gmaild.runtime.clock import HOUR, MINUTE, NEVER, Backoff, backoff
+from gmaild.store.database import Database
+from gmaild.store.delivery import deliveries
+from gmaild.store.failures import Unavailable
+from gmaild.store.transaction import LaneId, Logged
+
+EVENTS_PER_TURN = 20
+BYTES_PER_TURN = 128 << 10
+LONGEST_RETRY = 5 * MINUTE
+REFUSALS_BEFORE_DEAD = 3
+DEAD_AFTER_FAILING_ALONE_FOR = HOUR
+LANES_AT_ONCE = 32
+LONGEST_PAUSE = 5 * MINUTE
+
+
+class Outbox:
+    def __init__(self, db: Database) -> None:
+        self._db = db
+        self._handed: dict[LaneId, list[Logged]] = {}
+        self._backlogged: set[LaneId] = set()
+        self._read_through: dict[LaneId, int] = {}  # a read can see a commit before its events are handed over
+        self.is_loaded = False  # until then, any lane may have a backlog
+
+    def hand(self, lane: LaneId, event: Logged | None) -> None:
+        if (
+            event
+            and len(event.body) < BYTES_PER_TURN / EVENTS_PER_TURN
+            and self.is_loaded
+            and lane not in self._backlogged
+            and len(self._handed.get(lane, ())) < EVENTS_PER_TURN
+        ):
+            if event.seq > self._read_through.get(lane, 0):
+                self._handed.setdefault(lane, []).append(event)
+        else:
+            self.must_read(lane)
+
+    def must_read(self, lane: LaneId) -> None:
+        self._backlogged.add(lane)
+        self._handed.pop(lane, None)
+
+    def loaded(self) -> set[LaneId]:
+        self.is_loaded = True
+        return self.lanes
+
+    @property
+    def lanes(self) -> set[LaneId]:
+        return self._backlogged | self._handed.keys()
+
+    def has_more(self, lane: LaneId) -> bool:
+        return lane in self._backlogged or lane in self._handed
+
+    async def take(self, lane: LaneId) -> list[Logged]:
+        """The caller must call `must_read` if it leaves any unsent."""
+        if lane not in self._backlogged:
+            self._read_through.pop(lane, None)
+            return self._handed.pop(lane, [])
+        self._backlogged.discard(lane)
+        await self._db.catch_up()  # or what was sent a moment ago would be read again
+        if self._db.problem:
+            raise Unavailable(self._db.problem)
+        owed, has_more = await self._db.read(deliveries.next_in, lane, EVENTS_PER_TURN, BYTES_PER_TURN)
+        if has_more:
+            self.must_read(lane)
+        elif owed:
+            self._read_through[lane] = owed[-1].seq
+            for event in self._handed.pop(lane, []):
+                self.hand(lane, event)
+        return owed
+
+
+@dataclass
+class StuckEvent:
+    envelope: Envelope
+    mailbox: int
+    problem: Problem
+    since: float
+    failed_at: float
+    failures: int = 0
+    refusals: int = 0
+    alone_since: float = NEVER  # from when the destination has been taking other events
+    retry_at: float = 0
+
+
+class Stuck:
+    def __init__(self) -> None:
+        self.by_lane: dict[LaneId, StuckEvent] = {}
+        self.accepted_at = 0.0
+
+    @property
+    def latest(self) -> StuckEvent | None:
+        return max(self.by_lane.values(), key=lambda stuck: stuck.failed_at, default=None)
+
+    @property
+    def since(self) -> float:
+        return min((stuck.since for stuck in self.by_lane.values()), default=NEVER)
+
+    def retry_at(self, lane: LaneId) -> float:
+        return stuck.retry_at if (stuck := self.by_lane.get(lane)) else 0
+
+    def retry_now(self) -> None:
+        for stuck in self.by_lane.values():
+            stuck.retry_at = 0
+
+    def release(self, lane: LaneId) -> None:
+        self.by_lane.pop(lane, None)
+
+    def accepted(self, lane: LaneId, now: float) -> None:
+        self.accepted_at = now
+        self.release(lane)
+
+    def failed(
+        self, lane: LaneId, mailbox: int, envelope: Envelope, problem: Problem, outcome: Outcome, now: float
+    ) -> bool:
+        """True if it should become a dead letter."""
+        stuck = self.by_lane.get(lane)
+        if stuck is None or stuck.envelope.seq != envelope.seq:
+            stuck = self.by_lane[lane] = StuckEvent(envelope, mailbox, problem, now, now)
+        others_got_through = self.accepted_at > stuck.failed_at and not outcome.slows_down
+        if others_got_through:
+            stuck.alone_since = min(stuck.alone_since, now)
+        elif outcome.slows_down or now - self.accepted_at > DEAD_AFTER_FAILING_ALONE_FOR:
+            stuck.alone_since = NEVER  # an outage, which discards nothing
+        stuck.failures, stuck.refusals = stuck.failures + 1, stuck.refusals + outcome.blames_event
+        stuck.failed_at, stuck.problem = now, problem
+        stuck.retry_at = now + max(outcome.retry_after, backoff(stuck.failures, 1, LONGEST_RETRY))
+        fails_alone = others_got_through and now - stuck.alone_since >= DEAD_AFTER_FAILING_ALONE_FOR
+        return stuck.refusals >= REFUSALS_BEFORE_DEAD or fails_alone
+
+
+@dataclass
+class Capacity:
+    """The workers and connections that all destinations share."""
+
+    total: int
+    in_use: int = 0
+
+    @property
+    def is_scarce(self) -> bool:
+        """Then each destination may use only one, so that receivers which hang leave room for the others."""
+        return self.in_use >= self.total // 2
+
+
+class Pace:
+    def __init__(self, capacity: Capacity) -> None:
+        self._capacity = capacity
+        self.gap = 0.0
+        self.pause = Backoff()
+        self._next_at = 0.0
+        self._inside: set[LaneId] = set()
+        self._waiting: dict[LaneId, None] = {}  # in order
+
+    @property
+    def ready_at(self) -> float:
+        return max(self._next_at, self.pause.until)
+
+    @property
+    def due(self) -> float:
+        """When a lane that waits should be woken, unless one that leaves will do so."""
+        return self.ready_at if self._waiting and not self._inside else NEVER
+
+    @property
+    def _room(self) -> int:
+        return (1 if self.gap or self.pause.count or self._capacity.is_scarce else LANES_AT_ONCE) - len(self._inside)
+
+    def enter(self, lane: LaneId, now: float) -> bool:
+        if self._room > 0 and self.ready_at <= now:
+            self._waiting.pop(lane, None)
+            self._inside.add(lane)
+            self._capacity.in_use += 1
+            return True
+        self._waiting[lane] = None
+        return False
+
+    def leave(self, lane: LaneId) -> None:
+        self._capacity.in_use -= lane in self._inside
+        self._inside.discard(lane)
+
+    def take_waiting(self, now: float) -> list[LaneId]:
+        """Those that there is room for now."""
+        lanes = list(islice(self._waiting, max(self._room, 0))) if self._waiting and self.ready_at <= now else []
+        for lane in lanes:
+            del self._waiting[lane]
+        return lanes
+
+    def sent(self, outcome: Outcome, now: float) -> None:
+        self._next_at = now + self.gap
+        if outcome.problem and outcome.slows_down:
+            if self.pause.until <= now:  # the lanes that were already under way are told the same thing
+                self.pause.fail(outcome.problem, now, 1, LONGEST_PAUSE)
+            self.pause.wait_until(now + outcome.retry_after)
+        elif self.pause.until <= now:
+            self.pause.clear()

@@ -1,0 +1,1 @@
+"""Background work on the store: retention, scrubbing, and parsing old mail again."""

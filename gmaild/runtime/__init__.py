@@ -1,0 +1,1 @@
+"""What any daemon needs, and nothing about mail: time, queues, files, logs and metrics."""

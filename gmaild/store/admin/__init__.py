@@ -1,0 +1,1 @@
+"""What admins made and did: registrations, directories, links and the audit log."""

@@ -1,0 +1,1 @@
+"""The event log, and what each destination is owed from it."""

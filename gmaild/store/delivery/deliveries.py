@@ -1,0 +1,154 @@
+"""What each destination is still owed, and what it would not take."""
+
+import json
+from contextlib import closing
+from typing import Any, NamedTuple
+
+import msgspec
+
+from gmaild.problems import Problem
+from gmaild.store import meta
+from gmaild.store.mail import erasing
+from gmaild.store.paging import within_page_limit
+from gmaild.store.transaction import REPLAY_LANE, LaneId, Logged, Sql, Transaction
+
+DROPPED_PER_STEP = 1000
+_INTO = "INSERT OR IGNORE INTO deliveries (destination, lane, seq, message)"
+
+
+class Counts(NamedTuple):
+    backlog: int = 0
+    oldest_seq: int | None = None
+    dead_letters: int = 0
+
+
+class DeadLetter(NamedTuple):
+    failed_at: float
+    problem: Problem
+    body: bytes
+
+
+def owe(tx: Transaction, lane: LaneId, event: Logged, message: int | None) -> None:
+    tx.sql.execute(f"{_INTO} VALUES (?, ?, ?, ?)", (*lane, event.seq, message))
+    tx.deliveries.append((lane, event))
+
+
+def claim(tx: Transaction, destination: int, fingerprint: str) -> bool:
+    """True the first time."""
+    query = "INSERT OR IGNORE INTO sent_once (destination, fingerprint) VALUES (?, ?)"
+    return tx.sql.execute(query, (destination, fingerprint)).rowcount > 0
+
+
+def lanes(sql: Sql, destination: int) -> list[LaneId]:
+    rows = sql.execute("SELECT DISTINCT lane FROM deliveries WHERE destination = ?", (destination,))
+    return [LaneId(destination, number) for (number,) in rows]
+
+
+def next_in(sql: Sql, lane: LaneId, limit: int, max_bytes: int) -> tuple[list[Logged], bool]:
+    """With whether there may be more."""
+    rows = sql.execute(
+        """SELECT seq, mailbox, type, body FROM deliveries d CROSS JOIN events USING (seq)
+           WHERE destination = ? AND lane = ? ORDER BY d.seq LIMIT ?""",
+        (*lane, limit),
+    )
+    with closing(rows):
+        found = [Logged(*row) for row in within_page_limit(rows, _size_of_body, max_bytes)]
+    return found, len(found) == limit or sum(map(_size_of_body, found)) > max_bytes
+
+
+def _size_of_body(row: tuple[Any, ...]) -> int:
+    return len(row[-1])
+
+
+def finish(tx: Transaction, lane: LaneId, seq: int) -> None:
+    tx.sql.execute("DELETE FROM deliveries WHERE destination = ? AND lane = ? AND seq = ?", (*lane, seq))
+    if lane.number == REPLAY_LANE or seq <= meta.get(tx.sql, "aged_through"):
+        erasing.release_events(tx, [seq])
+
+
+def give_up(tx: Transaction, lane: LaneId, seq: int, problem: Problem) -> None:
+    """Makes a dead letter of it."""
+    tx.sql.execute(
+        """INSERT OR REPLACE INTO dead_letters (destination, seq, lane, message, failed_at, problem)
+           SELECT destination, seq, lane, message, ?, ? FROM deliveries
+           WHERE destination = ? AND lane = ? AND seq = ?""",
+        (tx.now, msgspec.json.encode(problem).decode(), *lane, seq),
+    )
+    finish(tx, lane, seq)
+
+
+def resend(tx: Transaction, destination: int, seq: int | None) -> int:
+    """Puts one dead letter, or all, back in line."""
+    chosen, values = "FROM dead_letters WHERE destination = ? AND seq = coalesce(?, seq)", (destination, seq)
+    tx.sql.execute(f"{_INTO} SELECT destination, lane, seq, message {chosen}", values)
+    numbers = tx.sql.execute(f"DELETE {chosen} RETURNING lane", values).fetchall()
+    tx.deliveries += [(LaneId(destination, number), None) for (number,) in set(numbers)]
+    return len(numbers)
+
+
+def replay(tx: Transaction, destination: int, page: list[Logged], holds_content: bool) -> None:
+    chosen = json.dumps([event.seq for event in page])
+    message = "SELECT key FROM messages m WHERE ? AND m.mailbox = e.mailbox AND m.id = e.message_id"
+    tx.sql.execute(
+        f"{_INTO} SELECT ?, mailbox, seq, ({message}) FROM events e WHERE seq IN (SELECT value FROM json_each(?))",
+        (destination, holds_content, chosen),
+    )
+    query = "DELETE FROM dead_letters WHERE destination = ? AND seq IN (SELECT value FROM json_each(?))"
+    tx.sql.execute(query, (destination, chosen))
+    tx.deliveries += [(LaneId(destination, mailbox), None) for mailbox in {event.mailbox for event in page}]
+
+
+def counts(sql: Sql) -> dict[int, Counts]:
+    rows = sql.execute("SELECT destination, count(*), min(seq) FROM deliveries GROUP BY 1")
+    found = {destination: Counts(backlog, oldest) for destination, backlog, oldest in rows}
+    for destination, count in sql.execute("SELECT destination, count(*) FROM dead_letters GROUP BY 1"):
+        found[destination] = found.get(destination, Counts())._replace(dead_letters=count)
+    return found
+
+
+def count_dead(sql: Sql, destination: int) -> int:
+    return int(sql.execute("SELECT count(*) FROM dead_letters WHERE destination = ?", (destination,)).fetchone()[0])
+
+
+def dead_letters(sql: Sql, destination: int, after: int, limit: int) -> list[DeadLetter]:
+    rows = sql.execute(
+        """SELECT failed_at, problem, body FROM dead_letters d CROSS JOIN events USING (seq)
+           WHERE destination = ? AND d.seq > ? ORDER BY d.seq LIMIT ?""",
+        (destination, after, limit),
+    )
+    with closing(rows):
+        page = list(within_page_limit(rows, _size_of_body))
+    return [DeadLetter(at, msgspec.json.decode(problem, type=Problem), body) for at, problem, body in page]
+
+
+def discard(tx: Transaction, destination: int, seq: int | None) -> int:
+    query = "DELETE FROM dead_letters WHERE destination = ? AND seq = coalesce(?, seq) RETURNING seq"
+    seqs = [seq for (seq,) in tx.sql.execute(query, (destination, seq)).fetchall()]
+    erasing.release_events(tx, seqs)
+    return len(seqs)
+
+
+def withdraw(tx: Transaction, lane: LaneId, seq: int) -> None:
+    erasing.release_claims(tx, [seq], lane.destination)
+    finish(tx, lane, seq)
+
+
+def withdraw_after(tx: Transaction, destination: int, after: int) -> None:
+    query = "SELECT lane, seq FROM deliveries WHERE destination = ? AND seq > ?"
+    for number, seq in tx.sql.execute(query, (destination, after)).fetchall():
+        withdraw(tx, LaneId(destination, number), seq)
+
+
+def drop_some(tx: Transaction, destination: int) -> bool:
+    """Of a destination that is gone for good. True while there is more."""
+    owed = tx.sql.execute(
+        "SELECT lane, seq FROM deliveries WHERE destination = ? LIMIT ?", (destination, DROPPED_PER_STEP)
+    )
+    rows = owed.fetchall()
+    for number, seq in rows:
+        finish(tx, LaneId(destination, number), seq)
+    if not rows:
+        discard(tx, destination, None)
+        for table in ("attempts", "sent_once", "destination_states"):
+            tx.sql.execute(f"DELETE FROM {table} WHERE destination = ?", (destination,))
+    return bool(rows)

@@ -1,0 +1,180 @@
+"""The event log. An event, and the deliveries that it owes, are written in the transaction of its change."""
+
+import hashlib
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import msgspec
+
+from gmaild import model
+from gmaild.errors import GmaildError
+from gmaild.mail.query import Query
+from gmaild.runtime.clock import to_datetime
+from gmaild.store import meta
+from gmaild.store.delivery import deliveries
+from gmaild.store.delivery.routes import Route
+from gmaild.store.mail import search
+from gmaild.store.mail.messages import IS_NOT_HELD
+from gmaild.store.mail.search import Condition
+from gmaild.store.paging import MAX_PAGE_BYTES
+from gmaild.store.transaction import ALARM_LANE, REPLAY_LANE, LaneId, Logged, Owner, Sql, Transaction
+
+MAX_SCANNED = 5000  # events that one read looks at, however few pass its filter
+MAILBOXES_READ_BY_INDEX = 50
+STORED = "stored"  # the type in the log of stored mail on its way to one destination. The feed never shows it
+MAILBOX_EVENTS = frozenset(name for name in model.EVENT_TYPES if not name.startswith("destination."))
+
+
+class Pruned(GmaildError):
+    pass
+
+
+@dataclass(frozen=True)
+class Filter:
+    """Which events a reader wants."""
+
+    types: frozenset[str] = MAILBOX_EVENTS
+    mailboxes: frozenset[str] | None = None
+    query: Query | None = None
+
+
+class About(NamedTuple):
+    """The message that an event is about."""
+
+    key: int
+    message: model.Message
+    change: str = ""  # tells one of its changes from another
+    words: Sequence[str] | None = None  # what the index was just given
+
+
+class FeedPage(NamedTuple):
+    events: list[Logged]
+    next_after: int  # every event up to here was returned or filtered out
+    is_last: bool
+
+
+def append(
+    tx: Transaction, owner: Owner, kind: type[model.BaseEvent], data: model.MailboxData, about: About | None = None
+) -> None:
+    event = _insert(tx, owner, kind, data, about)
+    tx.events.append(event)
+    for route in tx.routes.of_mailbox(owner.address):
+        if event.type in route.types and tx.now < route.until and (about is None or _passes(tx, route, about)):
+            is_held = about and route.needs_content and event.type != "message.deleted"
+            deliveries.owe(tx, LaneId(route.destination, owner.key), event, about.key if about and is_held else None)
+
+
+def append_alarm(tx: Transaction, destination: int, kind: type[model.BaseEvent], data: model.DestinationData) -> None:
+    """Never for the destination that it is about."""
+    event = _insert(tx, Owner(ALARM_LANE, data.destination), kind, data, None)
+    tx.events.append(event)
+    for route in tx.routes.all:
+        if event.type in route.types and tx.now < route.until and route.destination != destination:
+            deliveries.owe(tx, LaneId(route.destination, ALARM_LANE), event, None)
+
+
+def append_stored(tx: Transaction, route: Route, owner: Owner, about: About) -> bool:
+    """Stored mail for one destination, under the id of its announcement. False if it is not wanted."""
+    if not (tx.routes.covers(route, owner.address) and _passes(tx, route, about)):
+        return False
+    event = _insert(
+        tx, owner, model.MessageAdded, model.AddedData(owner.address, about.message, "stored"), about, STORED
+    )
+    deliveries.owe(tx, LaneId(route.destination, REPLAY_LANE), event, about.key if route.needs_content else None)
+    return True
+
+
+def _insert(
+    tx: Transaction,
+    owner: Owner,
+    kind: type[model.BaseEvent],
+    data: model.MailboxData | model.DestinationData,
+    about: About | None,
+    logged_as: str | None = None,
+) -> Logged:
+    """The id depends only on the change, so it is the same when a restored backup finds that change again."""
+    seq, name = tx.next_seq(), str(kind.__struct_config__.tag)
+    identity = f"{owner.address} {name} {about.message.id} {about.change}" if about else f"{owner.address} {name} {seq}"
+    event = kind(f"evt_{hashlib.sha256(identity.encode()).hexdigest()[:32]}", seq, to_datetime(tx.now), data)
+    logged = Logged(seq, owner.key, logged_as or name, msgspec.json.encode(event))
+    insert(tx, logged, about.message.id if about else None)
+    return logged
+
+
+def insert(tx: Transaction, event: Logged, message_id: str | None) -> None:
+    tx.sql.execute(
+        "INSERT INTO events (seq, mailbox, type, body, message_id) VALUES (?, ?, ?, ?, ?)", (*event, message_id)
+    )
+
+
+def _passes(tx: Transaction, route: Route, about: About) -> bool:
+    message = about.message
+    if route.query is not None and not search.passes(tx.sql, about.key, message, route.query, tx.now, about.words):
+        return False
+    return not (route.once_per_mail and message.fingerprint) or deliveries.claim(
+        tx, route.destination, str(message.fingerprint)
+    )
+
+
+def last_seq(sql: Sql) -> int:
+    return max(sql.execute("SELECT max(seq) FROM events").fetchone()[0] or 0, meta.get(sql, "last_seq"))
+
+
+def _source(wanted: Filter) -> tuple[str, Condition]:
+    """Where to find the events of the wanted mailboxes."""
+    if wanted.mailboxes is None:
+        return "events e", Condition("1")
+    if len(wanted.mailboxes) > MAILBOXES_READ_BY_INDEX:
+        return "events e NOT INDEXED", search.in_mailboxes("e.mailbox", wanted.mailboxes)
+    return "events e INDEXED BY events_by_mailbox", search.in_mailboxes("e.mailbox", wanted.mailboxes)
+
+
+def _selection(sql: Sql, wanted: Filter, now: float) -> Condition:
+    """A query sees each message as it is now."""
+    parts = [
+        _source(wanted)[1],
+        Condition("e.type IN (SELECT value FROM json_each(?))", (json.dumps(list(wanted.types)),)),
+    ]
+    if wanted.query is not None:
+        where = search.Translator(sql, now).filter(wanted.query)
+        same = f"m.mailbox = e.mailbox AND m.id = e.message_id AND {IS_NOT_HELD}"
+        found = f"SELECT 1 FROM messages m WHERE {same} AND {where.sql}"
+        nothing_to_match = "e.message_id IS NULL OR e.type = 'message.deleted'"
+        parts.append(Condition(f"({nothing_to_match} OR EXISTS ({found}))", where.values))
+    return search.joined("AND", parts)
+
+
+def read(sql: Sql, after: int, wanted: Filter, now: float, limit: int) -> FeedPage:
+    """Oldest first. `after = 0` starts at the oldest event kept. `next_after` is never another mailbox's seq."""
+    with sql:
+        sql.execute("BEGIN")  # one view of the log, so that pruning cannot slip in between these reads
+        pruned_through = meta.get(sql, "pruned_through")
+        if 0 < after < pruned_through:
+            raise Pruned(
+                f"events up to {pruned_through} have been pruned. Read the messages, then follow from after=0."
+            )
+        (source, own), where = _source(wanted), _selection(sql, wanted, now)
+        window = limit if wanted.types == MAILBOX_EVENTS and wanted.query is None else MAX_SCANNED
+        scanned = f"SELECT seq FROM {source} WHERE seq > ? AND {own.sql} ORDER BY seq LIMIT ?"
+        values = (max(after, pruned_through), *own.values, window)
+        through, count = sql.execute(f"SELECT max(seq), count(*) FROM ({scanned})", values).fetchone()
+        chosen = f"SELECT seq FROM {source} WHERE seq > ? AND seq <= ? AND {where.sql} ORDER BY seq LIMIT ?"
+        statement = f"SELECT seq, mailbox, type, body FROM events WHERE seq IN ({chosen}) ORDER BY seq"
+        found, size = [], 0
+        for row in sql.execute(statement, (values[0], through or 0, *where.values, limit)):
+            found.append(Logged(*row))
+            size += len(found[-1].body)
+            if len(found) == limit or size > MAX_PAGE_BYTES:
+                return FeedPage(found, found[-1].seq, is_last=False)
+        return FeedPage(found, through or after, is_last=count < window)
+
+
+def newest(sql: Sql, wanted: Filter, now: float, count: int, before: int = 2**62) -> int:
+    """The `after` from which a reader gets the last `count` events that it wants."""
+    where = _selection(sql, wanted, now)
+    statement = f"""SELECT seq FROM {_source(wanted)[0]} WHERE seq > ? AND seq < ? AND {where.sql}
+                    ORDER BY seq DESC LIMIT 1 OFFSET ?"""
+    row = sql.execute(statement, (meta.get(sql, "pruned_through"), before, *where.values, count)).fetchone()
+    return int(row[0]) if row else 0

@@ -1,0 +1,1 @@
+"""Stored messages: their rows, their bytes, the search index, and erasing them."""

@@ -1,0 +1,198 @@
+"""The rows that describe stored messages."""
+
+import json
+import sqlite3
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+import msgspec
+
+from gmaild.mail.packing import Fetched, Packed
+from gmaild.model import Content, Message, Summary
+from gmaild.runtime.clock import to_datetime
+from gmaild.store.mail import bodies, erasing
+from gmaild.store.paging import within_page_limit
+from gmaild.store.transaction import Owner, Sql, Transaction
+
+SELECT = """
+    SELECT m.key, m.mailbox, b.address, m.id, m.thread_id, m.labels, m.received_at, m.size, m.content, m.summary,
+        (SELECT at FROM deleted WHERE key = m.key)
+    FROM messages m CROSS JOIN mailboxes b ON b.key = m.mailbox
+"""
+IS_IN_GMAIL = "NOT EXISTS (SELECT 1 FROM deleted WHERE key = m.key)"
+IS_NOT_HELD = "NOT EXISTS (SELECT 1 FROM deleted WHERE key = m.key AND NOT is_kept)"  # so a reader may see it
+_SYSTEM_LABELS = {"INBOX", "UNREAD", "STARRED", "IMPORTANT", "SENT", "DRAFT", "SPAM", "TRASH", "CHAT"}
+_SYSTEM_LABELS |= {f"CATEGORY_{name}" for name in ("PERSONAL", "SOCIAL", "PROMOTIONS", "UPDATES", "FORUMS")}
+decode_summary = msgspec.json.Decoder(Summary).decode
+
+
+def is_system_label(label: str) -> bool:
+    return label in _SYSTEM_LABELS
+
+
+class Stored(NamedTuple):
+    """What sync needs to know of a message."""
+
+    key: int
+    labels: frozenset[str]
+    version: int
+    announced: bool
+    content: Content
+    received_at: float
+
+
+class Located(NamedTuple):
+    key: int
+    owner: Owner
+    message: Message
+
+
+def _join(labels: Iterable[str]) -> str:
+    return f" {' '.join(sorted(labels))} "
+
+
+def stored(sql: Sql, mailbox: int, ids: Iterable[str]) -> dict[str, Stored]:
+    found = sql.execute(
+        f"""SELECT id, key, labels, version, announced, content, received_at FROM messages m
+           WHERE mailbox = ? AND id IN (SELECT value FROM json_each(?)) AND {IS_IN_GMAIL}""",
+        (mailbox, json.dumps(list(ids))),
+    )
+    return {
+        message_id: Stored(key, frozenset(labels.split()), int(version), bool(announced), content, received_at)
+        for message_id, key, labels, version, announced, content, received_at in found
+    }
+
+
+def tombstoned(sql: Sql, mailbox: int, ids: Iterable[str]) -> set[str]:
+    query = "SELECT id FROM tombstones WHERE mailbox = ? AND id IN (SELECT value FROM json_each(?))"
+    return {message_id for (message_id,) in sql.execute(query, (mailbox, json.dumps(list(ids))))}
+
+
+def insert(tx: Transaction, mailbox: int, message: Fetched, announced: bool) -> int:
+    statement = """INSERT INTO messages (mailbox, id, thread_id, labels, version, announced, content, received_at, size,
+                   attachments, summary) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"""
+    state = (_join(message.labels), str(message.version), announced, message.content, message.received_at, message.size)
+    values = (mailbox, message.id, message.thread_id, *state, *_summary_columns(message.summary))
+    try:
+        key = tx.sql.execute(statement, values).lastrowid or 0
+    except sqlite3.IntegrityError:  # Gmail has it after all, and it is still here as deleted mail
+        same = f"SELECT key FROM messages m WHERE mailbox = ? AND id = ? AND NOT {IS_IN_GMAIL}"
+        erasing.erase_message(tx, tx.sql.execute(same, (mailbox, message.id)).fetchone()[0])
+        key = tx.sql.execute(statement, values).lastrowid or 0
+    if message.body:
+        bodies.insert(tx, key, message.body)
+    return key
+
+
+def _summary_columns(summary: Summary) -> tuple[int, bytes]:
+    return sum(not attachment.inline for attachment in summary.attachments), msgspec.json.encode(summary)
+
+
+def replace_readings(tx: Transaction, read: list[tuple[int, Message, Summary, Packed]]) -> None:
+    """With what a newer parser makes of each, unless it has gone meanwhile."""
+    same = "key = ? AND id = ? AND content = ? AND mailbox = (SELECT key FROM mailboxes WHERE address = ?)"
+    for key, was, summary, body in read:
+        values = (*_summary_columns(summary), key, was.id, was.content, was.mailbox)
+        if tx.sql.execute(f"UPDATE messages SET attachments = ?, summary = ? WHERE {same}", values).rowcount:
+            bodies.erase(tx, key)
+            bodies.insert(tx, key, body)
+
+
+def update(tx: Transaction, row: Stored) -> None:
+    tx.sql.execute(
+        "UPDATE messages SET labels = ?, version = ?, announced = ? WHERE key = ?",
+        (_join(row.labels), str(row.version), row.announced, row.key),
+    )
+
+
+def rows(sql: Sql, keys: Iterable[int]) -> Iterator[tuple[Any, ...]]:
+    """Rows of SELECT, each read only when it is asked for."""
+    for key in keys:
+        yield from sql.execute(f"{SELECT} WHERE m.key = ?", (key,)).fetchall()
+
+
+def size_of_row(row: tuple[Any, ...]) -> int:
+    return len(row[9])
+
+
+def from_row(sql: Sql, row: tuple[Any, ...]) -> Message:
+    """For a row of SELECT."""
+    _, mailbox, address, message_id, thread_id, joined_labels, received_at, size, content, summary, deleted_at = row
+    labels = joined_labels.split()
+    return Message(
+        **msgspec.structs.asdict(decode_summary(summary)),
+        mailbox=address,
+        id=message_id,
+        thread_id=thread_id,
+        labels=labels,
+        label_names=_names(sql, mailbox, labels),
+        received_at=to_datetime(received_at),
+        size=size,
+        content=content,
+        deleted_at=to_datetime(deleted_at) if deleted_at else None,
+    )
+
+
+def from_fetched(sql: Sql, owner: Owner, message: Fetched) -> Message:
+    """What `by_key` would read back."""
+    labels = sorted(message.labels)
+    return Message(
+        **msgspec.structs.asdict(message.summary),
+        mailbox=owner.address,
+        id=message.id,
+        thread_id=message.thread_id,
+        labels=labels,
+        label_names=_names(sql, owner.key, labels),
+        received_at=to_datetime(message.received_at),
+        size=message.size,
+        content=message.content,
+    )
+
+
+def _names(sql: Sql, mailbox: int, labels: list[str]) -> dict[str, str]:
+    query = "SELECT id, name FROM labels WHERE mailbox = ? AND id IN (SELECT value FROM json_each(?))"
+    made_by_user = [label for label in labels if not is_system_label(label)]
+    return dict(sql.execute(query, (mailbox, json.dumps(made_by_user))).fetchall()) if made_by_user else {}
+
+
+def by_key(sql: Sql, key: int) -> Message:
+    return from_row(sql, sql.execute(f"{SELECT} WHERE m.key = ?", (key,)).fetchone())
+
+
+def with_owner(sql: Sql, key: int) -> Located | None:
+    """None if it has been erased, or is only held for a destination."""
+    row = sql.execute(f"{SELECT} WHERE m.key = ? AND {IS_NOT_HELD}", (key,)).fetchone()
+    return Located(key, Owner(row[1], row[2]), from_row(sql, row)) if row else None
+
+
+def keys_after(sql: Sql, after: int, until: int, limit: int) -> list[tuple[int, int]]:
+    """With the size of each."""
+    return sql.execute(
+        "SELECT key, size FROM messages WHERE key > ? AND key <= ? LIMIT ?", (after, until, limit)
+    ).fetchall()
+
+
+def highest_key(sql: Sql) -> int:
+    return sql.execute("SELECT max(key) FROM messages").fetchone()[0] or 0
+
+
+def by_id(sql: Sql, mailbox: str, message_id: str) -> Message | None:
+    where = "m.mailbox = (SELECT key FROM mailboxes WHERE address = ?) AND m.id = ?"
+    row = sql.execute(f"{SELECT} WHERE {where} AND {IS_NOT_HELD}", (mailbox, message_id)).fetchone()
+    return from_row(sql, row) if row else None
+
+
+def is_visible(sql: Sql, mailbox: str, message_id: str) -> bool:
+    where = f"m.mailbox = (SELECT key FROM mailboxes WHERE address = ?) AND m.id = ? AND {IS_NOT_HELD}"
+    return sql.execute(f"SELECT 1 FROM messages m WHERE {where}", (mailbox, message_id)).fetchone() is not None
+
+
+def thread(sql: Sql, mailbox: str, thread_id: str, limit: int) -> list[Message]:
+    """The newest messages that fit in a page, oldest first."""
+    where = f"m.mailbox = (SELECT key FROM mailboxes WHERE address = ?) AND m.thread_id = ? AND {IS_IN_GMAIL}"
+    order = "+m.received_at DESC, m.key DESC"  # the plus keeps SQLite off the index by time
+    newest = sql.execute(
+        f"SELECT key FROM messages m WHERE {where} ORDER BY {order} LIMIT ?", (mailbox, thread_id, limit)
+    )
+    page = within_page_limit(rows(sql, [key for (key,) in newest]), size_of_row)
+    return [from_row(sql, row) for row in page][::-1]

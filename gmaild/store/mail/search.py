@@ -1,0 +1,277 @@
+"""Turns a Query into SQL. Search, the feed and the filters of destinations all match through `Translator`."""
+
+import difflib
+import json
+import re
+from collections.abc import Collection, Sequence
+from functools import cached_property, lru_cache
+from typing import NamedTuple
+
+from gmaild.mail import index, query
+from gmaild.mail.addresses import domain_of, own_domains
+from gmaild.mail.query import All, AnyOf, Bound, Exact, Label, Not, Query, State, Words
+from gmaild.mail.words import label_key
+from gmaild.model import PAST_A_LIMIT, Message
+from gmaild.store import meta
+from gmaild.store.mail import messages
+from gmaild.store.mail.messages import IS_IN_GMAIL, IS_NOT_HELD
+from gmaild.store.paging import within_page_limit
+from gmaild.store.transaction import Sql
+
+_COLUMNS = {"received": "m.received_at", "size": "m.size", "attachments": "m.attachments"}
+_HAS_LABEL = """(instr(m.labels, ?) > 0 OR EXISTS (
+    SELECT 1 FROM labels l WHERE l.mailbox = m.mailbox AND (l.search_name = ? OR l.id = ? COLLATE NOCASE)
+    AND instr(m.labels, ' ' || l.id || ' ')))"""
+_STATES = {
+    "internal": """is_internal(m.summary, (SELECT address FROM mailboxes WHERE key = m.mailbox),
+                               (SELECT group_concat(domain, ' ') FROM own_domains))""",
+    "deleted": f"NOT {IS_IN_GMAIL}",
+}
+_MATCHES = "m.key IN (SELECT rowid FROM search WHERE search MATCH ?)"
+_MATCHES_ALONE = "EXISTS (SELECT 1 FROM search WHERE search MATCH ? AND rowid = m.key)"
+_FIELD = "CAST(m.summary AS TEXT) ->>"
+_IS_UNREAD = f"{_FIELD} 'damage' = 'too_complex' AND {_FIELD} 'fingerprint' IS NULL"
+_NEWEST_FIRST = "ORDER BY m.received_at DESC, m.key DESC"
+FEW_MATCHES = 300  # each is a page to read, and probably from the disk
+NEWEST_TRIED_FIRST = (2000, 20_000)
+
+
+class Condition(NamedTuple):
+    """On the messages table, named `m`. Nothing a user typed is ever in `sql`."""
+
+    sql: str
+    values: tuple[object, ...] = ()
+
+
+class Bookmark(NamedTuple):
+    received_at: float
+    key: int
+
+
+class SearchPage(NamedTuple):
+    messages: list[Message]
+    next: Bookmark | None
+
+
+def add_functions(sql: Sql) -> None:
+    sql.create_function("is_internal", 3, _is_internal, deterministic=True)
+
+
+def _is_internal(summary: bytes, mailbox: str, others: str | None) -> bool:
+    by_role = index.participants(messages.decode_summary(summary))
+    domains = {
+        domain_of(entry.address) for role, entries in by_role.items() if role != "deliveredto" for entry in entries
+    }
+    return bool(by_role["from"]) and domains <= own_domains(mailbox, (others or "").split())
+
+
+def joined(word: str, parts: list[Condition]) -> Condition:
+    text = f" {word} ".join(part.sql for part in parts) or "1"
+    return Condition(f"({text})", tuple(value for part in parts for value in part.values))
+
+
+def in_mailboxes(column: str, addresses: Collection[str]) -> Condition:
+    if len(addresses) == 1:  # with "=", SQLite reads an index in order and need not sort
+        return Condition(f"{column} = (SELECT key FROM mailboxes WHERE address = ?)", tuple(addresses))
+    named = "SELECT key FROM mailboxes WHERE address IN (SELECT value FROM json_each(?))"
+    return Condition(f"{column} IN ({named})", (json.dumps(list(addresses)),))
+
+
+class Translator:
+    def __init__(self, sql: Sql, now: float, words_match: str = _MATCHES_ALONE) -> None:
+        self._sql = sql
+        self._now = now
+        self._words_match = words_match
+
+    def condition(self, wanted: Query) -> Condition:
+        if expression := self.full_text(wanted):
+            return Condition(self._words_match, (expression,))
+        match wanted:
+            case Label(name):
+                return Condition(_HAS_LABEL, (f" {name.upper()} ", label_key(name), name))
+            case State(name):
+                return Condition(_STATES[name])
+            case Bound("age", comparison, value):
+                return Condition(f"? {comparison} m.received_at", (self._now - value,))  # less age is a later time
+            case Bound(quantity, comparison, value):
+                return Condition(f"{_COLUMNS[quantity]} {comparison} ?", (value,))
+            case Not(term):
+                inner = self.condition(term)
+                return Condition(f"NOT ({inner.sql})", inner.values)
+            case AnyOf(terms):
+                return joined("OR", list(map(self.condition, terms)))
+            case _:
+                words, others = self.split(wanted)
+                return joined("AND", list(map(self.condition, ([words] if words.terms else []) + others)))
+
+    def split(self, wanted: Query) -> tuple[All, list[Query]]:
+        """The terms that every match must have and the index can answer together, and the rest."""
+        terms = wanted.terms if isinstance(wanted, All) else (wanted,)
+        return All(tuple(filter(self.full_text, terms))), [term for term in terms if not self.full_text(term)]
+
+    def full_text(self, wanted: Query) -> str | None:
+        """The query as one FTS5 expression, if it is all words."""
+        if isinstance(wanted, Words):
+            phrase = '"' + wanted.folded.replace('"', '""') + '"'
+            return f'"{wanted.field}" : {phrase}' if wanted.field else phrase
+        if isinstance(wanted, Exact):
+            mark, words = self.full_text(wanted.mark), self.full_text(wanted.words)
+            return f'({mark} OR ({words} NOT "{index.HAS_MARKS}"))' if self._has_unmarked_mail else mark
+        if isinstance(wanted, All | AnyOf):
+            parts = list(map(self.full_text, wanted.terms))
+            if parts and all(parts):
+                return "(" + (" AND " if isinstance(wanted, All) else " OR ").join(map(str, parts)) + ")"
+        return None
+
+    @cached_property
+    def _has_unmarked_mail(self) -> bool:
+        return bool(meta.get(self._sql, "unmarked_mail"))
+
+    def filter(self, wanted: Query) -> Condition:
+        """As `passes` judges, for messages that are not at hand."""
+        partly, unread = (query.with_benefit_of_doubt(wanted, has_headers=has) for has in (True, False))
+        cases = [
+            Condition("m.content = 'unavailable'"),
+            self.condition(wanted),
+            joined("AND", [Condition(f"{_FIELD} 'damage' IN {PAST_A_LIMIT}"), self.condition(partly)]),
+            joined("AND", [Condition(_IS_UNREAD), self.condition(unread)]),
+        ]
+        return joined("OR", cases)
+
+    def where(self, wanted: Query, mailboxes: Collection[str] | None) -> Condition:
+        """Deleted mail is found only by a query that asks for it."""
+        is_visible = IS_NOT_HELD if State("deleted") in query.terms(wanted) else IS_IN_GMAIL
+        column = "m.mailbox" if mailboxes and len(mailboxes) == 1 else "+m.mailbox"
+        own = [] if mailboxes is None else [in_mailboxes(column, mailboxes)]
+        return joined("AND", [self.condition(wanted), *own, Condition(is_visible)])
+
+
+def passes(sql: Sql, key: int, message: Message, wanted: Query, now: float, words: Sequence[str] | None = None) -> bool:
+    """Whether a filter lets a message through. It must not hide mail only because gmaild could not read it."""
+    if message.content == "unavailable":
+        return True
+    if message.damage in PAST_A_LIMIT:
+        has_headers = message.fingerprint is not None or message.damage != "too_complex"
+        wanted = query.with_benefit_of_doubt(wanted, has_headers=has_headers)
+    return matches(sql, key, wanted, now, words)
+
+
+def matches(sql: Sql, key: int, wanted: Query, now: float, words: Sequence[str] | None = None) -> bool:
+    """`words` are the message's, where they are at hand: most filters can then be refused without the index."""
+    if words is not None and not _may_match(wanted, words):
+        return False
+    where = Translator(sql, now).condition(wanted)
+    return (
+        sql.execute(f"SELECT 1 FROM messages m WHERE m.key = ? AND {where.sql}", (key, *where.values)).fetchone()
+        is not None
+    )
+
+
+def _may_match(wanted: Query, words: Sequence[str]) -> bool:
+    match wanted:
+        case Words(field, folded):
+            columns = [words[index.COLUMNS.index(field)]] if field else words
+            return any(all(word in column for word in _plain_words(folded)) for column in columns)
+        case Exact(mark):
+            return _may_match(mark, words)
+        case All(terms):
+            return all(_may_match(term, words) for term in terms)
+        case AnyOf(terms):
+            return any(_may_match(term, words) for term in terms)
+    return True
+
+
+@lru_cache(maxsize=4096)
+def _plain_words(folded: str) -> list[str]:
+    """Only ASCII, since SQLite folds a few other letters in ways of its own."""
+    return re.findall("[a-z0-9]+", folded)
+
+
+def find(
+    sql: Sql, wanted: Query, mailboxes: Collection[str] | None, now: float, limit: int, after: Bookmark | None = None
+) -> SearchPage:
+    """Newest first."""
+    with sql:
+        sql.execute("BEGIN")
+        keys = _newest_matches(sql, wanted, mailboxes, now, limit + 1, after or Bookmark(float("inf"), 0))
+        rows = list(within_page_limit(messages.rows(sql, keys[:limit]), messages.size_of_row))
+        last = Bookmark(rows[-1][6], rows[-1][0]) if len(keys) > len(rows) else None
+        return SearchPage([messages.from_row(sql, row) for row in rows], last)
+
+
+def _newest_matches(
+    sql: Sql, wanted: Query, mailboxes: Collection[str] | None, now: float, limit: int, after: Bookmark
+) -> list[int]:
+    """SQLite cannot tell a rare word from a common one. So few matches are looked up and sorted. For many, the walk
+    is from the newest, and first only so far: reading all of a common word's matches is what takes the time."""
+    older = Condition("(m.received_at, m.key) < (?, ?)", after)
+    own = [in_mailboxes("m.mailbox", mailboxes)] if mailboxes and len(mailboxes) == 1 else []
+    by_time = f"messages m INDEXED BY messages_by_{'mailbox' if own else 'time'}"
+
+    def keys(source: str, words_match: str, *more: Condition) -> list[int]:
+        where = joined("AND", [Translator(sql, now, words_match).where(wanted, mailboxes), older, *more])
+        statement = f"SELECT m.key FROM {source} WHERE {where.sql} {_NEWEST_FIRST} LIMIT ?"
+        return [key for (key,) in sql.execute(statement, (*where.values, limit))]
+
+    translator = Translator(sql, now)
+    words = translator.full_text(translator.split(wanted)[0])
+    if (
+        words
+        and not sql.execute(
+            "SELECT 1 FROM search WHERE search MATCH ? LIMIT 1 OFFSET ?", (words, FEW_MATCHES)
+        ).fetchone()
+    ):
+        return keys("messages m NOT INDEXED", _MATCHES)
+    for count in NEWEST_TRIED_FIRST if words else ():
+        among = joined("AND", [older, *own])
+        newest = f"SELECT m.key, m.received_at FROM {by_time} WHERE {among.sql} {_NEWEST_FIRST} LIMIT ?"
+        extent = sql.execute(
+            f"SELECT min(key), max(key), min(received_at), count(*) FROM ({newest})", (*among.values, count)
+        )
+        lowest, highest, oldest, found = extent.fetchone()
+        if found < count:
+            break
+        in_range = f"+{_MATCHES[:-1]} AND rowid BETWEEN {lowest:d} AND {highest:d})"
+        if len(matching := keys(by_time, in_range, Condition("m.received_at > ?", (oldest,)))) == limit:
+            return matching
+    return keys(by_time, f"+{_MATCHES}")
+
+
+def oldest_first(
+    sql: Sql,
+    wanted: Query,
+    mailboxes: Collection[str] | None,
+    now: float,
+    after: tuple[float, int] | None = None,
+    limit: int = -1,
+) -> list[Bookmark]:
+    where = Translator(sql, now, _MATCHES).where(wanted, mailboxes)
+    if after:
+        where = joined("AND", [where, Condition("(m.received_at, m.key) > (?, ?)", after)])
+    statement = f"SELECT m.received_at, m.key FROM messages m WHERE {where.sql} ORDER BY m.received_at, m.key LIMIT ?"
+    return [Bookmark(*row) for row in sql.execute(statement, (*where.values, limit))]
+
+
+def count(sql: Sql, wanted: Query, mailboxes: Collection[str] | None, now: float) -> tuple[int, int]:
+    """How many match, and the highest key among them."""
+    where = Translator(sql, now, _MATCHES).where(wanted, mailboxes)
+    found, highest = sql.execute(
+        f"SELECT count(*), max(m.key) FROM messages m WHERE {where.sql}", where.values
+    ).fetchone()
+    return found, highest or 0
+
+
+def unknown_label(sql: Sql, asked: Query, addresses: Collection[str] | None) -> str | None:
+    """Says so if the query needs a label that none of these mailboxes has."""
+    wanted = [term.name for term in query.terms(asked) if isinstance(term, Label)]
+    rows = sql.execute(
+        """SELECT DISTINCT l.search_name, lower(l.id) FROM labels l JOIN mailboxes b ON b.key = l.mailbox
+           WHERE ?1 AND (?2 IS NULL OR b.address IN (SELECT value FROM json_each(?2)))""",
+        (bool(wanted), None if addresses is None else json.dumps(list(addresses))),
+    )
+    known = {name for row in rows for name in row} | set(query.SYSTEM_LABELS)
+    for name in wanted:
+        if label_key(name) not in known and name.lower() not in known and not name.startswith("category_"):
+            nearest = difflib.get_close_matches(label_key(name), known, 1)
+            return f'There is no label "{name}".' + "".join(f' The nearest is "{one}".' for one in nearest)
+    return None

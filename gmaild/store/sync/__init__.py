@@ -1,0 +1,1 @@
+"""What sync must remember: cursors, owed fetches, listings and spent quota."""

@@ -1,0 +1,245 @@
+"""Makes the next few fetches that a mailbox owes, and stores them. One that fails backs off alone, and is not
+forgotten."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable, Iterable, Set
+from functools import partial
+from typing import NamedTuple
+
+from gmaild.google.errors import GoogleError, NotFound, Rejected, Throttled, Transient
+from gmaild.google.quota import OverBudget
+from gmaild.mail.packing import Fetched
+from gmaild.model import Summary
+from gmaild.priority import Priority
+from gmaild.problems import Problem
+from gmaild.runtime import metrics
+from gmaild.runtime.clock import MINUTE, NEVER
+from gmaild.sandbox.process import ReaderDown
+from gmaild.store.failures import Unavailable
+from gmaild.store.mail import messages
+from gmaild.store.sync import fetches, mailboxes
+from gmaild.store.sync.fetches import ATTEMPTS_BEFORE_UNAVAILABLE, Cause, Fetch, Owed
+from gmaild.store.transaction import Transaction
+from gmaild.sync import changes, effects
+from gmaild.sync.activity import Activity
+from gmaild.sync.context import Context
+from gmaild.sync.fetch.downloads import Downloads, LargeMail, NoRoom, Started
+from gmaild.sync.fetch.retries import FetchRetries
+from gmaild.sync.scope import Scope
+
+MAX_AT_ONCE = 4
+MAX_HANDED = 100
+MAX_TIMED_MESSAGES = 1000
+MISSING_FOR_GOOD_AFTER = MINUTE  # new mail has been seen to 404 for a few seconds
+ROOM_RETRY = 0.5
+
+log = logging.getLogger(__name__)
+
+
+class Admission(NamedTuple):
+    """What the other parts know of which mail is wanted."""
+
+    scope_for: Callable[[Set[str]], Awaitable[Scope]]
+    enrolled_at: float
+    scope_since: float
+
+
+class FetchResult(NamedTuple):
+    has_failures: bool = False
+    swept: int = 0  # messages announced that only a sweep had found
+
+
+class Fetcher:
+    def __init__(
+        self,
+        context: Context,
+        large_mail: LargeMail,
+        activity: Activity,
+        wake: Callable[[], None],
+        last_mail_at: float | None,
+    ) -> None:
+        self._context = context
+        self._activity = activity
+        self._due = 0.0
+        self._retry_at = NEVER  # of the first fetch that was put off
+        self._handed: list[Fetch] | None = None  # all that is owed, where that is known without a read
+        self._width = MAX_AT_ONCE
+        self._widens_at = 0.0  # after Gmail has said that it was too wide
+        self._notified_at: dict[str, float] = {}  # by message id, until it is fetched
+        self._outcome = FetchResult()
+        self.downloads = Downloads(context, large_mail, wake)
+        self.retries = FetchRetries()
+        self.last_mail_at = last_mail_at
+        self.quota_spent_until = 0.0  # for new mail, not only for backfill
+
+    @property
+    def due(self) -> float:
+        if self.downloads.has_finished:
+            return 0
+        return self._due if self.downloads.room(self._width) else NEVER  # a download wakes the mailbox
+
+    def make_due(self) -> None:
+        self._due, self._handed = 0, None
+
+    def abandon(self, ids: Iterable[str] | None = None) -> None:
+        """What was downloaded before a change that history has now told of would be stale."""
+        if self.downloads.cancel(ids):
+            self.make_due()
+
+    def owe(self, owed: list[Owed], notified_at: float | None = None) -> None:
+        if not owed:
+            return
+        was_idle = self._due == NEVER and not self.downloads
+        self.abandon(fetch.id for fetch in owed)
+        self.make_due()
+        if was_idle and len(owed) <= MAX_HANDED and all(fetch.cause.priority == Priority.LIVE for fetch in owed):
+            self._handed = [Fetch(*fetch, 0, None) for fetch in owed]
+        if notified_at and len(self._notified_at) < MAX_TIMED_MESSAGES:
+            self._notified_at |= dict.fromkeys((fetch.id for fetch in owed[:MAX_TIMED_MESSAGES]), notified_at)
+
+    def forget(self, message_ids: Iterable[str]) -> None:
+        """They were deleted, and are owed no more."""
+        for message_id in message_ids:
+            self._notified_at.pop(message_id, None)
+            self._handed = None
+
+    async def step(self, admission: Admission) -> FetchResult:
+        self._outcome, now = FetchResult(), self._context.clock.monotonic()
+        try:
+            if self._due <= now and not self.downloads.may_start():
+                self._due = now + ROOM_RETRY
+            if self._due <= now and (room := self.downloads.room(1 if self.retries.outage.count else self._width)):
+                await self.downloads.start(await self._next_wave(room))
+            settling = [self._settle(started, admission) for started in self.downloads.take_finished()]
+            self._plan_next_wave(await asyncio.gather(*settling, return_exceptions=True))
+        finally:
+            self.downloads.give_room_back()
+        return self._outcome
+
+    async def _next_wave(self, room: int) -> list[Fetch]:
+        if self._handed is None:
+            limit = room + len(self.downloads) + 1
+            due, later = await self._context.db.read(
+                fetches.due, self._context.owner.key, self._context.clock.monotonic(), limit
+            )
+            due = [fetch for fetch in due if fetch.id not in self.downloads]
+        else:
+            due, later, self._handed = self._handed, NEVER, self._handed[room:] or None
+        self._due, self._retry_at = 0 if len(due) > room else later, later
+        return due[:room]
+
+    def _plan_next_wave(self, outcomes: list[bool | BaseException]) -> None:
+        now, waits = (
+            self._context.clock.monotonic(),
+            [outcome for outcome in outcomes if isinstance(outcome, OverBudget)],
+        )
+        if any(outcome is not True for outcome in outcomes):
+            self.make_due()  # one is still owed, so the next turn reads what is due
+        for outcome in outcomes:
+            if isinstance(outcome, Throttled):
+                self._width, self._widens_at = max(1, len(outcomes) // 2), now + MINUTE
+            if isinstance(outcome, BaseException) and outcome not in waits:
+                raise outcome
+        if now >= self._widens_at:
+            self._width = min(self._width + 1, MAX_AT_ONCE)
+        if waits and False not in outcomes:
+            self._due = min(self._retry_at, *(wait.until for wait in waits))
+        if self.retries.outage.count:
+            self._due = max(self._due, self.retries.outage.until)
+        if outcomes:
+            self.quota_spent_until = max((wait.until for wait in waits if wait.priority == Priority.LIVE), default=0)
+
+    async def _settle(self, started: Started, admission: Admission) -> bool:
+        """True if the fetch is owed no longer. Raises only what concerns the whole mailbox."""
+        fetch, db = started.fetch, self._context.db
+        try:
+            message = started.task.result()
+            try:
+                return await self._store(fetch, message.value, admission)
+            finally:
+                message.release()
+        except NoRoom:
+            return False
+        except ReaderDown as error:  # which is no attempt: the message may be perfectly good
+            await db.write(
+                fetches.put_off, self._context.owner.key, fetch, self._context.clock.monotonic() + MINUTE, str(error)
+            )
+        except NotFound:
+            await db.write(self._note_missing, fetch)
+        except (Transient, Rejected) as error:
+            metrics.errors.labels(error.kind).inc()
+            await self._put_off(fetch, error, error.problem)
+        except (GoogleError, OverBudget, Unavailable, OSError):
+            raise
+        except Exception as error:
+            metrics.errors.labels("unexpected").inc()
+            log.exception("%s: message %s could not be stored", self._context.owner.address, fetch.id)
+            await self._put_off(fetch, error, Problem.fault(error))
+        self._notified_at.pop(fetch.id, None)
+        self._outcome = self._outcome._replace(has_failures=True)
+        return False
+
+    async def _store(self, fetch: Fetch, message: Fetched, admission: Admission) -> bool:
+        db, key = self._context.db, self._context.owner.key
+        scope = await admission.scope_for(message.labels)
+        if (
+            changes.may_have_arrived(fetch.causes, message.labels, scope)
+            and message.received_at >= admission.scope_since
+        ):
+            await db.write(fetches.owe, key, [Owed(fetch.id, fetch.thread_id, Cause.ARRIVED)])
+            return False
+        new_from = admission.enrolled_at if fetch.causes & changes.FOUND_BY_LISTING else admission.scope_since
+        is_swept = await db.write(self._write, scope, fetch, message, message.received_at >= new_from)
+        self._outcome = self._outcome._replace(swept=self._outcome.swept + is_swept)
+        if notified_at := self._notified_at.pop(fetch.id, None):
+            self._activity.delayed(self._context.clock.monotonic() - notified_at)
+        if self.retries.succeeded(fetch.id):
+            await db.write(fetches.retry_now, key, self._context.clock.monotonic())
+            return False
+        return True
+
+    def _write(self, tx: Transaction, scope: Scope, fetch: Fetch, message: Fetched, is_new: bool) -> bool:
+        """True if it announces mail that only a sweep had found."""
+        owner = self._context.owner
+        if not fetches.settle(tx, owner.key, fetch.id):  # retention erased the message meanwhile
+            return False
+        row = messages.stored(tx.sql, owner.key, [fetch.id]).get(fetch.id)
+        if row and row.content == "unavailable" and message.body:
+            effects.fill_in(tx, owner, row, message)
+        elif row:
+            effects.relabel(tx, owner, row, changes.after_snapshot(row, message.labels, message.version))
+        elif reason := changes.admission(fetch.causes, message.labels, is_new, scope):
+            effects.admit(tx, owner, message, None if reason == "silent" else reason)
+            if reason != "silent" and self.last_mail_at != int(tx.now):
+                mailboxes.save_last_mail_at(tx, owner.key, int(tx.now))
+                tx.on_commit(partial(setattr, self, "last_mail_at", int(tx.now)))
+            return reason == "recovered" and Cause.MISSED not in fetch.causes
+        return False
+
+    def _note_missing(self, tx: Transaction, fetch: Fetch) -> None:
+        owner, now = self._context.owner, self._context.clock.monotonic()
+        since = fetch.missing_since or now
+        if row := messages.stored(tx.sql, owner.key, [fetch.id]).get(fetch.id):
+            effects.delete(tx, self._context, row)
+            fetches.settle(tx, owner.key, fetch.id)
+        elif now - since >= MISSING_FOR_GOOD_AFTER:
+            log.info("%s: Gmail no longer has message %s, which was never fetched", owner.address, fetch.id)
+            fetches.settle(tx, owner.key, fetch.id)
+        else:
+            due_at = now + max(2.0, now - since)
+            fetches.put_off(tx, owner.key, fetch._replace(missing_since=since), due_at, "Gmail does not have it yet")
+
+    async def _put_off(self, fetch: Fetch, error: Exception, problem: Problem) -> None:
+        fetch, due_at = self.retries.failed(fetch, error, problem, self._context.clock.monotonic())
+        await self._context.db.write(self._note_failure, fetch, due_at, str(problem))
+
+    def _note_failure(self, tx: Transaction, fetch: Fetch, due_at: float, error: str) -> None:
+        owner = self._context.owner
+        if fetches.put_off(tx, owner.key, fetch, due_at, error) and fetch.attempts >= ATTEMPTS_BEFORE_UNAVAILABLE:
+            reason = changes.reason_if_unavailable(fetch.causes)
+            if reason and not messages.stored(tx.sql, owner.key, [fetch.id]):
+                placeholder = Fetched(
+                    fetch.id, fetch.thread_id, frozenset(), 0, tx.now, 0, "unavailable", Summary(), None
+                )
+                effects.admit(tx, owner, placeholder, reason)

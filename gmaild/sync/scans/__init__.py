@@ -1,0 +1,1 @@
+"""Walks through Gmail's listings, which find what history does not tell of."""

@@ -11,9 +11,10 @@ from msgspec import inspect
 from prometheus_client.parser import text_string_to_metric_families
 
 from gmaild import problems
+from gmaild.admin.check import load
 from gmaild.cli import main
-from gmaild.config import Config, load
-from gmaild.config.reader import SECRET_KEYS
+from gmaild.config.secret_keys import marked_keys, plain
+from gmaild.delivery.kinds import FULL_CONFIG
 from gmaild.mail import query
 from gmaild.model import EVENT_TYPES
 from gmaild.web import app, openapi
@@ -37,16 +38,16 @@ def blocks(path, language):
 
 
 def config_keys(kind):
-    while isinstance(kind, inspect.UnionType | inspect.ListType):
-        kind = kind.types[0] if isinstance(kind, inspect.UnionType) else kind.item_type
+    while isinstance(kind := plain(kind), inspect.ListType):
+        kind = kind.item_type
     if not isinstance(kind, inspect.StructType):
         return [""]
-    secrets = [f".{key}_file" for key in SECRET_KEYS.get(kind.cls.__name__, ())]
+    secrets = [f".{key}_file" for key in marked_keys(kind.cls)]
     return secrets + [f".{field.name}{rest}" for field in kind.fields for rest in config_keys(field.type)]
 
 
 def test_every_config_key_is_described():
-    assert names("configuration.md") == {key[1:] for key in config_keys(inspect.type_info(Config))}
+    assert names("configuration.md") == {key[1:] for key in config_keys(inspect.type_info(FULL_CONFIG))}
 
 
 def test_writing_out_a_described_default_changes_nothing(world):
@@ -57,7 +58,7 @@ def test_writing_out_a_described_default_changes_nothing(world):
     world.allow_links(), world.add()
     del world.config["push"]["listen"], world.config["connect"]["listen"]
     world.add_receiver()
-    plain = load(world.write_config())
+    unwritten = load(world.write_config())
     defaults = [(key, cell[1:-1]) for keys, cell in rows("configuration.md") for key in keys if cell.startswith("`")]
     for key, literal in defaults:
         *tables, name = key.split(".")
@@ -66,7 +67,8 @@ def test_writing_out_a_described_default_changes_nothing(world):
             table = table[step][0] if isinstance(table[step], list) else table[step]
         if table is not world.config:
             table |= tomllib.loads(f"{name} = {literal}")
-    assert (load(world.write_config()), len(defaults) > 25) == (plain, True)
+    assert len(defaults) > 25
+    assert load(world.write_config()) == unwritten
 
 
 def flags_by_command(group, prefix=""):

@@ -4,10 +4,11 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
-from gmaild.config import Config, load, schema
+from gmaild.config import Config, reader, schema
 from gmaild.config.selection import TAG
 from gmaild.config.values import is_loopback
-from gmaild.delivery.kinds.file_stores import Bucket
+from gmaild.delivery.kinds import FULL_CONFIG
+from gmaild.delivery.kinds.archive import Archive
 from gmaild.errors import ConfigError, GmaildError
 from gmaild.google import credentials
 from gmaild.mail import query
@@ -15,6 +16,10 @@ from gmaild.net.listeners import tls_context
 from gmaild.net.outgoing import Network
 
 _ADDRESS_FIELDS = ("from", "to", "cc", "deliveredto")
+
+
+def load(path: Path, shard_index: int | None = None, *, may_be_empty: bool = True) -> Config:
+    return reader.load(FULL_CONFIG, path, shard_index, may_be_empty=may_be_empty)
 
 
 def load_checked(
@@ -41,12 +46,7 @@ def load_checked(
             check(f"credentials_file of {mailbox.address}", credentials.read_user_grant, mailbox.credentials_file)
     for destination in config.destinations:
         check(f"query of {destination.name}", query.parse, destination.query)
-    for table in config.archive:
-        check(
-            f"archive {table.name}",
-            partial(Bucket, network=network),
-            not table.url.startswith("file:") and table,
-        )
+        check(f"{destination.kind} {destination.name}", destination.check_offline, config.network)
     return config
 
 
@@ -66,7 +66,8 @@ def warnings(config: Config) -> Iterator[str]:
                 yield f"{name} names {entry}, which is not a [[mailbox]]."
     for destination in config.destinations:
         yield from _bare_domains(destination)
-    if config.archive and "headers" in (config.sync.content, *(mailbox.content for mailbox in config.mailbox)):
+    has_archive = any(isinstance(destination, Archive) for destination in config.destinations)
+    if has_archive and "headers" in (config.sync.content, *(mailbox.content for mailbox in config.mailbox)):
         yield 'an archive cannot save the mail of a mailbox with content = "headers". Leave it out of its `mailboxes`.'
 
 

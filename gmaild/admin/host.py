@@ -37,7 +37,7 @@ class Finding(Struct):
 
 def file_modes(path: Path, config: Config) -> Finding:
     private = [
-        *secret_files(path),
+        *dict.fromkeys(secret_files(config, path)),
         config.store.path,
         config.token_path,
         config.key_path,

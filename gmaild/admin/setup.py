@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from gmaild.admin.resources import Grant, Need, PushTarget, Subscription, Topic
 from gmaild.config import Config
+from gmaild.delivery.kinds.publish import Publish
 from gmaild.errors import ConfigError, GmaildError
 from gmaild.google.credentials import read_service_account
 from gmaild.google.errors import GMAIL_PUBLISHER, Rejected
@@ -46,7 +47,7 @@ def needs(config: Config) -> list[Need]:
         found += _for_notifications(config, config.topic)
     if config.pull_subscription and daemon:
         found.append(Grant("access", config.pull_subscription, SUBSCRIBER, daemon))
-    for publish in config.publish:
+    for publish in (table for table in config.destinations if isinstance(table, Publish)):
         found += [Topic("topic", publish.topic), Grant("access", publish.topic, PUBLISHER, str(daemon))]
     return found
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from gmaild.config import load
+from gmaild.admin.check import load
 from gmaild.config.values import new_secret
 from gmaild.errors import ConfigError
 from gmaild.google.credentials import read_service_account

@@ -31,7 +31,7 @@ class ConfigFile:
     shard: int | None
 
     def load(self) -> Config:
-        from gmaild.config import load
+        from gmaild.admin.check import load
 
         return load(self.path, self.shard)
 

@@ -6,6 +6,7 @@ import os
 import re
 import tomllib
 import unicodedata
+from collections.abc import Iterator
 from functools import cache, partial
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -13,19 +14,13 @@ from typing import Any, TypeVar, cast
 import msgspec
 from msgspec import inspect
 
-from gmaild.config.schema import Config
+from gmaild.config.schema import Config, Destination
+from gmaild.config.secret_keys import marked_keys, plain
 from gmaild.config.values import EXPECTED_BY_PATTERN
 from gmaild.errors import ConfigError
 
 T = TypeVar("T")
 MAX_FILE_BYTES = 16 << 20
-SECRET_KEYS = {
-    "Api": ("token",),
-    "ApiKey": ("token",),
-    "Webhook": ("secret", "url", "headers"),
-    "Archive": ("options",),
-    "Network": ("proxy",),
-}
 _HINTS = {
     "[“”‘’]": 'Use straight quotes ("), not curly ones.',
     "\xa0": "It has no-break spaces, as pasted text often does: type them again.",
@@ -40,7 +35,7 @@ _TOML_WORDS = {
 }
 
 
-def load(path: Path, shard_index: int | None = None, *, may_be_empty: bool = True) -> Config:
+def load(form: type[Config], path: Path, shard_index: int | None = None, *, may_be_empty: bool = True) -> Config:
     text = unicodedata.normalize("NFC", read_text(path))
     try:
         document = tomllib.loads(text)
@@ -52,10 +47,10 @@ def load(path: Path, shard_index: int | None = None, *, may_be_empty: bool = Tru
     folder = path.absolute().parent
     try:
         document.setdefault("store", {})
-        _prepare(document, _schema(Config), "", folder)
+        _prepare(document, _schema(form), "", folder)
         document["store"].setdefault("path", "gmaild.db")
         _apply_shard(document, shard_index)
-        return msgspec.convert(document, Config, strict=False, dec_hook=partial(_convert, folder))
+        return msgspec.convert(document, form, strict=False, dec_hook=partial(_convert, folder))
     except msgspec.ValidationError as error:
         raise ConfigError(f"{path}: {_explain(str(error))}") from None
     except ConfigError as error:
@@ -87,18 +82,23 @@ def read_text(path: Path) -> str:
     return text
 
 
-def secret_files(path: Path) -> list[Path]:
-    """The files that hold the secrets of a config that loads: those it names, and itself if it holds any."""
-    document = tomllib.loads(read_text(path))
-    api = document.get("api", {})
-    tables = [(api, "Api"), *((key, "ApiKey") for key in api.get("key", ()))]
-    tables += [(webhook, "Webhook") for webhook in document.get("webhook", ())]
-    tables += [(archive, "Archive") for archive in document.get("archive", ())]
-    keys = [(table, key) for table, kind in tables for key in SECRET_KEYS[kind]]
-    named = [_resolve(path.absolute().parent, table[f"{key}_file"]) for table, key in keys if f"{key}_file" in table]
-    return named + [path] * any(
-        key in table and (key != "url" or table.get("format", "json") != "json") for table, key in keys
-    )
+def secret_files(config: Config, path: Path) -> list[Path]:
+    """The files that hold the secrets of a config: those that it names, and itself if it holds any."""
+    return list(_secret_files(config, tomllib.loads(read_text(path)), path))
+
+
+def _secret_files(value: object, written: Any, path: Path) -> Iterator[Path]:
+    if isinstance(value, list):
+        for item, written_item in zip(value, written, strict=False):
+            yield from _secret_files(item, written_item, path)
+    elif isinstance(value, msgspec.Struct):
+        for key in marked_keys(type(value)):
+            if f"{key}_file" in written:
+                yield _resolve(path.absolute().parent, written[f"{key}_file"])
+            elif key in written and (not isinstance(value, Destination) or value.is_secret_in_file(key)):
+                yield path
+        for key in written.keys() & value.__struct_fields__:
+            yield from _secret_files(getattr(value, key), written[key], path)
 
 
 @cache
@@ -108,9 +108,7 @@ def _schema(kind: type) -> inspect.Type:
 
 def _prepare(value: Any, kind: inspect.Type, where: str, folder: Path | None) -> None:
     """Walks the document beside the schema: refuses unknown keys and choices, and reads each `*_file` secret."""
-    match kind:
-        case inspect.UnionType(types=[first, *_]):
-            _prepare(value, first, where, folder)
+    match kind := plain(kind):
         case inspect.ListType() if isinstance(value, list):
             for number, item in enumerate(value):
                 _prepare(item, kind.item_type, f"{where}[{number}]", folder)
@@ -126,7 +124,7 @@ def _prepare(value: Any, kind: inspect.Type, where: str, folder: Path | None) ->
 
 def _prepare_table(table: dict[str, Any], kind: inspect.StructType, prefix: str, folder: Path | None) -> None:
     fields = {field.name: field.type for field in kind.fields}
-    secret_files = {f"{key}_file": key for key in SECRET_KEYS.get(kind.cls.__name__, ())}
+    secret_files = {f"{key}_file": key for key in marked_keys(kind.cls)}
     for key in list(table):
         if folder is None and key.endswith("_file"):
             raise ConfigError(f"{prefix}{key}: only the config file may name a file. Give the value itself.")
@@ -136,7 +134,7 @@ def _prepare_table(table: dict[str, Any], kind: inspect.StructType, prefix: str,
             if secret in table:
                 raise ConfigError(f"{prefix}{key}: set {secret} or {key}, not both")
             try:
-                table[secret] = _read_secret(secret, _resolve(folder, table.pop(key)))
+                table[secret] = marked_keys(kind.cls)[secret](read_text(_resolve(folder, table.pop(key))).strip())
             except (ConfigError, ValueError) as error:
                 raise ConfigError(f"{prefix}{key}: {error}") from None
         else:
@@ -144,14 +142,6 @@ def _prepare_table(table: dict[str, Any], kind: inspect.StructType, prefix: str,
                 key.lower(), [*fields, *(secret_files if folder else ())], n=1, cutoff=0
             )
             raise ConfigError(f'unknown key "{prefix}{key}". The nearest known key is "{prefix}{nearest}".')
-
-
-def _read_secret(key: str, path: Path) -> object:
-    text = read_text(path).strip()
-    if key in ("headers", "options"):
-        pairs = (line.partition(":" if key == "headers" else "=") for line in text.splitlines() if line.strip())
-        return {name.strip(): value.strip() if key == "headers" else value.strip(' "') for name, _, value in pairs}
-    return text.split() if key == "secret" else text
 
 
 def _apply_shard(document: dict[str, Any], index: int | None) -> None:

@@ -2,37 +2,34 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from functools import cache
 from pathlib import Path
-from typing import Annotated, ClassVar, Literal
+from types import GenericAlias
+from typing import Annotated, Any, ClassVar, Literal, cast
 
-from msgspec import Meta, Struct, field
+from msgspec import Meta, Struct, defstruct, field
 from yarl import URL
 
+from gmaild.config.secret_keys import SECRET
 from gmaild.config.values import (
     Domain,
     Duration,
     Email,
-    HeaderName,
-    HeaderValue,
     Interval,
     Lifetime,
     Listen,
     Lookback,
-    MediaType,
     Name,
     Selector,
-    Size,
-    StoreUrl,
     Subscription,
     Tag,
     Token,
     Topic,
     Url,
     is_loopback,
-    signing_key,
 )
-from gmaild.model import EventType, Included
+from gmaild.model import EventType
 from gmaild.runtime.clock import DAY, HOUR, MINUTE, NEVER
 
 Units = Annotated[int, Meta(ge=200)]  # any less, and a watch or a backfilled message would never fit
@@ -107,7 +104,7 @@ class Connect(Listener, kw_only=True):
 
 
 class Network(Struct, kw_only=True):
-    proxy: Url | None = None
+    proxy: Annotated[Url | None, SECRET] = None
     no_proxy: list[str] | None = None
     ca_file: Path | None = None
 
@@ -118,7 +115,7 @@ class Pull(Struct, kw_only=True):
 
 class ApiKey(Struct, kw_only=True):
     name: Name
-    token: Token
+    token: Annotated[Token, SECRET]
     mailboxes: Annotated[list[Selector], NOT_EMPTY]
 
     def __post_init__(self) -> None:
@@ -127,7 +124,7 @@ class ApiKey(Struct, kw_only=True):
 
 class Api(Listener, kw_only=True):
     listen: Listen = Listen("127.0.0.1:8081")
-    token: Token | None = None
+    token: Annotated[Token | None, SECRET] = None
     key: list[ApiKey] = []
 
     def __post_init__(self) -> None:
@@ -231,7 +228,7 @@ class Directory(Overrides, kw_only=True):
 
 
 class Destination(Struct, kw_only=True):
-    """What every kind has."""
+    """What every kind has. The kinds themselves are in delivery/kinds/."""
 
     kind: ClassVar[str]
     name: Name
@@ -252,78 +249,30 @@ class Destination(Struct, kw_only=True):
     def needs_content(self) -> bool:
         return True
 
+    def check_against(self, config: "Config") -> None:
+        """Raises ValueError if the rest of the config does not allow this table."""
 
-class EventDestination(Destination, kw_only=True):
-    """One that is sent each event as JSON."""
+    def check_offline(self, network: Network) -> None:
+        """Raises ConfigError if no sender can be made of it."""
 
-    include: list[Literal[Included, "attachments", "raw"]] = []
-    include_text: bool = False
-    max_bytes: Size | None = None
+    def check_from_api(self) -> None:
+        """Raises ValueError for what only the config file may ask."""
 
-    @property
-    def needs_content(self) -> bool:
-        return bool(self.include or self.include_text)
+    @classmethod
+    def generated_secrets(cls, given: Mapping[str, Any]) -> dict[str, str]:
+        """What gmaild fills in, and shows once, when the API is given this table."""
+        return {}
 
-
-class Webhook(EventDestination, kw_only=True):
-    kind: ClassVar[str] = "webhook"
-    url: Url
-    secret: str | list[str] = []
-    format: Literal["json", "slack", "discord", "teams", "google_chat"] = "json"
-    headers: dict[HeaderName, HeaderValue] = {}
-    timeout: Duration = Duration(15)
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if not self.signing_keys and self.format == "json":
-            raise ValueError("secret is missing: make one with `echo whsec_$(openssl rand -base64 32)`")
-
-    @property
-    def signing_keys(self) -> list[bytes]:
-        return [signing_key(secret) for secret in ([self.secret] if isinstance(self.secret, str) else self.secret)]
-
-    @property
-    def target(self) -> str:
-        return self.url
-
-    @property
-    def needs_content(self) -> bool:
-        return super().needs_content or self.format != "json"
-
-
-class Publish(EventDestination, kw_only=True):
-    kind: ClassVar[str] = "publish"
-    topic: Topic
-
-    @property
-    def target(self) -> str:
-        return self.topic
-
-
-class Archive(Destination, kw_only=True):
-    kind: ClassVar[str] = "archive"
-    url: StoreUrl
-    save: Literal["raw", "attachments"] = "raw"
-    types: Annotated[list[MediaType], NOT_EMPTY] | None = None
-    options: dict[str, str | bool] = {}
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self.events = self.events or ["message.added", "message.fetched"]
-        if not {"message.added", "message.fetched", "message.changed"}.issuperset(self.events):
-            raise ValueError("an archive's events can be message.added, message.fetched and message.changed")
-        if self.types and self.save != "attachments":
-            raise ValueError('types chooses among attachments: add save = "attachments"')
-
-    @property
-    def target(self) -> str:
-        return self.url
-
-
-DESTINATION_KINDS: dict[str, type[Destination]] = {table.kind: table for table in (Webhook, Publish, Archive)}
+    def is_secret_in_file(self, key: str) -> bool:
+        """Whether writing this secret key out makes the config file itself a secret."""
+        return True
 
 
 class Config(Struct, kw_only=True):
+    """`with_kinds` adds a list of tables for each kind of destination."""
+
+    kinds: ClassVar[Mapping[str, type[Destination]]] = {}
+
     google: Google = field(default_factory=Google)
     push: Push | None = None
     pull: Pull | None = None
@@ -337,9 +286,6 @@ class Config(Struct, kw_only=True):
     shard: Shard | None = None
     mailbox: list[Mailbox] = []
     directory: list[Directory] = []
-    webhook: list[Webhook] = []
-    publish: list[Publish] = []
-    archive: list[Archive] = []
 
     def __post_init__(self) -> None:
         if (self.push or self.pull) and not self.google.topic:
@@ -348,14 +294,14 @@ class Config(Struct, kw_only=True):
             raise ValueError("[shard] works with [pull] only: replace [push]")
         if (user := self._service_account_user()) and not self.google.has_service_account:
             raise ValueError(f"google.service_account_file is missing: {user}")
-        if any(publish.topic == self.google.topic for publish in self.publish):
-            raise ValueError("publish.topic is the topic that Gmail notifies: give events a topic of their own")
+        for destination in self.destinations:
+            destination.check_against(self)
         _refuse_repeats("mailbox.address", (mailbox.address for mailbox in self.mailbox))
         _refuse_repeats("the directory", (directory.name for directory in self.directory))
         _refuse_repeats("the destination name", (destination.name for destination in self.destinations))
 
     def _service_account_user(self) -> str | None:
-        for table, used in {"[pull]": self.pull, "[[publish]]": self.publish, "[[directory]]": self.directory}.items():
+        for table, used in {"[pull]": self.pull, "[[directory]]": self.directory}.items():
             if used:
                 return f"{table} needs it, or google.keyless_service_account on a Google VM"
         delegated = next((mailbox.address for mailbox in self.mailbox if not mailbox.credentials_file), None)
@@ -363,7 +309,7 @@ class Config(Struct, kw_only=True):
 
     @property
     def destinations(self) -> list[Destination]:
-        return [*self.webhook, *self.publish, *self.archive]
+        return [table for kind in self.kinds for table in getattr(self, kind)]
 
     @property
     def topic(self) -> str | None:
@@ -394,6 +340,13 @@ class Config(Struct, kw_only=True):
         if self.shard and not self.owns(address):
             return f"there is no mailbox {address!r} in {self.shard}. Try --shard {self.shard.owner_of(address)}."
         return f"there is no mailbox {address!r}. `gmaild status` lists them."
+
+
+@cache
+def with_kinds(*kinds: type[Destination]) -> type[Config]:
+    tables = [(kind.kind, GenericAlias(list, kind), []) for kind in kinds]
+    namespace = {"kinds": {kind.kind: kind for kind in kinds}}
+    return cast(type[Config], defstruct("Config", tables, bases=(Config,), namespace=namespace, kw_only=True))
 
 
 def _refuse_repeats(what: str, values: Iterable[str]) -> None:

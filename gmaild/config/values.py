@@ -136,6 +136,11 @@ class Listen(str):
         return int(self.rpartition(":")[2])
 
 
+def as_written(value: object) -> object:
+    """For msgspec, which does not know the types above."""
+    return f"{value:.10g}s" if isinstance(value, Duration) else int(value) if isinstance(value, Size) else str(value)
+
+
 def is_loopback(host: str) -> bool:
     return host in ("localhost", "::1") or bool(re.fullmatch(r"127(?:\.[0-9]{1,3}){3}", host))
 

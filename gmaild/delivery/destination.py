@@ -7,11 +7,11 @@ from collections.abc import Callable
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 
-from gmaild.delivery import kinds, sample
+from gmaild.delivery import sample
 from gmaild.delivery.alarms import Alarms
 from gmaild.delivery.lanes import Capacity, Outbox, Pace, Stuck, StuckEvent
 from gmaild.delivery.replay import StoredMail
-from gmaild.delivery.sender import Clients, Envelope, Outcome, Parcel, Sender, decode_envelope, mail_of
+from gmaild.delivery.sender import Clients, DestinationKind, Envelope, Outcome, Parcel, Sender, decode_envelope, mail_of
 from gmaild.errors import ConfigError, NotNow
 from gmaild.model import without_nul
 from gmaild.problems import Problem
@@ -64,7 +64,9 @@ class Destination:
         self.entry, self.problem = entry, entry.problem
         self._sender: Sender | None = None
         try:
-            self._sender = kinds.sender_for(self._shared.clients, entry.table) if entry.table else None
+            self._sender = (
+                entry.table.sender(self._shared.clients) if isinstance(entry.table, DestinationKind) else None
+            )
         except ConfigError as error:
             self.problem = Problem.of("archive_failed", said=str(error))
         self.pace.gap = self._sender.gap if self._sender else 0

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import aiohttp
 import msgspec
 
+from gmaild.config import schema
 from gmaild.google.pubsub import PubSub
 from gmaild.model import Content
 from gmaild.net.outgoing import Network
@@ -82,6 +83,13 @@ class Sender(ABC):
 
     @abstractmethod
     async def send(self, parcel: Parcel) -> Outcome: ...
+
+
+class DestinationKind(schema.Destination, kw_only=True):
+    """A kind's table is also its descriptor. Mark its secret keys with SECRET, and list it in `kinds/__init__.py`."""
+
+    def sender(self, clients: Clients) -> Sender:
+        raise NotImplementedError
 
 
 def mail_of(envelope: Envelope, readers: Readers) -> Source:

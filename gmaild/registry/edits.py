@@ -1,7 +1,6 @@
 """The changes that the API and connect links ask for. Each is checked as the config file's tables are."""
 
 import secrets
-from collections.abc import Callable
 from functools import partial
 from typing import Any, TypeVar
 
@@ -11,7 +10,7 @@ from msgspec.structs import replace
 from gmaild import model
 from gmaild.config import schema
 from gmaild.config.reader import from_json
-from gmaild.config.values import new_secret
+from gmaild.config.secret_keys import keys_to_hide
 from gmaild.errors import ConfigError, GmaildError, NotNow
 from gmaild.google.credentials import UserGrant
 from gmaild.mail import query
@@ -26,12 +25,7 @@ from gmaild.store.sync import mailboxes
 from gmaild.store.transaction import Owner, Transaction
 
 Json = dict[str, Any]
-Trial = Callable[[schema.Destination], None]  # raises Invalid for a table that no sender can be made of
 T = TypeVar("T")
-_SECRET_KEYS = ("url", "secret", "headers", "options")
-# The store has other options, which name files on this machine.
-_STORE_OPTIONS = {"endpoint", "region", "access_key_id", "secret_access_key", "session_token", "service_account_key"}
-_STORE_OPTIONS |= {"virtual_hosted_style_request", "allow_http"}
 
 
 class Invalid(GmaildError):
@@ -158,26 +152,25 @@ async def connect_mailbox(registry: Registry, link: Link, address: str, grant: U
         return row.name
 
 
-async def add_destination(registry: Registry, body: Json, trial: Trial) -> tuple[str, str | None]:
+async def add_destination(registry: Registry, body: Json) -> tuple[str, str | None]:
     """Its name, and its secret if one was made for it."""
     async with registry.lock:
         body = {"kind": "webhook"} | {key: value for key, value in body.items() if value is not None}
-        needs_secret = body["kind"] == "webhook" and body.get("format", "json") == "json" and "secret" not in body
-        secret = new_secret() if needs_secret else None
-        row = _destination_row(registry, body | {"secret": secret} if secret else body, trial)
+        made = _kind(registry, body["kind"]).generated_secrets(body)
+        row = _destination_row(registry, body | made)
         if registry.contents.destination(row.name):
             raise NotNow(f"there is a destination {row.name!r} already.")
         await registry.apply(Edit([row]))
-        return row.name, secret
+        return row.name, made.get("secret")
 
 
-async def change_destination(registry: Registry, name: str, source: str, changes: Json, trial: Trial) -> None:
+async def change_destination(registry: Registry, name: str, source: str, changes: Json) -> None:
     async with registry.lock:
         before = _own_row(registry, "destination", name, source)
         hidden = (before.sealed and registry.builder.sealer.open(before.sealed)) or {}
         stored = before.settings["table"] | hidden | {"kind": before.settings["kind"]}
         await registry.apply(
-            Edit([replace(_destination_row(registry, _merged(stored, changes, "name", "kind"), trial), id=before.id)])
+            Edit([replace(_destination_row(registry, _merged(stored, changes, "name", "kind")), id=before.id)])
         )
 
 
@@ -189,26 +182,23 @@ async def delete_destination(registry: Registry, name: str, source: str, now: fl
     await registry.forget_destinations(removed_before=0)
 
 
-def _destination_row(registry: Registry, body: Json, trial: Trial) -> Registration:
-    kind = body.pop("kind")
-    if not isinstance(kind, str) or kind not in schema.DESTINATION_KINDS:
-        raise Invalid("kind: expected one of " + ", ".join(f'"{name}"' for name in schema.DESTINATION_KINDS))
-    table = checked(body, schema.DESTINATION_KINDS[kind])
+def _kind(registry: Registry, name: object) -> type[schema.Destination]:
+    kinds = registry.config.kinds
+    if not isinstance(name, str) or name not in kinds:
+        raise Invalid("kind: expected one of " + ", ".join(f'"{known}"' for known in kinds))
+    return kinds[name]
+
+
+def _destination_row(registry: Registry, body: Json) -> Registration:
+    table = checked(body, _kind(registry, body.pop("kind")))
     query.parse(table.query)
-    if isinstance(table, schema.Archive):
-        if table.url.startswith("file:"):
-            raise Invalid("url: only the config file may name a folder on this machine.")
-        for option in table.options.keys() - _STORE_OPTIONS:
-            raise Invalid(
-                f"options: {option!r} is for the config file only. Here they are {', '.join(sorted(_STORE_OPTIONS))}."
-            )
-    if isinstance(table, schema.Publish):
-        try:
-            replace(registry.config, publish=[table], webhook=[], archive=[])
-        except ValueError as error:
-            raise Invalid(str(error)) from None
-    trial(table)
-    hidden = {key: body.pop(key) for key in _SECRET_KEYS if key in body}
+    try:
+        table.check_from_api()
+        table.check_against(registry.config)
+        table.check_offline(registry.config.network)
+    except (ValueError, ConfigError) as error:
+        raise Invalid(str(error)) from None
+    hidden = {key: body.pop(key) for key in keys_to_hide(type(table)) if key in body}
     sealed = registry.builder.sealer.seal(hidden) if hidden else None
     return Registration("destination", table.name, "api", filters_of(table) | {"table": body}, sealed=sealed)
 

@@ -9,7 +9,9 @@ import msgspec
 
 from gmaild.config import Config, schema
 from gmaild.config.reader import from_json
+from gmaild.config.secret_keys import keys_to_hide
 from gmaild.config.selection import Selection
+from gmaild.config.values import as_written
 from gmaild.google.credentials import Credentials, UserGrant
 from gmaild.mail import query
 from gmaild.problems import Problem
@@ -96,7 +98,7 @@ class Builder:
             table = self.declared.destinations.get(row.name)
             given = _shown(table) if table else {}
         elif (secrets := self.sealer.open(row.sealed) if row.sealed else {}) is not None:
-            table = from_json(given | secrets, schema.DESTINATION_KINDS[kind])
+            table = from_json(given | secrets, self.declared.config.kinds[kind])
         problem = None if table else self._key_missing(row)
         return DestinationEntry(row.id, row.name, kind, row.source, _route(row), given, table, problem)
 
@@ -105,8 +107,15 @@ class Builder:
 
 
 def _shown(table: schema.Destination) -> dict[str, Any]:
-    names = ("name", "events", "mailboxes", "query", "once_per_mail", "include", "format", "topic", "save", "types")
-    return {name: value for name in names if (value := getattr(table, name, None))}
+    """The keys that are no secret and not at their default, as the file would have them."""
+    hidden = keys_to_hide(type(table))
+    values = ((field, getattr(table, field.name)) for field in msgspec.structs.fields(table))
+    chosen = {
+        field.name: value
+        for field, value in values
+        if value and field.name not in hidden and (value != field.default or isinstance(value, str))
+    }
+    return dict(msgspec.to_builtins(chosen, enc_hook=as_written))
 
 
 def _route(row: Registration) -> Route:

@@ -3,15 +3,13 @@
 import asyncio
 from contextlib import suppress
 from datetime import datetime
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 import msgspec
 from msgspec import Meta, Struct
 
-from gmaild.config import schema
 from gmaild.delivery.destination import Destination
-from gmaild.delivery.kinds.file_stores import Bucket
-from gmaild.errors import ConfigError
+from gmaild.delivery.kinds import KINDS
 from gmaild.model import Event
 from gmaild.registry import edits
 from gmaild.runtime.clock import Clock, to_datetime
@@ -27,7 +25,7 @@ from gmaild.web.services import Services
 ONE = "/v1/destinations/{name}"
 DEAD_LETTERS = f"{ONE}/dead-letters"
 CATCH_UP_PATIENCE = 0.5
-Table = schema.Webhook | schema.Publish | schema.Archive
+KindName = Annotated[str, Meta(extra_json_schema={"enum": sorted(kind.kind for kind in KINDS)})]
 
 routes = Endpoints()
 
@@ -52,7 +50,7 @@ class DestinationStatus(Struct, kw_only=True):
     `settings` has no secret, and so no URL."""
 
     name: str
-    kind: Literal["webhook", "publish", "archive"]
+    kind: KindName
     source: Source
     settings: dict[str, Any]
     backlog: int
@@ -155,7 +153,7 @@ def describe(destination: Destination, owed: dict[int, Counts], clock: Clock) ->
     event = stuck and stuck.envelope
     return DestinationStatus(
         name=entry.name,
-        kind=entry.kind,  # type: ignore[arg-type]
+        kind=entry.kind,
         source=entry.source,
         settings=entry.shown,
         backlog=own.backlog,
@@ -192,20 +190,20 @@ async def get_destination(call: Call) -> DestinationStatus:
     return describe(_destination(call), await counts(call.services), call.services.clock)
 
 
-@routes.add("POST", "/v1/destinations", "main token", body=Table, status=201, audit="destination.add")
+@routes.add("POST", "/v1/destinations", "main token", body=KINDS, status=201, audit="destination.add")
 async def add_destination(call: Call) -> NewDestination:
     """Add a destination. It starts from now."""
-    call.target, secret = await edits.add_destination(call.services.registry, call.body, _try_store(call))
+    call.target, secret = await edits.add_destination(call.services.registry, call.body)
     return NewDestination(
         **msgspec.structs.asdict(describe(_destination(call, call.target), {}, call.services.clock)), secret=secret
     )
 
 
-@routes.add("PATCH", ONE, "main token", body=Table, audit="destination.change")
+@routes.add("PATCH", ONE, "main token", body=KINDS, audit="destination.change")
 async def change_destination(call: Call) -> DestinationStatus:
     """Change the given keys. A null takes one back to its default. The backlog stays."""
     entry = _destination(call).entry
-    await edits.change_destination(call.services.registry, entry.name, entry.source, call.body, _try_store(call))
+    await edits.change_destination(call.services.registry, entry.name, entry.source, call.body)
     return await get_destination(call)
 
 
@@ -215,17 +213,6 @@ async def delete_destination(call: Call) -> DestinationStatus:
     last = await get_destination(call)
     await edits.delete_destination(call.services.registry, last.name, last.source, call.now)
     return last
-
-
-def _try_store(call: Call) -> edits.Trial:
-    def trial(table: schema.Destination) -> None:
-        try:
-            if isinstance(table, schema.Archive):
-                Bucket(table, call.services.google.network)
-        except ConfigError as error:
-            raise edits.Invalid(str(error)) from None
-
-    return trial
 
 
 @routes.add("GET", f"{ONE}/attempts", "main token")

@@ -76,7 +76,8 @@ def _operation(route: Endpoint, schema: Json, problem: Json) -> Json:
 
 
 def _body(route: Endpoint) -> Json:
-    tables = [_table(table, is_partial=route.method == "PATCH") for table in get_args(route.body) or [route.body]]
+    forms = route.body if isinstance(route.body, tuple) else [route.body]
+    tables = [_table(table, is_partial=route.method == "PATCH") for table in forms]
     return tables[0] if len(tables) == 1 else {"anyOf": tables}
 
 

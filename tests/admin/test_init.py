@@ -2,7 +2,7 @@
 
 import tomllib
 
-from gmaild.config import load
+from gmaild.admin.check import load
 from tests.support import mail
 from tests.support.world import run_command
 

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gmaild.config import load
+from gmaild.admin.check import load
 from gmaild.config.schema import Shard
 from gmaild.config.values import Duration, Lookback
 from gmaild.errors import ConfigError

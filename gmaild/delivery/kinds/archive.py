@@ -1,20 +1,77 @@
-"""Writes each message, or its chosen attachments, to a folder or a bucket. A name depends only on the message."""
+"""[[archive]]: writes each message, or its chosen attachments, to a folder or a bucket.
+
+A file's name depends only on its message, so a retry overwrites itself.
+"""
 
 from contextlib import closing
-from typing import Any, NamedTuple
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple
 
 import msgspec
 
 from gmaild.config import schema
+from gmaild.config.schema import NOT_EMPTY
+from gmaild.config.secret_keys import SECRET, secret
+from gmaild.config.values import MediaType, StoreUrl
 from gmaild.delivery.kinds.file_stores import Bucket, Folder
-from gmaild.delivery.sender import WITH_CONTENT, Clients, Outcome, Parcel, Sender
+from gmaild.delivery.sender import WITH_CONTENT, Clients, DestinationKind, Outcome, Parcel, Sender
 from gmaild.delivery.spool import Spool
 from gmaild.mail import content
 from gmaild.mail.attachments import safe_name
+from gmaild.net.outgoing import Network
 from gmaild.problems import Problem
 from gmaild.sandbox.process import Unreadable
 from gmaild.sandbox.scheduler import Source
 from gmaild.store.mail.mail_loader import NotStored
+
+# The store has other options, which name files on this machine.
+_OPTIONS_BY_API = {"endpoint", "region", "access_key_id", "secret_access_key", "session_token", "service_account_key"}
+_OPTIONS_BY_API |= {"virtual_hosted_style_request", "allow_http"}
+
+
+def _option_lines(text: str) -> dict[str, str]:
+    pairs = (line.partition("=") for line in text.splitlines() if line.strip())
+    return {name.strip(): value.strip(' "') for name, _, value in pairs}
+
+
+class Archive(DestinationKind, kw_only=True):
+    kind: ClassVar[str] = "archive"
+    url: Annotated[StoreUrl, SECRET]
+    save: Literal["raw", "attachments"] = "raw"
+    types: Annotated[list[MediaType], NOT_EMPTY] | None = None
+    options: Annotated[dict[str, str | bool], secret(_option_lines)] = {}
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.events = self.events or ["message.added", "message.fetched"]
+        if not {"message.added", "message.fetched", "message.changed"}.issuperset(self.events):
+            raise ValueError("an archive's events can be message.added, message.fetched and message.changed")
+        if self.types and self.save != "attachments":
+            raise ValueError('types chooses among attachments: add save = "attachments"')
+
+    @property
+    def target(self) -> str:
+        return self.url
+
+    @property
+    def is_folder(self) -> bool:
+        return self.url.startswith("file:")
+
+    def check_offline(self, network: schema.Network) -> None:
+        if not self.is_folder:
+            Bucket(self.url, self.options, Network(network))
+
+    def check_from_api(self) -> None:
+        if self.is_folder:
+            raise ValueError("url: only the config file may name a folder on this machine.")
+        for option in self.options.keys() - _OPTIONS_BY_API:
+            allowed = ", ".join(sorted(_OPTIONS_BY_API))
+            raise ValueError(f"options: {option!r} is for the config file only. Here they are {allowed}.")
+
+    def is_secret_in_file(self, key: str) -> bool:
+        return key != "url"
+
+    def sender(self, clients: Clients) -> Sender:
+        return ArchiveSender(clients, self)
 
 
 class _Files(NamedTuple):
@@ -24,10 +81,10 @@ class _Files(NamedTuple):
 
 
 class ArchiveSender(Sender):
-    def __init__(self, clients: Clients, table: schema.Archive) -> None:
+    def __init__(self, clients: Clients, table: Archive) -> None:
         self._clients = clients
         self._table = table
-        self._store = Folder(table) if table.url.startswith("file:") else Bucket(table, clients.network)
+        self._store = Folder(table.url) if table.is_folder else Bucket(table.url, table.options, clients.network)
 
     def needs_mail(self, event_type: str) -> bool:
         return event_type in WITH_CONTENT

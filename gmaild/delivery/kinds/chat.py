@@ -5,22 +5,8 @@ import re
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-import msgspec
-from yarl import URL
-
-from gmaild.config import schema
-from gmaild.delivery.kinds.webhook import WebhookSender
-from gmaild.delivery.sender import WITH_CONTENT, Clients, Envelope, Outcome, Parcel
-from gmaild.delivery.spool import Spool
-from gmaild.mail import content
-from gmaild.runtime.clock import MINUTE
-from gmaild.sandbox.process import Unreadable
-from gmaild.sandbox.scheduler import Held
-from gmaild.store.mail.mail_loader import NotStored
-
 MAX_TITLE, MAX_DETAIL = 150, 1800  # within every service's limits, at four bytes a character too
-GONE = (401, 403, 404, 410)
-GONE_RETRY = 15 * MINUTE  # Discord blocks those who keep calling a webhook that is gone
+
 _LINK_LIKE = re.compile(r"(?<=\w)(?=\.[^\W\d]{2}|:\S|@\w)|(?<=\d)(?=\.\d{1,3}\.\d)|(?<=@)(?=\w)")
 _MARKDOWN = re.compile(r"[\\*_~`|<>\[\]()#@:-]")
 _LOOKALIKES = str.maketrans("<>*_~`", "‹›∗‗∼ˋ")
@@ -46,7 +32,7 @@ class Post(NamedTuple):
     footer: str
 
 
-def _post(event: Json, reply: str) -> Post:
+def post_of(event: Json, reply: str) -> Post:
     data, message = event["data"], event["data"].get("message", {})
     title = (
         _TITLES[event["type"]].format(**data) if event["type"] in _TITLES else message.get("subject") or "(no subject)"
@@ -123,35 +109,9 @@ def _google_chat(post: Post) -> Json:
 
 
 # Each with the seconds between posts that its service allows.
-_FORMATS = {
+FORMATS = {
     "slack": (_slack, 1.0),
     "discord": (_discord, 2.0),
     "teams": (_teams, 12.0),
     "google_chat": (_google_chat, 1.0),
 }
-
-
-class ChatSender(WebhookSender):
-    def __init__(self, clients: Clients, table: schema.Webhook) -> None:
-        super().__init__(clients, table)
-        self._render, self.gap = _FORMATS[table.format]
-        if table.format == "discord":  # which otherwise reports no error for a post that it did not save
-            self._url = str(URL(table.url).update_query(wait="true"))
-
-    def needs_mail(self, event_type: str) -> bool:
-        return event_type in WITH_CONTENT
-
-    async def _body(self, parcel: Parcel) -> Held[bytes]:
-        event, reply = msgspec.json.decode(parcel.body), ""
-        if self.needs_mail(event["type"]) and event["data"]["message"]["content"] == "full":
-            try:
-                reply = await self._clients.sandbox.read(content.start_of_reply, parcel.mail, 2 * MAX_DETAIL)
-            except NotStored:
-                pass  # the snippet stands in
-            except Unreadable:
-                reply = "(gmaild could not read this message's text. Open it in Gmail.)"
-        return Held(msgspec.json.encode(self._render(_post(event, reply))))
-
-    async def _transmit(self, envelope: Envelope, body: Spool) -> Outcome:
-        outcome = await super()._transmit(envelope, body)
-        return outcome._replace(slows_down=True, retry_after=GONE_RETRY) if outcome.status in GONE else outcome

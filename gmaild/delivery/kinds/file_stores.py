@@ -1,7 +1,7 @@
 """Where an archive's files go: a folder, or a bucket. Each method gives None, or the Outcome of its failure."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -9,7 +9,6 @@ from urllib.parse import unquote
 
 from yarl import URL
 
-from gmaild.config import schema
 from gmaild.delivery.sender import MAX_RESPONSE_CHARACTERS, Outcome
 from gmaild.delivery.spool import Spool
 from gmaild.errors import ConfigError
@@ -26,8 +25,8 @@ _REFUSALS = {
 
 
 class Folder:
-    def __init__(self, table: schema.Archive) -> None:
-        self._root = Path(unquote(table.url.removeprefix("file://")))
+    def __init__(self, url: str) -> None:
+        self._root = Path(unquote(url.removeprefix("file://")))
         self._threads = ThreadPoolExecutor(2, "archive")  # its own, so that a volume which hangs holds up nothing else
         self._threads.submit(files.remove_drafts, self._root, "*/*/")
 
@@ -60,7 +59,7 @@ class Folder:
 
 
 class Bucket:
-    def __init__(self, table: schema.Archive, network: Network) -> None:
+    def __init__(self, url: str, given: Mapping[str, object], network: Network) -> None:
         try:
             from obstore.exceptions import BaseError
             from obstore.store import from_url
@@ -68,8 +67,8 @@ class Bucket:
             raise ConfigError(
                 "s3:// and gs:// need the extra `cloud`: run `pip install '.[cloud]'` in gmaild's folder."
             ) from None
-        options: dict[str, Any] = dict(table.options)
-        usual = "https://storage.googleapis.com" if table.url.startswith("gs:") else "https://s3.amazonaws.com"
+        options: dict[str, Any] = dict(given)
+        usual = "https://storage.googleapis.com" if url.startswith("gs:") else "https://s3.amazonaws.com"
         client: dict[str, Any] = {
             "timeout": "300s",
             "connect_timeout": "10s",
@@ -79,7 +78,7 @@ class Bucket:
             endpoint = URL(str(options.get("endpoint") or options.get("base_url") or usual))
             client["allow_http"] = client["allow_http"] or endpoint.scheme == "http"
             client |= network.for_object_store(endpoint)
-            self._store = from_url(table.url, config=options, client_options=client, retry_config={"max_retries": 0})  # type: ignore[call-overload]
+            self._store = from_url(url, config=options, client_options=client, retry_config={"max_retries": 0})  # type: ignore[call-overload]
         except (BaseError, ValueError) as error:
             raise ConfigError(f"the store's options are refused: {str(error).partition(chr(10))[0][:200]}") from None
 

@@ -2,17 +2,31 @@
 
 from abc import abstractmethod
 from contextlib import closing
+from typing import Literal
 
-from gmaild.config import schema
-from gmaild.delivery.sender import WITH_CONTENT, Clients, Envelope, Outcome, Parcel, Sender
+from gmaild.config.values import Size
+from gmaild.delivery.sender import WITH_CONTENT, Clients, DestinationKind, Envelope, Outcome, Parcel, Sender
 from gmaild.delivery.spool import Spool
 from gmaild.mail import best_effort
 from gmaild.mail.content import Wanted, with_content
+from gmaild.model import Included
 from gmaild.problems import Problem
 from gmaild.sandbox.scheduler import Held, Sandbox
 from gmaild.store.mail.mail_loader import NotStored
 
 MAX_TEXT_CHARACTERS = 100_000  # of `include_text`
+
+
+class EventDestination(DestinationKind, kw_only=True):
+    """One that is sent each event as JSON."""
+
+    include: list[Literal[Included, "attachments", "raw"]] = []
+    include_text: bool = False
+    max_bytes: Size | None = None
+
+    @property
+    def needs_content(self) -> bool:
+        return bool(self.include or self.include_text)
 
 
 async def add_content(sandbox: Sandbox, parcel: Parcel, wanted: Wanted) -> Held[bytes]:
@@ -24,7 +38,7 @@ async def add_content(sandbox: Sandbox, parcel: Parcel, wanted: Wanted) -> Held[
 
 
 class JsonSender(Sender):
-    def __init__(self, clients: Clients, table: schema.EventDestination, most_bytes: int, default_bytes: int) -> None:
+    def __init__(self, clients: Clients, table: EventDestination, most_bytes: int, default_bytes: int) -> None:
         self._clients = clients
         self._types = [name for name in WITH_CONTENT if table.include or name != "message.changed"]
         self._wanted = Wanted(

@@ -1,8 +1,11 @@
-"""Publishes an event to a Pub/Sub topic, with its mailbox as the ordering key."""
+"""[[publish]]: sends an event to a Pub/Sub topic, with its mailbox as the ordering key."""
 
-from gmaild.config import schema
-from gmaild.delivery.kinds.json_sender import JsonSender
-from gmaild.delivery.sender import Clients, Envelope, Outcome
+from typing import ClassVar
+
+from gmaild.config import Config
+from gmaild.config.values import Topic
+from gmaild.delivery.kinds.json_sender import EventDestination, JsonSender
+from gmaild.delivery.sender import Clients, Envelope, Outcome, Sender
 from gmaild.delivery.spool import Spool
 from gmaild.google.errors import GoogleError, Rejected, Throttled
 from gmaild.problems import Problem
@@ -10,8 +13,29 @@ from gmaild.problems import Problem
 MOST_BYTES = 7 << 20  # a request may have 10 MB, and carries the event as base64
 
 
+class Publish(EventDestination, kw_only=True):
+    kind: ClassVar[str] = "publish"
+    topic: Topic
+
+    @property
+    def target(self) -> str:
+        return self.topic
+
+    def check_against(self, config: Config) -> None:
+        if not config.google.has_service_account:
+            raise ValueError(
+                "google.service_account_file is missing: [[publish]] needs it, or google.keyless_service_account on a "
+                "Google VM"
+            )
+        if self.topic == config.google.topic:
+            raise ValueError("publish.topic is the topic that Gmail notifies: give events a topic of their own")
+
+    def sender(self, clients: Clients) -> Sender:
+        return PublishSender(clients, self)
+
+
 class PublishSender(JsonSender):
-    def __init__(self, clients: Clients, table: schema.Publish) -> None:
+    def __init__(self, clients: Clients, table: Publish) -> None:
         super().__init__(clients, table, MOST_BYTES, MOST_BYTES)
         self._pubsub = clients.pubsub
         self._topic = table.topic

@@ -40,7 +40,6 @@ from gmaild.sync import quota_ledger, status
 from gmaild.sync.context import Deployment
 from gmaild.sync.supervisor import Supervisor
 from gmaild.web import access, app
-from gmaild.web.recent import RecentEvents
 from gmaild.web.services import Services
 
 SEARCH_TIME_LIMIT = 10.0
@@ -142,7 +141,6 @@ class Daemon:
             ),
             Scrubber(db, clock),
             Reparser(db, clock, sandbox, registry),
-            RecentEvents(db),
             readers=await readers(),
             searchers=await readers(SEARCH_TIME_LIMIT),
             reload=self.reload,
@@ -170,7 +168,7 @@ class Daemon:
     async def _open_listeners(self, stack: AsyncExitStack, config: Config) -> None:
         self.listeners, services = Listeners(stack), self.services
         await self.listeners.open_api(app.build(services), config.api)
-        stack.callback(services.recent.close)
+        stack.callback(services.db.tail.close)
         if config.push:
             await self.listeners.open_public(
                 "push", push.PushEndpoint(services.supervisor, services.google, config.push).handle, config.push

@@ -344,7 +344,7 @@ class Config(Struct, kw_only=True):
 
 @cache
 def with_kinds(*kinds: type[Destination]) -> type[Config]:
-    tables = [(kind.kind, GenericAlias(list, kind), []) for kind in kinds]
+    tables: list[Any] = [(kind.kind, GenericAlias(list, kind), []) for kind in kinds]
     namespace = {"kinds": {kind.kind: kind for kind in kinds}}
     return cast(type[Config], defstruct("Config", tables, bases=(Config,), namespace=namespace, kw_only=True))
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from gmaild.delivery import sample
 from gmaild.delivery.alarms import Alarms
-from gmaild.delivery.lanes import Capacity, Outbox, Pace, Stuck, StuckEvent
+from gmaild.delivery.lanes import Backlog, Capacity, Pace, Stuck, StuckEvent
 from gmaild.delivery.replay import StoredMail
 from gmaild.delivery.sender import Clients, DestinationKind, Envelope, Outcome, Parcel, Sender, decode_envelope, mail_of
 from gmaild.errors import ConfigError, NotNow
@@ -50,7 +50,7 @@ class Destination:
     def __init__(self, shared: DeliveryResources, entry: DestinationEntry) -> None:
         self._shared = shared
         self._db, self._clock = shared.db, shared.clients.clock
-        self._outbox = Outbox(shared.db)
+        self._backlog = Backlog(shared.db)
         self._alarms = Alarms(shared.db, entry.id, entry.name)
         self._under_way: dict[LaneId, asyncio.Timeout] = {}
         self._large_mail = asyncio.Semaphore(LARGE_MAIL_AT_ONCE)
@@ -72,15 +72,20 @@ class Destination:
         self.pace.gap = self._sender.gap if self._sender else 0
         self.retry_now()
 
-    def hand(self, lane: LaneId, event: Logged | None) -> None:
-        self._outbox.hand(lane, event)
+    def enqueue(self, lane: LaneId, seq: int) -> None:
+        self._backlog.enqueue(lane, seq)
+        self._shared.wake(lane)
+
+    def rewind(self, lane: LaneId) -> None:
+        """The lane's next event must be read from disk."""
+        self._backlog.rewind(lane)
         self._shared.wake(lane)
 
     # One lane's turn
 
     async def deliver(self, lane: LaneId) -> float:
         """Returns when the lane is next due."""
-        if not (self._sender and self._outbox.is_loaded):
+        if not (self._sender and self._backlog.is_loaded):
             return NEVER
         try:
             if (retry_at := self.stuck.retry_at(lane)) > self._clock.monotonic():
@@ -90,7 +95,7 @@ class Destination:
             with suppress(TimeoutError):  # see `interrupt`
                 async with asyncio.timeout(None) as self._under_way[lane]:
                     await self._send_some(lane, self._sender)
-            return self.stuck.retry_at(lane) or (0 if self._outbox.has_more(lane) else NEVER)
+            return self.stuck.retry_at(lane) or (0 if self._backlog.has_more(lane) else NEVER)
         finally:
             self._under_way.pop(lane, None)
             self.pace.leave(lane)
@@ -99,7 +104,7 @@ class Destination:
     async def _send_some(self, lane: LaneId, sender: Sender) -> None:
         is_finished = False
         try:
-            owed = await self._outbox.take(lane)
+            owed = await self._backlog.take(lane)
             if not owed:
                 self._release(lane)
             for event in owed:
@@ -109,12 +114,12 @@ class Destination:
                     or not await self._send(lane, event, sender)
                 ):
                     return
-            if lane.number == REPLAY_LANE and not self._outbox.has_more(lane):
+            if lane.number == REPLAY_LANE and not self._backlog.has_more(lane):
                 await self._line_up_stored_mail(lane)
             is_finished = True
         finally:
             if not is_finished:
-                self._outbox.must_read(lane)
+                self._backlog.rewind(lane)
 
     async def _send(self, lane: LaneId, event: Logged, sender: Sender) -> bool:
         """True if the lane may go on."""
@@ -194,7 +199,7 @@ class Destination:
     async def _line_up_stored_mail(self, lane: LaneId) -> None:
         await self.stored_mail.line_up_more(self.entry.route, self._mailboxes)
         if self.stored_mail.replay:
-            self._outbox.must_read(lane)
+            self._backlog.rewind(lane)
 
     def _wake_waiting(self) -> None:
         for lane in self.pace.take_waiting(self._clock.monotonic()):
@@ -210,13 +215,14 @@ class Destination:
     # The destination as a whole
 
     async def do_chores(self) -> float:
-        if not self._outbox.is_loaded:
+        if not self._backlog.is_loaded:
             self._alarms.state, self.stored_mail.replay = await self._db.read(destinations.load, self.entry.id)
             self._delivered_to = await self._db.read(destinations.delivered_to, self.entry.id)
             lanes = await self._db.read(deliveries.lanes, self.entry.id)
             for lane in [*lanes, *[LaneId(self.entry.id, REPLAY_LANE)] * bool(self.stored_mail.replay)]:
-                self._outbox.must_read(lane)
-            for lane in self._outbox.loaded():
+                self._backlog.rewind(lane)
+            self._backlog.is_loaded = True
+            for lane in self._backlog.lanes:
                 self._shared.wake(lane)
         alarm_due = await self._alarms.tell(self.stuck, self._clock.monotonic())
         for lane in self.pace.take_waiting(self._clock.monotonic()):
@@ -227,17 +233,17 @@ class Destination:
         """Without waiting out any backoff or pause."""
         self.stuck.retry_now()
         self.pace.pause.cut_short()
-        for lane in self._outbox.lanes:
+        for lane in self._backlog.lanes:
             self._shared.wake(lane)
         self._shared.wake(self.entry.id)
 
     def interrupt(self, mailboxes: set[int] | None = None) -> None:
         """Cuts off what is being sent of these mailboxes, or of all, and forgets what was next."""
-        lanes = {*self._under_way, *self._outbox.lanes, *self.stuck.by_lane}
+        lanes = {*self._under_way, *self._backlog.lanes, *self.stuck.by_lane}
         for lane in (
             lane for lane in lanes if mailboxes is None or lane.number in mailboxes or lane.number == REPLAY_LANE
         ):
-            self.hand(lane, None)
+            self.rewind(lane)
             self._release(lane)
             if (scope := self._under_way.get(lane)) and not scope.expired():
                 scope.reschedule(0)
@@ -247,7 +253,7 @@ class Destination:
         lanes = list(self.stuck.by_lane)
         for lane in lanes:
             await self._give_up(lane)
-            self.hand(lane, None)
+            self.rewind(lane)
         return len(lanes)
 
     async def resend(self, seq: int | None) -> int:
@@ -257,7 +263,7 @@ class Destination:
         return count
 
     async def replay(self, after: int) -> int:
-        route, last, count = self.entry.route, self._db.last_seq, 0
+        route, last, count = self.entry.route, self._db.tail.last_seq, 0
         seen: set[str] = set()
 
         def is_wanted(event: Logged) -> bool:
@@ -279,7 +285,7 @@ class Destination:
         if "message.added" not in self.entry.route.types:
             raise NotNow(f"stored mail is sent as message.added, which is not among the events of {self.entry.name}.")
         total = await self.stored_mail.begin(query, self.entry.route, self._mailboxes, self._clock.now())
-        self.hand(LaneId(self.entry.id, REPLAY_LANE), None)
+        self.rewind(LaneId(self.entry.id, REPLAY_LANE))
         return total
 
     async def test(self) -> Attempt:

@@ -9,7 +9,7 @@ from gmaild.runtime.workqueue import WorkQueue
 from gmaild.store.database import Database
 from gmaild.store.failures import Unavailable
 from gmaild.store.readers import Readers
-from gmaild.store.transaction import LaneId, Transaction
+from gmaild.store.transaction import Commit, LaneId
 
 LANES_AT_ONCE = 64
 MOST_WHILE_RECEIVERS_HANG = 2048
@@ -26,12 +26,16 @@ class Dispatcher:
         db.after_commit.append(self._committed)
         registry.listeners.append(self._registry_changed)
 
-    def _committed(self, tx: Transaction) -> None:
-        for lane, event in tx.deliveries:
+    def _committed(self, commit: Commit) -> None:
+        for event, _, lanes in commit.events:
+            for lane in lanes:
+                if destination := self.destinations.get(lane.destination):
+                    destination.enqueue(lane, event.seq)
+        for lane in commit.rewound:
             if destination := self.destinations.get(lane.destination):
-                destination.hand(lane, event)
-        for destination in self.destinations.values() if tx.purged else ():
-            destination.interrupt(tx.purged)
+                destination.rewind(lane)
+        for destination in self.destinations.values() if commit.purged else ():
+            destination.interrupt(commit.purged)
 
     async def _work(self, key: LaneId | int) -> float:
         db, destination = self._shared.db, self.destinations.get(key.destination if isinstance(key, LaneId) else key)

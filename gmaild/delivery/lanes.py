@@ -1,4 +1,7 @@
-"""What comes next in each lane of one destination. A lane that keeps up is handed its events, and reads nothing."""
+"""The lanes of one destination: what each sends next, which are stuck, and how many may go at once.
+
+A lane is one mailbox's events for one destination. Its events go in order, and lanes do not wait for each other.
+"""
 
 from dataclasses import dataclass
 from itertools import islice
@@ -9,6 +12,7 @@ from gmaild.runtime.clock import HOUR, MINUTE, NEVER, Backoff, backoff
 from gmaild.store.database import Database
 from gmaild.store.delivery import deliveries
 from gmaild.store.failures import Unavailable
+from gmaild.store.paging import within_page_limit
 from gmaild.store.transaction import LaneId, Logged
 
 EVENTS_PER_TURN = 20
@@ -20,59 +24,51 @@ LANES_AT_ONCE = 32
 LONGEST_PAUSE = 5 * MINUTE
 
 
-class Outbox:
+class Backlog:
+    """Where each lane stands. One that keeps up takes its events from the tail in memory, and any other from disk."""
+
     def __init__(self, db: Database) -> None:
         self._db = db
-        self._handed: dict[LaneId, list[Logged]] = {}
-        self._backlogged: set[LaneId] = set()
-        self._read_through: dict[LaneId, int] = {}  # a read can see a commit before its events are handed over
-        self.is_loaded = False  # until then, any lane may have a backlog
-
-    def hand(self, lane: LaneId, event: Logged | None) -> None:
-        if (
-            event
-            and len(event.body) < BYTES_PER_TURN / EVENTS_PER_TURN
-            and self.is_loaded
-            and lane not in self._backlogged
-            and len(self._handed.get(lane, ())) < EVENTS_PER_TURN
-        ):
-            if event.seq > self._read_through.get(lane, 0):
-                self._handed.setdefault(lane, []).append(event)
-        else:
-            self.must_read(lane)
-
-    def must_read(self, lane: LaneId) -> None:
-        self._backlogged.add(lane)
-        self._handed.pop(lane, None)
-
-    def loaded(self) -> set[LaneId]:
-        self.is_loaded = True
-        return self.lanes
+        self._next_in_tail: dict[LaneId, int] = {}  # the seq of the first event that has not been taken
+        self._behind: set[LaneId] = set()
+        self._taken_through: dict[LaneId, int] = {}  # a read from disk can see a commit before `enqueue` hears of it
+        self.is_loaded = False  # until then, any lane may be behind
 
     @property
     def lanes(self) -> set[LaneId]:
-        return self._backlogged | self._handed.keys()
+        """Those that have more to send."""
+        return self._behind | self._next_in_tail.keys()
 
     def has_more(self, lane: LaneId) -> bool:
-        return lane in self._backlogged or lane in self._handed
+        return lane in self._behind or lane in self._next_in_tail
+
+    def enqueue(self, lane: LaneId, seq: int) -> None:
+        self._next_in_tail.setdefault(lane, seq)
+
+    def rewind(self, lane: LaneId) -> None:
+        self._behind.add(lane)
 
     async def take(self, lane: LaneId) -> list[Logged]:
-        """The caller must call `must_read` if it leaves any unsent."""
-        if lane not in self._backlogged:
-            self._read_through.pop(lane, None)
-            return self._handed.pop(lane, [])
-        self._backlogged.discard(lane)
+        """The caller must call `rewind` if it leaves any unsent."""
+        first = self._next_in_tail.pop(lane, None)
+        if lane not in self._behind:
+            after = max((first or 0) - 1, self._taken_through.get(lane, 0))
+            if (recent := self._db.tail.since(after) if first else []) is not None:
+                own = [routed.event for routed in recent if lane in routed.lanes]
+                batch = list(within_page_limit(own[:EVENTS_PER_TURN], lambda event: len(event.body), BYTES_PER_TURN))
+                if len(batch) < len(own):
+                    self._next_in_tail[lane] = own[len(batch)].seq
+                return batch
+        self._behind.discard(lane)
         await self._db.catch_up()  # or what was sent a moment ago would be read again
         if self._db.problem:
             raise Unavailable(self._db.problem)
-        owed, has_more = await self._db.read(deliveries.next_in, lane, EVENTS_PER_TURN, BYTES_PER_TURN)
+        batch, has_more = await self._db.read(deliveries.next_in, lane, EVENTS_PER_TURN, BYTES_PER_TURN)
         if has_more:
-            self.must_read(lane)
-        elif owed:
-            self._read_through[lane] = owed[-1].seq
-            for event in self._handed.pop(lane, []):
-                self.hand(lane, event)
-        return owed
+            self.rewind(lane)
+        elif batch:
+            self._taken_through[lane] = batch[-1].seq
+        return batch
 
 
 @dataclass
@@ -89,6 +85,8 @@ class StuckEvent:
 
 
 class Stuck:
+    """The events that will not go, each at the head of its lane: when to try again, and when to give up."""
+
     def __init__(self) -> None:
         self.by_lane: dict[LaneId, StuckEvent] = {}
         self.accepted_at = 0.0
@@ -148,6 +146,8 @@ class Capacity:
 
 
 class Pace:
+    """How fast the destination as a whole may be sent to, and which lanes wait for that."""
+
     def __init__(self, capacity: Capacity) -> None:
         self._capacity = capacity
         self.gap = 0.0

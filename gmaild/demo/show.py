@@ -92,14 +92,14 @@ async def _send_mail(stage: Stage, services: Services, own_mail: list[bytes]) ->
 async def _print_events(daemon: Daemon) -> None:
     services, after = daemon.services, 0
     with suppress(BrokenPipeError):
-        while not services.recent.is_closing:
-            seen_through = services.recent.last_seq
+        while not services.db.tail.is_closing:
+            seen_through = services.db.tail.last_seq
             page = await services.readers.read(events.read, after, Filter(), 0, 100)
             for event in page.events:
                 print(event_line(msgspec.json.decode(event.body)), flush=True)
             after = page.next_after
-            if page.is_last and seen_through == services.recent.last_seq:
-                await services.recent.wait(None, MINUTE)
+            if page.is_last and seen_through == services.db.tail.last_seq:
+                await services.db.tail.wait(None, MINUTE)
     daemon.stopping.set()
 
 

@@ -8,7 +8,7 @@ from gmaild.store import meta
 from gmaild.store.database import Database
 from gmaild.store.failures import Unavailable
 from gmaild.store.mail import index_compaction
-from gmaild.store.transaction import Transaction
+from gmaild.store.transaction import Commit
 
 GATHER_FOR = 20.0  # so that a run of deletions is scrubbed once
 RETRY = 5.0
@@ -27,8 +27,8 @@ class Scrubber:
         self.queue.wake(None)
         db.after_commit.append(self._committed)
 
-    def _committed(self, tx: Transaction) -> None:
-        if tx.has_erased:
+    def _committed(self, commit: Commit) -> None:
+        if commit.has_erased:
             self._erasures += 1
             if self._due > (due := self._clock.monotonic() + GATHER_FOR):
                 self._due = due

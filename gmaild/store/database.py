@@ -16,9 +16,10 @@ from gmaild.problems import Problem
 from gmaild.runtime import metrics
 from gmaild.runtime.clock import Clock
 from gmaild.store.delivery.routes import Routes
+from gmaild.store.event_tail import EventTail
 from gmaild.store.failures import Unavailable, failure_of
 from gmaild.store.readers import Readers, run_on
-from gmaild.store.transaction import Sql, Transaction
+from gmaild.store.transaction import Commit, Sql, Transaction
 
 MAX_JOBS_PER_COMMIT = 256
 MAX_PUT_OFF = 50_000
@@ -40,17 +41,17 @@ class _Job(NamedTuple):
 class Database:
     """Jobs must touch nothing but the transaction: one may run twice, if another in its group fails."""
 
-    def __init__(self, path: Path, clock: Clock, writer: aiosqlite.Connection, readers: Readers) -> None:
+    def __init__(self, path: Path, clock: Clock, writer: aiosqlite.Connection, readers: Readers, last_seq: int) -> None:
         self.path = path
         self.read = readers.read
         self.problem: Problem | None = None
         # As of the last commit
-        self.last_seq = 0
+        self.tail = EventTail(last_seq)
         self.routes = Routes()
         self.owed = Counter[tuple[int, Priority]]()  # fetches, by mailbox
         # Listeners
         self.with_every_commit: list[Callable[[Transaction], None]] = []
-        self.after_commit: list[Callable[[Transaction], None]] = []
+        self.after_commit: list[Callable[[Commit], None]] = []
         self.when_unavailable: list[Callable[[], None]] = []
         self._clock = clock
         self._writer = writer
@@ -145,9 +146,10 @@ class Database:
         except Exception as error:
             await self._fail(jobs, self._explain(error))
             return
-        self.last_seq, self.routes = transaction.last_seq, transaction.routes
-        self.owed.update(transaction.owed)
-        for callback in transaction.callbacks + [partial(listener, transaction) for listener in self.after_commit]:
+        commit, self.routes = transaction.commit, transaction.routes
+        self.tail.extend(commit)
+        self.owed.update(commit.owed_fetches)
+        for callback in transaction.callbacks + [partial(listener, commit) for listener in self.after_commit]:
             try:
                 callback()
             except Exception:  # or every job of this commit would wait for ever
@@ -178,7 +180,7 @@ class Database:
         return self.report(problem) if problem else error
 
     def _transact(self, jobs: list[_Job], sql: Sql) -> tuple[Transaction, list[Any]]:
-        transaction = Transaction(sql, self._clock.now(), self.routes, self.last_seq)
+        transaction = Transaction(sql, self._clock.now(), self.routes, Commit(self.tail.last_seq))
         with sql:  # commits, or rolls back
             sql.execute("BEGIN IMMEDIATE")
             for rider in self.with_every_commit:

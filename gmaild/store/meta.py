@@ -10,7 +10,7 @@ Name = Literal[
     "aged_through",  # events up to here stay only while a destination is owed them
     "shard_index",
     "shard_count",
-    "parser_version",  # that which the rereading under way, or the last, is for
+    "parser_version",  # the version of the parser with which stored mail is being, or was last, read again
     "reread_through",  # message keys: how far it has come, and where it ends
     "reread_until",
     "unmarked_mail",  # 1 while some mail is in the index as format version 1 put it there

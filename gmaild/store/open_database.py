@@ -49,8 +49,7 @@ async def open_database(path: Path, clock: Clock) -> AsyncIterator[Database]:
         async with aiosqlite.connect(path, isolation_level=None) as writer:
             await once_unlocked(partial(run_on, writer, partial(_prepare, path, version)))
             async with open_readers(path, count=2) as readers:
-                database = Database(path, clock, writer, readers)
-                database.last_seq = await readers.read(events.last_seq)
+                database = Database(path, clock, writer, readers, await readers.read(events.last_seq))
                 database.owed = await readers.read(fetches.counts)
                 try:
                     yield database

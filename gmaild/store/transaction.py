@@ -37,24 +37,39 @@ class Logged(NamedTuple):
     body: bytes
 
 
+class Routed(NamedTuple):
+    """A new event in the feed, with the lanes that owe it."""
+
+    event: Logged
+    address: str | None  # of its mailbox
+    lanes: tuple[LaneId, ...]
+
+
+@dataclass
+class Commit:
+    """What one commit did. Jobs fill it in, and `Database.after_commit` is given it once that is on disk."""
+
+    last_seq: int
+    events: list[Routed] = field(default_factory=list)
+    rewound: set[LaneId] = field(default_factory=set)  # lanes that changed in some other way than by `events`
+    purged: set[int] = field(default_factory=set)  # mailboxes whose events were erased
+    owed_fetches: Counter[tuple[int, Priority]] = field(default_factory=Counter)  # the change, by mailbox
+    has_erased: bool = False
+    pruned_through: int = 0
+
+
 @dataclass
 class Transaction:
     sql: Sql
     now: float
     routes: Routes
-    last_seq: int
-    events: list[Logged] = field(default_factory=list)
-    deliveries: list[tuple[LaneId, Logged | None]] = field(default_factory=list)  # None: not at the back of its lane
-    purged: set[int] = field(default_factory=set)  # mailboxes whose deliveries were withdrawn
-    owed: Counter[tuple[int, Priority]] = field(default_factory=Counter)  # the change in fetches, by mailbox
-    has_erased: bool = False
-    pruned_through: int = 0
+    commit: Commit
     callbacks: list[Callable[[], object]] = field(default_factory=list)
 
     def next_seq(self) -> int:
         """Follows the clock, so that a restored backup uses no number twice."""
-        self.last_seq = max(self.last_seq + 1, int(self.now * 1e6))
-        return self.last_seq
+        self.commit.last_seq = max(self.commit.last_seq + 1, int(self.now * 1e6))
+        return self.commit.last_seq
 
     def on_commit(self, callback: Callable[[], object]) -> None:
         """Called on the loop, and only if this commits. So memory never runs ahead of the disk."""

@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from gmaild.runtime import metrics
 from gmaild.runtime.clock import Clock, to_datetime
-from gmaild.store.transaction import Transaction
+from gmaild.store.transaction import Commit
 
 MINUTES = 60
 DELAYS_SAMPLED_PER_MINUTE = 500
@@ -47,10 +47,10 @@ class Activity:
         self._tallies: dict[int, _Tally] = {}
         self.poison: deque[Poison] = deque(maxlen=POISON_KEPT)
 
-    def committed(self, tx: Transaction) -> None:
-        for event in tx.events:
+    def committed(self, commit: Commit) -> None:
+        for event, _, _ in commit.events:
             metrics.events.labels(event.type).inc()
-        self._current().messages += sum(event.type == "message.added" for event in tx.events)
+            self._current().messages += event.type == "message.added"
 
     def delayed(self, seconds: float) -> None:
         metrics.delay.observe(seconds)

@@ -41,7 +41,7 @@ class QuotaLedger:
             tx.on_commit(self._limits.clear)
 
     def save_the_rest(self, tx: Transaction) -> None:
-        """As a job, after `save` has ridden on the same transaction."""
+        """A job that stores the downloaded bytes that `save` left, as too few to be worth a write."""
         if 0 < self._bytes.total() < BYTES_WORTH_SAVING:
             spending.add_bytes(tx, [(*slot, size) for slot, size in self._bytes.items()])
             tx.on_commit(self._bytes.clear)

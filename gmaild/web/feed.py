@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+from dataclasses import replace
 from typing import Annotated
 
 import msgspec
@@ -61,31 +62,24 @@ class _Reader:
     def __init__(self, call: Call, asked: StreamParameters) -> None:
         self._call = call
         self._asked = asked
-        self._recent = call.services.recent
+        self._tail = call.services.db.tail
         self._query = query.parse(asked.q) if asked.q.strip() else None
         self._read = (call.services.searchers if self._query else call.services.readers).read
-        self._choose_mailboxes()
-
-    def _choose_mailboxes(self) -> None:
-        mailboxes, entries = self._call.mailboxes(self._asked.mailbox), self._call.services.registry.contents.mailboxes
-        self._filter = Filter(frozenset(self._asked.type) or MAILBOX_EVENTS, mailboxes, self._query)
-        self._keys = (
-            None if mailboxes is None else {entries[address].key for address in mailboxes if address in entries}
-        )
+        self._filter = Filter(frozenset(asked.type) or MAILBOX_EVENTS, call.mailboxes(asked.mailbox), self._query)
 
     def is_still_allowed(self) -> bool:
         """A key can be revoked, and its tags can come to cover other mailboxes, while it waits."""
         access = identify(self._call.services, self._call.request.headers["Authorization"])
         if access is None or not all(access.sees(address.lower()) for address in self._asked.mailbox):
             return False
-        if access.mailboxes is not self._call.access.mailboxes:
-            self._call.access = access
-            self._choose_mailboxes()
+        self._call.access = access
+        if not self._asked.mailbox:
+            self._filter = replace(self._filter, mailboxes=access.mailboxes)
         return True
 
     async def start(self, last: int, before: int | None = None) -> int:
         if last == 0 and self._call.access.may_administer:
-            return self._recent.last_seq
+            return self._tail.last_seq
         if last == 0:
             own = await self._read(events.newest, Filter(mailboxes=self._filter.mailboxes), self._call.now, 0)
             return self._shown_position(own)
@@ -104,7 +98,7 @@ class _Reader:
         time = asyncio.get_running_loop().time
         deadline, scanned = time() + wait, after
         while True:
-            seen_through = self._recent.last_seq  # taken before the read, so that no commit falls between the two
+            seen_through = self._tail.last_seq  # taken before the read, so that no commit falls between the two
             page = self._from_memory(scanned, limit) or await self._read(
                 events.read, scanned, self._filter, self._call.now, limit
             )
@@ -112,11 +106,12 @@ class _Reader:
                 page.next_after if page.next_after != scanned else after,
                 max(page.next_after, seen_through * page.is_last),
             )
-            if page.events or self._recent.is_closing or (page.is_last and time() >= deadline):
+            if page.events or self._tail.is_closing or (page.is_last and time() >= deadline):
                 break
-            if page.is_last and self._recent.last_seq == seen_through:
-                few = self._keys is not None and len(self._keys) <= MAILBOXES_WAITED_FOR_BY_NAME
-                await self._recent.wait(list(self._keys or ()) if few else None, deadline - time())
+            if page.is_last and self._tail.last_seq == seen_through:
+                mailboxes = self._filter.mailboxes
+                are_few = mailboxes is not None and len(mailboxes) <= MAILBOXES_WAITED_FOR_BY_NAME
+                await self._tail.wait(mailboxes if are_few else None, deadline - time())
             if not self.is_still_allowed():
                 raise HttpError(401, "this key has been revoked, or may no longer see that mailbox.")
         if page.is_last:
@@ -124,9 +119,10 @@ class _Reader:
         return await self._with_content(page._replace(next_after=after))
 
     def _from_memory(self, after: int, limit: int) -> FeedPage | None:
-        if self._query or not after or (recent := self._recent.since(after)) is None:
+        if self._query or not after or (recent := self._tail.since(after)) is None:
             return None
-        own = [event for event in recent if self._keys is None or event.mailbox in self._keys]
+        mailboxes = self._filter.mailboxes
+        own = [routed.event for routed in recent if mailboxes is None or routed.address in mailboxes]
         found = [event for event in own if event.type in self._filter.types]
         if len(found) > limit:
             return FeedPage(found[:limit], found[limit - 1].seq, is_last=False)
@@ -187,7 +183,7 @@ async def stream_events(call: Call, asked: StreamParameters) -> web.StreamRespon
     response = web.StreamResponse(headers={"Content-Type": "text/event-stream", "X-Accel-Buffering": "no"})
     await response.prepare(call.request)
     call.audit("feed.follow", ", ".join(asked.mailbox) or "its mailboxes")
-    while not call.services.recent.is_closing and reader.is_still_allowed():
+    while not call.services.db.tail.is_closing and reader.is_still_allowed():
         frames = b"".join(b"id: %d\ndata: %b\n\n" % (event.seq, without_nul(event.body)) for event in page.events)
         # A heartbeat has an id too, so that a reader that has had no event yet resumes from the right place.
         await response.write(frames or b": heartbeat\nid: %d\n\n" % page.next_after)  # waits for a slow reader

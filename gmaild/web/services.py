@@ -17,7 +17,6 @@ from gmaild.sandbox.scheduler import Sandbox
 from gmaild.store.database import Database
 from gmaild.store.readers import Readers
 from gmaild.sync.supervisor import Supervisor
-from gmaild.web.recent import RecentEvents
 
 MAX_OPENED_MAIL = 4  # each takes a few times its size in memory
 
@@ -34,7 +33,6 @@ class Services:
     dispatcher: Dispatcher
     scrubber: Scrubber
     reparser: Reparser
-    recent: RecentEvents
     readers: Readers
     searchers: Readers  # apart from `readers`, so that slow searches hold up only each other
     reload: Callable[[], Awaitable[None]]

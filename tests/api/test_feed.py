@@ -4,7 +4,7 @@ import asyncio
 import json
 
 from gmaild.runtime.clock import DAY
-from tests.support import mail
+from tests.support import PATIENCE, mail
 
 
 async def frame(response):
@@ -89,3 +89,17 @@ async def test_a_pruned_position_gets_410_and_never_a_silent_gap(world):
         assert "pruned" in (await world.get(path, after=first["seq"], expect=410))["detail"]
     for after in (0, second["seq"]):
         assert [e["data"]["message"]["id"] for e in (await world.get("/v1/events", after=after))["events"]] == [new]
+
+
+async def test_a_stream_follows_a_mailbox_that_is_deleted_and_added_again(world):
+    box = world.google.mailbox("kim@acme.com")
+    await world.start()
+    await world.make("mailboxes", address=box.address)
+    await world.advance(5)
+    async with world.request("/v1/events/stream", mailbox=box.address) as stream:
+        await world.get(f"/v1/mailboxes/{box.address}", method="DELETE")
+        await world.make("mailboxes", address=box.address)
+        await world.advance(5)
+        box.deliver(mail("Afterwards"))
+        async with asyncio.timeout(PATIENCE):
+            assert await stream.content.readuntil(b"Afterwards")

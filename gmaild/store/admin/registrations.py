@@ -60,7 +60,7 @@ def save(tx: Transaction, row: Registration) -> Registration:
 
 def delete(tx: Transaction, row: Registration) -> None:
     tx.sql.execute("DELETE FROM registry WHERE id = ?", (row.id,))
-    tx.has_erased = True
+    tx.commit.has_erased = True
 
 
 def save_own_domains(tx: Transaction, domains: Iterable[str]) -> None:

@@ -28,9 +28,8 @@ class DeadLetter(NamedTuple):
     body: bytes
 
 
-def owe(tx: Transaction, lane: LaneId, event: Logged, message: int | None) -> None:
-    tx.sql.execute(f"{_INTO} VALUES (?, ?, ?, ?)", (*lane, event.seq, message))
-    tx.deliveries.append((lane, event))
+def owe(tx: Transaction, lane: LaneId, seq: int, message: int | None) -> None:
+    tx.sql.execute(f"{_INTO} VALUES (?, ?, ?, ?)", (*lane, seq, message))
 
 
 def claim(tx: Transaction, destination: int, fingerprint: str) -> bool:
@@ -82,7 +81,7 @@ def resend(tx: Transaction, destination: int, seq: int | None) -> int:
     chosen, values = "FROM dead_letters WHERE destination = ? AND seq = coalesce(?, seq)", (destination, seq)
     tx.sql.execute(f"{_INTO} SELECT destination, lane, seq, message {chosen}", values)
     numbers = tx.sql.execute(f"DELETE {chosen} RETURNING lane", values).fetchall()
-    tx.deliveries += [(LaneId(destination, number), None) for (number,) in set(numbers)]
+    tx.commit.rewound |= {LaneId(destination, number) for (number,) in numbers}
     return len(numbers)
 
 
@@ -95,7 +94,7 @@ def replay(tx: Transaction, destination: int, page: list[Logged], holds_content:
     )
     query = "DELETE FROM dead_letters WHERE destination = ? AND seq IN (SELECT value FROM json_each(?))"
     tx.sql.execute(query, (destination, chosen))
-    tx.deliveries += [(LaneId(destination, mailbox), None) for mailbox in {event.mailbox for event in page}]
+    tx.commit.rewound |= {LaneId(destination, event.mailbox) for event in page}
 
 
 def counts(sql: Sql) -> dict[int, Counts]:

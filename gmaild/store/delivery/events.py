@@ -19,7 +19,7 @@ from gmaild.store.mail import search
 from gmaild.store.mail.messages import IS_NOT_HELD
 from gmaild.store.mail.search import Condition
 from gmaild.store.paging import MAX_PAGE_BYTES
-from gmaild.store.transaction import ALARM_LANE, REPLAY_LANE, LaneId, Logged, Owner, Sql, Transaction
+from gmaild.store.transaction import ALARM_LANE, REPLAY_LANE, LaneId, Logged, Owner, Routed, Sql, Transaction
 
 MAX_SCANNED = 5000  # events that one read looks at, however few pass its filter
 MAILBOXES_READ_BY_INDEX = 50
@@ -59,20 +59,23 @@ def append(
     tx: Transaction, owner: Owner, kind: type[model.BaseEvent], data: model.MailboxData, about: About | None = None
 ) -> None:
     event = _insert(tx, owner, kind, data, about)
-    tx.events.append(event)
+    lanes = []
     for route in tx.routes.of_mailbox(owner.address):
         if event.type in route.types and tx.now < route.until and (about is None or _passes(tx, route, about)):
             is_held = about and route.needs_content and event.type != "message.deleted"
-            deliveries.owe(tx, LaneId(route.destination, owner.key), event, about.key if about and is_held else None)
+            lanes.append(LaneId(route.destination, owner.key))
+            deliveries.owe(tx, lanes[-1], event.seq, about.key if about and is_held else None)
+    tx.commit.events.append(Routed(event, owner.address, tuple(lanes)))
 
 
 def append_alarm(tx: Transaction, destination: int, kind: type[model.BaseEvent], data: model.DestinationData) -> None:
     """Never for the destination that it is about."""
     event = _insert(tx, Owner(ALARM_LANE, data.destination), kind, data, None)
-    tx.events.append(event)
-    for route in tx.routes.all:
-        if event.type in route.types and tx.now < route.until and route.destination != destination:
-            deliveries.owe(tx, LaneId(route.destination, ALARM_LANE), event, None)
+    wanting = (route for route in tx.routes.all if event.type in route.types and tx.now < route.until)
+    lanes = tuple(LaneId(route.destination, ALARM_LANE) for route in wanting if route.destination != destination)
+    for lane in lanes:
+        deliveries.owe(tx, lane, event.seq, None)
+    tx.commit.events.append(Routed(event, None, lanes))
 
 
 def append_stored(tx: Transaction, route: Route, owner: Owner, about: About) -> bool:
@@ -82,7 +85,8 @@ def append_stored(tx: Transaction, route: Route, owner: Owner, about: About) -> 
     event = _insert(
         tx, owner, model.MessageAdded, model.AddedData(owner.address, about.message, "stored"), about, STORED
     )
-    deliveries.owe(tx, LaneId(route.destination, REPLAY_LANE), event, about.key if route.needs_content else None)
+    tx.commit.rewound.add(lane := LaneId(route.destination, REPLAY_LANE))
+    deliveries.owe(tx, lane, event.seq, about.key if route.needs_content else None)
     return True
 
 

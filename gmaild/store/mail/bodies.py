@@ -37,7 +37,7 @@ def erase(tx: Transaction, key: int) -> None:
         tx.sql.execute("DELETE FROM bodies WHERE key = ?", (key,))
         _erase_parts(tx, key)
         meta.put(tx, "erased_since_merge", 1)
-    tx.has_erased = True
+    tx.commit.has_erased = True
 
 
 def raw(sql: Sql, mailbox: str, message_id: str) -> bytes | None:

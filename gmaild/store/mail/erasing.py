@@ -98,11 +98,11 @@ def release_events(tx: Transaction, seqs: list[int]) -> None:
         (json.dumps(seqs),),
     ).fetchall()
     if erased:
-        tx.has_erased = True
-        meta.put(tx, "last_seq", tx.last_seq)
+        tx.commit.has_erased = True
+        meta.put(tx, "last_seq", tx.commit.last_seq)
         in_feed = [seq for seq, kind in erased if kind != "stored"]
-        tx.pruned_through = max([meta.get(tx.sql, "pruned_through"), *in_feed])
-        meta.put(tx, "pruned_through", tx.pruned_through)
+        tx.commit.pruned_through = max([meta.get(tx.sql, "pruned_through"), *in_feed])
+        meta.put(tx, "pruned_through", tx.commit.pruned_through)
 
 
 def release_claims(tx: Transaction, seqs: list[int], destination: int | None = None) -> None:
@@ -120,15 +120,15 @@ def release_claims(tx: Transaction, seqs: list[int], destination: int | None = N
 def erase_events(tx: Transaction, seqs: list[tuple[int]]) -> None:
     for table in ("deliveries", "dead_letters", "events"):
         tx.sql.executemany(f"DELETE FROM {table} WHERE seq = ?", seqs)
-    meta.put(tx, "last_seq", tx.last_seq)
-    tx.has_erased = True
+    meta.put(tx, "last_seq", tx.commit.last_seq)
+    tx.commit.has_erased = True
 
 
 def erase_events_of(tx: Transaction, mailbox: int) -> bool:
     seqs = tx.sql.execute("SELECT seq FROM events WHERE mailbox = ? LIMIT ?", (mailbox, EVENTS_PER_STEP)).fetchall()
     release_claims(tx, [seq for (seq,) in seqs])
     erase_events(tx, seqs)
-    tx.purged.add(mailbox)
+    tx.commit.purged.add(mailbox)
     return bool(seqs)
 
 

@@ -78,9 +78,9 @@ def owe(tx: Transaction, mailbox: int, owed: list[Owed], first_position: int | N
     )
     for message_id, _, cause in owed:
         if (was := before.get(message_id)) is not None:
-            tx.owed[mailbox, was] -= 1
+            tx.commit.owed_fetches[mailbox, was] -= 1
         before[message_id] = cause.priority if was is None else min(was, cause.priority)
-        tx.owed[mailbox, before[message_id]] += 1
+        tx.commit.owed_fetches[mailbox, before[message_id]] += 1
 
 
 def priorities(sql: Sql, mailbox: int, ids: Iterable[str]) -> dict[str, Priority]:
@@ -115,7 +115,7 @@ def settle(tx: Transaction, mailbox: int, message_id: str) -> bool:
     ).fetchone()
     if priority:  # not by RETURNING, which would make FTS5 flush
         tx.sql.execute("DELETE FROM fetches WHERE mailbox = ? AND id = ?", (mailbox, message_id))
-        tx.owed[mailbox, priority[0]] -= 1
+        tx.commit.owed_fetches[mailbox, priority[0]] -= 1
     return bool(priority)
 
 
@@ -153,13 +153,13 @@ def any_pending(sql: Sql, mailbox: int, causes: Cause) -> bool:
 def drop_backfill(tx: Transaction, mailbox: int) -> None:
     query = "DELETE FROM fetches WHERE mailbox = ? AND causes = ? AND attempts < ?"
     dropped = tx.sql.execute(query, (mailbox, Cause.BACKFILL.value, ATTEMPTS_BEFORE_UNAVAILABLE)).rowcount
-    tx.owed[mailbox, Priority.BACKFILL] -= dropped
+    tx.commit.owed_fetches[mailbox, Priority.BACKFILL] -= dropped
 
 
 def drop_all(tx: Transaction, mailbox: int) -> None:
     for priority in Priority:
         query = "DELETE FROM fetches WHERE mailbox = ? AND priority = ?"
-        tx.owed[mailbox, priority] -= tx.sql.execute(query, (mailbox, priority.value)).rowcount
+        tx.commit.owed_fetches[mailbox, priority] -= tx.sql.execute(query, (mailbox, priority.value)).rowcount
 
 
 def owed_ids(sql: Sql, mailbox: int) -> set[str]:

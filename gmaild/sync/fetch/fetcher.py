@@ -29,7 +29,6 @@ from gmaild.sync.fetch.retries import FetchRetries
 from gmaild.sync.scope import Scope
 
 MAX_AT_ONCE = 4
-MAX_HANDED = 100
 MAX_TIMED_MESSAGES = 1000
 MISSING_FOR_GOOD_AFTER = MINUTE  # new mail has been seen to 404 for a few seconds
 ROOM_RETRY = 0.5
@@ -63,7 +62,6 @@ class Fetcher:
         self._activity = activity
         self._due = 0.0
         self._retry_at = NEVER  # of the first fetch that was put off
-        self._handed: list[Fetch] | None = None  # all that is owed, where that is known without a read
         self._width = MAX_AT_ONCE
         self._widens_at = 0.0  # after Gmail has said that it was too wide
         self._notified_at: dict[str, float] = {}  # by message id, until it is fetched
@@ -80,7 +78,7 @@ class Fetcher:
         return self._due if self.downloads.room(self._width) else NEVER  # a download wakes the mailbox
 
     def make_due(self) -> None:
-        self._due, self._handed = 0, None
+        self._due = 0
 
     def abandon(self, ids: Iterable[str] | None = None) -> None:
         """What was downloaded before a change that history has now told of would be stale."""
@@ -90,11 +88,8 @@ class Fetcher:
     def owe(self, owed: list[Owed], notified_at: float | None = None) -> None:
         if not owed:
             return
-        was_idle = self._due == NEVER and not self.downloads
         self.abandon(fetch.id for fetch in owed)
         self.make_due()
-        if was_idle and len(owed) <= MAX_HANDED and all(fetch.cause.priority == Priority.LIVE for fetch in owed):
-            self._handed = [Fetch(*fetch, 0, None) for fetch in owed]
         if notified_at and len(self._notified_at) < MAX_TIMED_MESSAGES:
             self._notified_at |= dict.fromkeys((fetch.id for fetch in owed[:MAX_TIMED_MESSAGES]), notified_at)
 
@@ -102,7 +97,6 @@ class Fetcher:
         """They were deleted, and are owed no more."""
         for message_id in message_ids:
             self._notified_at.pop(message_id, None)
-            self._handed = None
 
     async def step(self, admission: Admission) -> FetchResult:
         self._outcome, now = FetchResult(), self._context.clock.monotonic()
@@ -118,14 +112,9 @@ class Fetcher:
         return self._outcome
 
     async def _next_wave(self, room: int) -> list[Fetch]:
-        if self._handed is None:
-            limit = room + len(self.downloads) + 1
-            due, later = await self._context.db.read(
-                fetches.due, self._context.owner.key, self._context.clock.monotonic(), limit
-            )
-            due = [fetch for fetch in due if fetch.id not in self.downloads]
-        else:
-            due, later, self._handed = self._handed, NEVER, self._handed[room:] or None
+        context, limit = self._context, room + len(self.downloads) + 1
+        due, later = await context.db.read(fetches.due, context.owner.key, context.clock.monotonic(), limit)
+        due = [fetch for fetch in due if fetch.id not in self.downloads]
         self._due, self._retry_at = 0 if len(due) > room else later, later
         return due[:room]
 

@@ -154,7 +154,7 @@ class Daemon:
         await once_unlocked(partial(self._configure, config))
         db.problem = None  # a lock that was waited out
         await self._open_listeners(stack, config)
-        self.queues = [supervisor.turns, supervisor.renewals, supervisor.removals, housekeeping.queue]
+        self.queues = [supervisor.turns, supervisor.renewals, housekeeping.queue]
         self.queues += [
             part.queue for part in (services.dispatcher, services.directories, services.scrubber, services.reparser)
         ]

@@ -58,6 +58,7 @@ PUBLIC = {
         "the secrets of {name} need the key in {path}, which is missing or is another. Add its line to that file, "
         "beside any that is there, and reload."
     ),
+    "bad_settings": "the stored settings of {name} do not pass this release's checks: {said} Change or delete it.",
     "out_of_files": "the process may open only {limit} files, and needs more. Raise LimitNOFILE, or `ulimit -n`",
     "reader_down": (
         "the child process that reads large or awkward mail cannot run ({said}). That mail waits, and is tried again. "

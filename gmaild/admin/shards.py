@@ -8,6 +8,8 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from gmaild.config import Config
 from gmaild.errors import GmaildError
 from gmaild.registry.sealing import Sealer
@@ -81,9 +83,9 @@ def _require_every_shard(sources: list[Sql]) -> None:
 def _require_same_destinations(sources: list[Sql], sealer: Sealer) -> None:
     """Those of one name become one, so otherwise a shard's mail would go to another's receiver."""
     seen: dict[str, object] = {}
-    for row in (row for sql in sources for row in registrations.load(sql, "destination").values()):
-        if row.source == "api" and not row.removed_at:
-            whole = (row.settings, row.sealed and (sealer.open(row.sealed) or row.sealed))
+    for row in (row for sql in sources for row in registrations.load(sql)):
+        if row.noun == "destination" and row.source == "api" and not row.removed_at:
+            whole = (replace(row, id=0, sealed=None), row.sealed and (sealer.open(row.sealed) or row.sealed))
             if seen.setdefault(row.name, whole) != whole:
                 raise GmaildError(
                     f"the shards differ on the destination {row.name}, or {sealer.path} lacks the key of one. Give it "
@@ -122,8 +124,10 @@ def _adopt(tx: Transaction, config: Config, sources: list[Sql]) -> Moves:
 
 def _with_state(sql: Sql) -> list[MailboxRow]:
     """Those that the config alone could not bring back."""
-    added = {row.name for row in registrations.load(sql, "mailbox").values() if row.source == "api"}
-    return [row for row in mailboxes.load(sql) if row.cursor is not None or row.stopped or row.address in added]
+    added = {row.name for row in registrations.load(sql) if (row.noun, row.source) == ("mailbox", "api")}
+    return [
+        row for row in mailboxes.load(sql) if row.cursor is not None or row.state != "syncing" or row.address in added
+    ]
 
 
 def _progress(row: MailboxRow) -> tuple[object, ...]:

@@ -8,7 +8,7 @@ from gmaild.admin.api_client import DaemonDown, connect, route
 from gmaild.config import Config
 from gmaild.errors import GmaildError
 from gmaild.google.client import Google
-from gmaild.registry.snapshot import stored_mailboxes
+from gmaild.registry.from_rows import stored_mailboxes
 from gmaild.runtime.clock import Clock
 from gmaild.store.readers import open_readers
 from gmaild.store.sync import mailboxes
@@ -21,14 +21,14 @@ async def compare_all(config: Config, addresses: list[str]) -> AsyncIterator[Dif
     """With no addresses, every mailbox that is syncing."""
     async with open_readers(config.store.path) as readers, Google(config, Clock()) as google, connect(config) as daemon:
         entries = await readers.read(stored_mailboxes, config)
-        wanted = {address: entry.settings for address, entry in entries.items() if entry.state == "present"}
+        wanted = {address: entry.settings for address, entry in entries.items() if entry.presence == "present"}
         rows = {
             row.address: row
             for row in await readers.read(mailboxes.load)
             if row.address in wanted and row.cursor is not None
         }
         await readers.read(quota_ledger.restore, google.quota, google.http.clock.now())
-        for address in addresses or [address for address, row in rows.items() if not row.stopped]:
+        for address in addresses or [address for address, row in rows.items() if row.state == "syncing"]:
             if address not in rows:
                 not_yet = f"{address} is not enrolled yet. `gmaild status` says why."
                 raise GmaildError(not_yet if address in wanted else config.no_such_mailbox(address))

@@ -93,12 +93,14 @@ async def change_mailbox(file: ConfigFile, address: str, settings: tuple[str, ..
 
 @mailbox.command("delete", epilog="Example: gmaild mailbox delete leaver@acme.com")
 @click.argument("address")
+@click.option("--keep-grant", is_flag=True, help="Do not revoke the access that its owner gave by a link.")
 @yes_option
 @with_config
-async def delete_mailbox(file: ConfigFile, address: str, yes: bool) -> None:
+async def delete_mailbox(file: ConfigFile, address: str, keep_grant: bool, yes: bool) -> None:
     """End its watch, and erase its mail and credentials."""
     confirm(yes, f"Delete {address}, with all its stored mail and events?")
-    click.echo(f"{(await ask_daemon(file, 'DELETE', 'mailboxes', address))['address']} is deleted.")
+    deleted = await ask_daemon(file, "DELETE", "mailboxes", address, revoke="false" if keep_grant else None)
+    click.echo(f"{deleted['address']} is deleted.")
 
 
 @click.group(epilog="Example: gmaild destination add crm url=https://crm.example.com/mail mailboxes=tag:sales")

@@ -16,8 +16,8 @@ from gmaild.google.window import Window
 from gmaild.registry import edits
 from gmaild.registry.entries import digest
 from gmaild.runtime.clock import MINUTE
-from gmaild.store.admin import audit, registrations
-from gmaild.store.admin.registrations import Link
+from gmaild.store.admin import audit, links
+from gmaild.store.admin.links import Link
 from gmaild.store.failures import Unavailable
 from gmaild.web.services import Services
 
@@ -93,7 +93,7 @@ class ConnectEndpoint:
         if window.used(now) >= window.limit:
             raise _Refused(429)
         window.add(1, now)
-        if not (link := await self._services.readers.read(registrations.find_link, key, self._services.clock.now())):
+        if not (link := await self._services.readers.read(links.find, key, self._services.clock.now())):
             self._known.pop(key, None)
             raise _Refused(410)
         if len(self._known) >= MAX_REMEMBERED:

@@ -210,7 +210,7 @@ class Destination:
     @property
     def _mailboxes(self) -> frozenset[str] | None:
         selection = self.entry.route.selection
-        return self._shared.registry.contents.addresses(selection) if selection else None
+        return self._shared.registry.snapshot.addresses(selection) if selection else None
 
     # The destination as a whole
 

@@ -49,14 +49,10 @@ class Dispatcher:
         return self._shared.clients.clock.monotonic() + STORAGE_RETRY
 
     def _registry_changed(self, change: RegistryChange) -> None:
-        entries = change.after.destinations
-        for number in self.destinations.keys() - entries.keys():
-            self.destinations.pop(number).interrupt()
-        for number, entry in entries.items():
-            if number not in self.destinations:
-                self.destinations[number] = Destination(self._shared, entry)
-            elif (before := self.destinations[number].entry) is not entry and (before.table, before.problem) != (
-                entry.table,
-                entry.problem,
-            ):
+        for number, entry in change.destinations.items():
+            if entry is None:
+                self.destinations.pop(number).interrupt()
+            elif number in self.destinations:
                 self.destinations[number].update(entry)
+            else:
+                self.destinations[number] = Destination(self._shared, entry)

@@ -61,7 +61,6 @@ class Credentials(msgspec.Struct, frozen=True):
     file: Path | None = None
     stamp: str = ""  # differs after a new login, so that a change of the registry can tell it from none
     grant: UserGrant | None = None
-    is_from_link: bool = False
     problem: Problem | None = None  # why there are none
 
 

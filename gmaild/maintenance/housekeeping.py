@@ -5,8 +5,8 @@ from contextlib import suppress
 
 from gmaild.config import schema
 from gmaild.google.quota import Quota
+from gmaild.registry.from_rows import GRACE
 from gmaild.registry.registry import Registry
-from gmaild.registry.snapshot import GRACE
 from gmaild.runtime.clock import DAY, HOUR, MINUTE, NEVER, Clock
 from gmaild.runtime.workqueue import WorkQueue
 from gmaild.store.admin import audit
@@ -81,7 +81,7 @@ class Housekeeping:
 
     async def _prune_logs(self) -> float:
         now = self._clock.now()
-        for destination in self._registry.contents.destinations:
+        for destination in self._registry.snapshot.destinations:
             self._db.write_soon(attempts.prune, destination, now - ATTEMPTS_KEPT_FOR)
         while await self._db.write(audit.prune, now - self._registry.config.store.keep_audit):
             pass

@@ -50,7 +50,7 @@ class Directories:
             addresses, self.left_out[name] = await self._google.directory(source)
             if not addresses:
                 return self._failed(source, Problem.of("directory_empty"))
-            before = self._registry.builder.declared.listed
+            before = self._registry.maker.declared.listed
             if (members := identify(addresses, before)) != before.get(name):
                 await self._registry.import_directory(name, members, self._clock.now())
         except (GoogleError, Unavailable) as error:

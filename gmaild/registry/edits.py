@@ -1,7 +1,6 @@
 """The changes that the API and connect links ask for. Each is checked as the config file's tables are."""
 
 import secrets
-from functools import partial
 from typing import Any, TypeVar
 
 import msgspec
@@ -14,12 +13,14 @@ from gmaild.config.secret_keys import keys_to_hide
 from gmaild.errors import ConfigError, GmaildError, NotNow
 from gmaild.google.credentials import UserGrant
 from gmaild.mail import query
-from gmaild.mail.addresses import canonical
-from gmaild.registry.entries import digest
-from gmaild.registry.from_config import filters_of
-from gmaild.registry.registry import Edit, Registry
-from gmaild.store.admin import registrations
-from gmaild.store.admin.registrations import Kind, Link, Registration
+from gmaild.mail.addresses import GMAIL_DOMAINS, canonical, domain_of
+from gmaild.registry.entries import MailboxSecrets, digest
+from gmaild.registry.from_config import registration_of
+from gmaild.registry.registry import Registry
+from gmaild.registry.snapshot import Edit, Row
+from gmaild.store.admin import links
+from gmaild.store.admin.links import Link
+from gmaild.store.admin.registrations import DestinationRegistration, KeyRegistration, MailboxRegistration, Registration
 from gmaild.store.delivery import events
 from gmaild.store.sync import mailboxes
 from gmaild.store.transaction import Owner, Transaction
@@ -55,62 +56,110 @@ def _merged(stored: Json, changes: Json, *fixed: str) -> Json:
     }
 
 
-def _own_row(registry: Registry, kind: Kind, name: str, source: str) -> Registration:
-    row = registry.row(kind, name)
-    if source != "api" or row is None:
+def _own_row(registry: Registry, kind: type[Row], name: str, source: str) -> Row:
+    """The row that the API made, which is the only kind that it may change."""
+    rows = [row for row in registry.snapshot.named(kind, name) if row.source == "api"]
+    if source != "api" or not rows:
         where = "a directory" if source == "directory" else "the config file"
         raise NotNow(f"{name} comes from {where}. Change it there, and reload.")
-    if row.removed_at:
+    if (row := min(rows, key=lambda row: bool(row.removed_at))).removed_at:
         raise NotNow(f"{name} is being deleted. Try again once it has gone.")
     return row
 
 
+def _own_mailbox(registry: Registry, address: str) -> MailboxRegistration:
+    if not (entry := registry.snapshot.mailboxes.get(address)):
+        raise NotNow(f"{address} has just been deleted.")
+    if entry.presence == "removed":
+        raise NotNow(f"{address} has left the config. Add it again to sync it, or purge it to erase its mail.")
+    return _own_row(registry, MailboxRegistration, address, entry.settings.source)
+
+
+def _left_the_config(registry: Registry, address: str) -> list[MailboxRegistration]:
+    """Its row, which the API's row is about to replace."""
+    return [row for row in registry.snapshot.named(MailboxRegistration, address) if row.removed_at]
+
+
 async def add_mailbox(registry: Registry, body: Json) -> str:
     async with registry.lock:
-        row = _mailbox_row(registry, body)
-        entry = registry.contents.mailboxes.get(row.name)
-        if entry and entry.state != "removed":
-            raise NotNow(f"{row.name} {'is there already' if entry.state == 'present' else 'is still being deleted'}.")
-        removed = registry.row("mailbox", row.name, by_api=False)
-        unstop = partial(mailboxes.unstop_if_empty, key=entry.key) if entry else None
-        await registry.apply(Edit([row], [removed] if removed else [], unstop))
+        row = _mailbox_row(registry, body, None)
+        entry = registry.snapshot.mailboxes.get(row.name)
+        if entry and entry.presence != "removed":
+            raise NotNow(f"{row.name} is {'there already' if entry.presence == 'present' else 'being deleted'}.")
+        await registry.apply(Edit([row], _left_the_config(registry, row.name)))
         return row.name
 
 
 async def change_mailbox(registry: Registry, address: str, changes: Json) -> None:
     async with registry.lock:
-        before = _own_row(registry, "mailbox", address, registry.contents.mailboxes[address].settings.source)
-        kept = None if "credentials" in changes else before.sealed
-        await registry.apply(
-            Edit([replace(_mailbox_row(registry, _merged(before.settings, changes, "address"), kept), id=before.id)])
-        )
+        before = _own_mailbox(registry, address)
+        body = _merged(before.table | {"address": address}, changes, "address")
+        body |= {"credentials": changes["credentials"]} if "credentials" in changes else {}
+        await registry.apply(Edit([_mailbox_row(registry, body, before)]))
 
 
-async def delete_mailbox(registry: Registry, address: str, now: float) -> None:
-    """Only marks it. The supervisor does the rest, after a crash too."""
+async def delete_mailbox(registry: Registry, address: str, now: float, *, revoke: bool) -> None:
+    """Only marks it. Its reconciler does the rest, after a crash too."""
     async with registry.lock:
-        entry = registry.contents.mailboxes[address]
-        if entry.state != "deleted":
-            await registry.apply(
-                Edit([replace(_own_row(registry, "mailbox", address, entry.settings.source), removed_at=now)])
+        rows = [row for row in registry.snapshot.named(MailboxRegistration, address) if row.source == "api"]
+        row = rows[0] if rows and rows[0].removed_at else _own_mailbox(registry, address)
+        if revoke and registry.maker.secrets_of(row) is None:
+            raise NotNow(
+                f"nothing was deleted, since its watch and its grant could not be ended: "
+                f"{registry.maker.key_missing(address)} If that key is lost, delete it with revoke=false, or --keep-grant."
             )
+        await registry.apply(Edit([replace(row, removed_at=row.removed_at or now, keeps_grant=not revoke)]))
 
 
-def _mailbox_row(registry: Registry, body: Json, sealed: bytes | None = None) -> Registration:
-    settings = {key: value for key, value in body.items() if key != "credentials" and value is not None}
-    address = checked(settings, schema.Mailbox).address
+async def forget_grants(registry: Registry, address: str, revoked: tuple[UserGrant, ...]) -> None:
+    async with registry.lock:
+        for row in registry.snapshot.named(MailboxRegistration, address):
+            if row.sealed and (held := registry.maker.secrets_of(row)):
+                own = MailboxSecrets() if held.credentials in revoked else held
+                left = replace(own, retired=tuple(grant for grant in held.retired if grant not in revoked))
+                await registry.apply(Edit([replace(row, sealed=_seal(registry, left))]))
+
+
+def _mailbox_row(registry: Registry, body: Json, before: MailboxRegistration | None) -> MailboxRegistration:
+    table = {key: value for key, value in body.items() if key != "credentials" and value is not None}
+    address = checked(table, schema.Mailbox).address
     require_own(registry, address)
-    if (given := body.get("credentials")) is not None:
+    row = replace(before or MailboxRegistration(name=address, source="api"), table=table | {"address": address})
+    if "credentials" in body:
         try:
-            grant = msgspec.convert(given, UserGrant)
+            grant = msgspec.convert(body["credentials"], UserGrant | None)
         except msgspec.ValidationError as error:
             raise Invalid(f"credentials is not an authorized_user object ({error}).") from None
-        sealed = registry.builder.sealer.seal({"credentials": msgspec.to_builtins(grant)})
-    if not sealed and not registry.config.google.has_service_account:
+        row = _with_grant(registry, row, grant, is_from_link=False)
+    if _is_delegated(registry, row) and not registry.config.google.has_service_account:
         raise Invalid(
             f"google.service_account_file is missing: set it to reach {address} by delegation, or give credentials."
         )
-    return Registration("mailbox", address, "api", settings | {"address": address}, sealed=sealed)
+    return row
+
+
+def _with_grant(
+    registry: Registry, row: MailboxRegistration, grant: UserGrant | None, *, is_from_link: bool
+) -> MailboxRegistration:
+    """The grant that it replaces is retired, if that came by a link. Google revokes all of a person's grants to a
+    project at once, so one of the new grant's own project is left alone."""
+    held = registry.maker.secrets_of(row) or MailboxSecrets()
+    old = [*held.retired, *([held.credentials] if held.credentials and held.link else [])]
+    retired = tuple(one for one in old if not grant or _project_of(one) != _project_of(grant))
+    return replace(row, sealed=_seal(registry, MailboxSecrets(grant, is_from_link, retired)))
+
+
+def _project_of(grant: UserGrant) -> str:
+    return grant.client_id.partition("-")[0]  # a client's id begins with the number of its project
+
+
+def _seal(registry: Registry, held: MailboxSecrets) -> bytes | None:
+    return None if held == MailboxSecrets() else registry.maker.sealer.seal(msgspec.to_builtins(held))
+
+
+def _is_delegated(registry: Registry, row: MailboxRegistration) -> bool:
+    held = registry.maker.secrets_of(row)
+    return held is not None and held.credentials is None
 
 
 def require_own(registry: Registry, address: str) -> None:
@@ -118,37 +167,42 @@ def require_own(registry: Registry, address: str) -> None:
         raise NotNow(f"{address} belongs to shard {owner}, and this is {shard}. Ask that one.")
 
 
-def reconnectable(registry: Registry, address: str, tags: list[str]) -> Registration | None:
-    """The mailbox that a link would connect again, if there is one. Raises if a link may not touch it."""
-    entry = next(
-        (entry for name, entry in registry.contents.mailboxes.items() if canonical(name) == canonical(address)), None
-    )
-    if entry is None:
+def row_for_link(registry: Registry, address: str, tags: list[str]) -> MailboxRegistration:
+    """The row that a link would give its grant to. Raises if a link may not touch that mailbox."""
+    known = registry.snapshot.mailboxes
+    spellings = (name for name in known if canonical(name) == canonical(address))
+    if address not in known and domain_of(address) in GMAIL_DOMAINS:
+        address = next(spellings, address)
+    entry = known.get(address)
+    own_tags = entry.settings.tags if entry else frozenset()
+    is_new = entry is None or entry.presence == "removed"
+    if tags and (own_tags or not is_new) and own_tags != {tag.lower() for tag in tags}:
+        raise NotNow(f"{address} has other tags, which a link cannot change.")
+    if is_new:
         require_own(registry, address)
-        return None
-    row = _own_row(registry, "mailbox", entry.settings.address, entry.settings.source)
-    if not row.sealed:
-        raise NotNow(f"{row.name} is reached by delegation, and needs no link.")
-    if tags and entry.settings.tags != {tag.lower() for tag in tags}:
-        raise NotNow(f"{row.name} is connected under other tags, which a link cannot change.")
+        table = {"address": address, "tags": tags or sorted(own_tags)}
+        return MailboxRegistration(name=address, source="api", table=table)
+    if _is_delegated(registry, row := _own_mailbox(registry, address)):
+        raise NotNow(f"{address} is reached by delegation, and needs no link.")
     return row
 
 
 async def connect_mailbox(registry: Registry, link: Link, address: str, grant: UserGrant) -> str:
+    """It starts a mailbox that was stopped or purged, since its owner is told that it is connected."""
     async with registry.lock:
-        row = reconnectable(registry, address, link.tags) or Registration(
-            "mailbox", address, "api", {"address": address, "tags": link.tags}
-        )
-        checked(dict(row.settings), schema.Mailbox)
-        sealed = registry.builder.sealer.seal({"credentials": msgspec.to_builtins(grant), "link": True})
+        row = row_for_link(registry, address, link.tags)
+        checked(dict(row.table), schema.Mailbox)
 
         def announce(tx: Transaction) -> None:
-            if not registrations.use_link(tx, link):
+            if not links.use(tx, link):
                 raise LinkUsed("this link has been used.")
-            owner = Owner(mailboxes.keys(tx.sql)[row.name], row.name)
+            owner = Owner(mailboxes.key_of(tx.sql, row.name) or 0, row.name)
+            if mailboxes.transition(tx, owner.key, "start") != "syncing":
+                raise GmaildError(f"{row.name} is still being erased.")
             events.append(tx, owner, model.MailboxConnected, model.MailboxData(row.name))
 
-        await registry.apply(Edit([replace(row, sealed=sealed)], then=announce))
+        connected = _with_grant(registry, row, grant, is_from_link=True)
+        await registry.apply(Edit([connected], _left_the_config(registry, row.name), announce))
         return row.name
 
 
@@ -158,7 +212,7 @@ async def add_destination(registry: Registry, body: Json) -> tuple[str, str | No
         body = {"kind": "webhook"} | {key: value for key, value in body.items() if value is not None}
         made = _kind(registry, body["kind"]).generated_secrets(body)
         row = _destination_row(registry, body | made)
-        if registry.contents.destination(row.name):
+        if registry.snapshot.destination(row.name):
             raise NotNow(f"there is a destination {row.name!r} already.")
         await registry.apply(Edit([row]))
         return row.name, made.get("secret")
@@ -166,18 +220,23 @@ async def add_destination(registry: Registry, body: Json) -> tuple[str, str | No
 
 async def change_destination(registry: Registry, name: str, source: str, changes: Json) -> None:
     async with registry.lock:
-        before = _own_row(registry, "destination", name, source)
-        hidden = (before.sealed and registry.builder.sealer.open(before.sealed)) or {}
-        stored = before.settings["table"] | hidden | {"kind": before.settings["kind"]}
-        await registry.apply(
-            Edit([replace(_destination_row(registry, _merged(stored, changes, "name", "kind")), id=before.id)])
-        )
+        before = _own_row(registry, DestinationRegistration, name, source)
+        hidden = registry.maker.sealer.open(before.sealed) if before.sealed else {}
+        body = _merged(before.table | (hidden or {}) | {"name": name, "kind": before.kind}, changes, "name", "kind")
+        try:
+            row = _destination_row(registry, body)
+        except Invalid:
+            if hidden is None:
+                remedy = "If that key is lost, give its url and all its other secrets again."
+                raise NotNow(f"{registry.maker.key_missing(name)} {remedy}") from None
+            raise
+        await registry.apply(Edit([replace(row, id=before.id)]))
 
 
 async def delete_destination(registry: Registry, name: str, source: str, now: float) -> None:
     async with registry.lock:
         await registry.apply(
-            Edit([replace(_own_row(registry, "destination", name, source), sealed=None, removed_at=now)])
+            Edit([replace(_own_row(registry, DestinationRegistration, name, source), sealed=None, removed_at=now)])
         )
     await registry.forget_destinations(removed_before=0)
 
@@ -199,8 +258,8 @@ def _destination_row(registry: Registry, body: Json) -> Registration:
     except (ValueError, ConfigError) as error:
         raise Invalid(str(error)) from None
     hidden = {key: body.pop(key) for key in keys_to_hide(type(table)) if key in body}
-    sealed = registry.builder.sealer.seal(hidden) if hidden else None
-    return Registration("destination", table.name, "api", filters_of(table) | {"table": body}, sealed=sealed)
+    sealed = registry.maker.sealer.seal(hidden) if hidden else None
+    return replace(registration_of(table, "api"), table=body, sealed=sealed)
 
 
 async def add_key(registry: Registry, body: Json) -> tuple[str, str]:
@@ -209,16 +268,18 @@ async def add_key(registry: Registry, body: Json) -> tuple[str, str]:
         raise Invalid("token: gmaild makes it, so leave it out.")
     key = checked(body | {"token": secrets.token_urlsafe(32)}, schema.ApiKey)
     async with registry.lock:
-        if key.name == "main" or any(entry.name == key.name for entry in registry.contents.keys.values()):
+        if key.name == "main" or registry.snapshot.named(KeyRegistration, key.name):
             raise NotNow(f"there is a key {key.name!r} already.")
         await registry.apply(
-            Edit([Registration("key", key.name, "api", {"mailboxes": key.mailboxes}, digest(key.token))])
+            Edit([KeyRegistration(name=key.name, source="api", mailboxes=key.mailboxes, digest=digest(key.token))])
         )
     return key.name, key.token
 
 
 async def delete_key(registry: Registry, name: str) -> None:
     async with registry.lock:
-        _own_row(registry, "key", name, "api")
+        _own_row(registry, KeyRegistration, name, "api")
         # After `adopt` there may be several, one from each old shard.
-        await registry.apply(Edit(delete=registry.rows("key", name)))
+        await registry.apply(
+            Edit(delete=[row for row in registry.snapshot.named(KeyRegistration, name) if row.source == "api"])
+        )

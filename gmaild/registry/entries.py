@@ -1,19 +1,17 @@
-"""What the registry holds, as the rest of the daemon sees it. All of it is frozen: a change makes a new Contents."""
+"""What the registry holds, as the rest of the daemon sees it. All of it is frozen: a change makes a new Snapshot."""
 
 import hashlib
-from collections.abc import Mapping
-from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any, Literal
 
 from msgspec import Struct
 
 from gmaild.config import schema
 from gmaild.config.selection import Selection
-from gmaild.google.credentials import Credentials
+from gmaild.google.credentials import Credentials, UserGrant
 from gmaild.problems import Problem
 from gmaild.store.admin.registrations import Source
-from gmaild.store.delivery.routes import Route, Routes
+from gmaild.store.delivery.routes import Route
+from gmaild.store.sync.lifecycle import Act
 
 
 def digest(secret: str) -> str:
@@ -43,9 +41,23 @@ class MailboxSettings(Struct, frozen=True, kw_only=True):
 class MailboxEntry(Struct, frozen=True):
     """One that is `removed` keeps its mail. One that is `deleted` is being erased."""
 
-    key: int
-    state: Literal["present", "removed", "deleted"]
+    presence: Literal["present", "removed", "deleted"]
     settings: MailboxSettings
+    grants_to_revoke: tuple[UserGrant, ...] = ()
+    is_locked: bool = False  # it is being deleted, and its grant cannot be decrypted
+
+    @property
+    def act(self) -> Act:
+        """What brings the mailbox's stored state in line with this entry."""
+        return "join" if self.presence == "present" else "leave" if self.presence == "removed" else "delete"
+
+
+class MailboxSecrets(Struct, frozen=True, omit_defaults=True):
+    """As they are sealed."""
+
+    credentials: UserGrant | None = None
+    link: bool = False  # whether they came by a connect link, and so are gmaild's to revoke
+    retired: tuple[UserGrant, ...] = ()  # replaced, and not revoked yet
 
 
 class DestinationEntry(Struct, frozen=True):
@@ -59,30 +71,7 @@ class DestinationEntry(Struct, frozen=True):
     problem: Problem | None = None  # why there is no table
 
 
-@dataclass(frozen=True, eq=False)
-class KeyEntry:
+class KeyEntry(Struct, frozen=True):
     name: str
     source: Source
     selection: Selection
-
-
-@dataclass(frozen=True)
-class Contents:
-    mailboxes: Mapping[str, MailboxEntry] = field(default_factory=dict)  # by address
-    destinations: Mapping[int, DestinationEntry] = field(default_factory=dict)
-    keys: Mapping[str, KeyEntry] = field(default_factory=dict)  # by the digest of the token
-    routes: Routes = field(default_factory=Routes)
-
-    def destination(self, name: str) -> DestinationEntry | None:
-        return next((entry for entry in self.destinations.values() if entry.name == name), None)
-
-    def addresses(self, selection: Selection) -> frozenset[str]:
-        if selection not in self._selected:
-            mailboxes = self.mailboxes.items()
-            chosen = (address for address, entry in mailboxes if selection.covers(address, entry.settings.tags))
-            self._selected[selection] = frozenset(chosen)
-        return self._selected[selection]
-
-    @cached_property
-    def _selected(self) -> dict[Selection, frozenset[str]]:
-        return {}

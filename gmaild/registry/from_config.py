@@ -4,7 +4,6 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Any
 
 from msgspec.structs import replace
 
@@ -15,7 +14,13 @@ from gmaild.google.credentials import Credentials
 from gmaild.mail.addresses import own_domains
 from gmaild.registry.entries import MailboxSettings, digest
 from gmaild.store.admin.directories import Members
-from gmaild.store.admin.registrations import Registration, Source
+from gmaild.store.admin.registrations import (
+    DestinationRegistration,
+    KeyRegistration,
+    MailboxRegistration,
+    Registration,
+    Source,
+)
 
 
 class FromConfig:
@@ -71,31 +76,32 @@ class FromConfig:
             take_over_watch=sync.take_over_watch,
         )
 
-    def rows(self, stored: Mapping[int, Registration], now: float) -> Iterator[Registration]:
+    def rows(self, stored: list[Registration], now: float) -> Iterator[Registration]:
         """Every row that is not the API's, as it should now be. A key that is left out is to be deleted."""
-        own = [row for row in stored.values() if row.source != "api"]
-        yield from self._mailbox_rows({row.name: row for row in own if row.kind == "mailbox"}, now)
-        made_by_api = {
-            row.name
-            for row in stored.values()
-            if (row.kind, row.source, row.removed_at) == ("destination", "api", None)
-        }
-        for name in made_by_api & self.destinations.keys():
-            raise ConfigError(
-                f'the destination "{name}" was made through the API. Give the one in the file another name.'
-            )
-        yield from self._destination_rows([row for row in own if row.kind == "destination"], now)
-        ids = {row.digest: row.id for row in own if row.kind == "key"}
+        own = [row for row in stored if row.source != "api"]
+        yield from self._mailbox_rows({row.name: row for row in own if row.noun == "mailbox"}, now)
+        for row in stored:
+            if (row.noun, row.source, row.removed_at) == ("destination", "api", None) and row.name in self.destinations:
+                raise ConfigError(
+                    f'the destination "{row.name}" was made through the API. Give the one in the file another name.'
+                )
+        yield from self._destination_rows([row for row in own if row.noun == "destination"], now)
+        ids = {(row.name, row.digest): row.id for row in own if row.noun == "key"}
         for key in self.config.api.key:
             token = digest(key.token)
-            yield Registration("key", key.name, "config", {"mailboxes": key.mailboxes}, token, id=ids.get(token, 0))
+            row = KeyRegistration(name=key.name, source="config", digest=token, mailboxes=key.mailboxes)
+            yield replace(row, id=ids.get((key.name, token), 0))
 
     def _mailbox_rows(self, before: dict[str, Registration], now: float) -> Iterator[Registration]:
         for address, settings in self.mailboxes.items():
             file, row = settings.credentials.file, before.pop(address, None)
-            # Kept for after it has left the file: to end its watch, and to know who may still read its mail.
-            kept = {"credentials_file": file and str(file), "tags": sorted(settings.tags)}
-            yield Registration("mailbox", address, settings.source, kept, id=row.id if row else 0)
+            yield MailboxRegistration(
+                id=row.id if row else 0,
+                name=address,
+                source=settings.source,
+                table={"tags": sorted(settings.tags)},
+                credentials_file=str(file) if file else None,
+            )
         yield from (replace(row, removed_at=row.removed_at or now) for row in before.values())
 
     def _destination_rows(self, before: list[Registration], now: float) -> Iterator[Registration]:
@@ -106,14 +112,21 @@ class FromConfig:
             row = min(same, key=lambda row: bool(row.removed_at), default=None)
             if row:
                 before.remove(row)
-            yield Registration("destination", name, "config", filters_of(table), target, id=row.id if row else 0)
+            yield replace(registration_of(table, "config"), digest=target, id=row.id if row else 0)
         yield from (replace(row, removed_at=row.removed_at or now) for row in before)
 
 
-def filters_of(table: schema.Destination) -> dict[str, Any]:
-    """All that routing needs, which goes on while the rest is out of reach."""
-    shown = {name: getattr(table, name) for name in ("kind", "events", "mailboxes", "query", "once_per_mail")}
-    return shown | {"needs_content": table.needs_content}
+def registration_of(table: schema.Destination, source: Source) -> DestinationRegistration:
+    return DestinationRegistration(
+        name=table.name,
+        source=source,
+        kind=table.kind,
+        events=None if table.events is None else [*table.events],
+        mailboxes=table.mailboxes,
+        query=table.query,
+        once_per_mail=table.once_per_mail,
+        needs_content=table.needs_content,
+    )
 
 
 def _from_file(path: Path | None) -> Credentials:

@@ -2,17 +2,20 @@
 
 import asyncio
 import logging
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from gmaild.config import Config
-from gmaild.registry.entries import Contents
+from gmaild.registry.entries import DestinationEntry, MailboxEntry
 from gmaild.registry.from_config import FromConfig
-from gmaild.registry.snapshot import GRACE, Builder
-from gmaild.store.admin import audit, directories, registrations
+from gmaild.registry.from_rows import GRACE, EntryMaker
+from gmaild.registry.snapshot import Edit, Plan, Snapshot, plan
+from gmaild.store.admin import audit, directories, links, registrations
 from gmaild.store.admin.directories import Members
-from gmaild.store.admin.registrations import Kind, Registration
+from gmaild.store.admin.registrations import DestinationRegistration, MailboxRegistration, Registration
 from gmaild.store.database import Database
 from gmaild.store.delivery import deliveries
 from gmaild.store.sync import mailboxes, spending
@@ -23,135 +26,123 @@ log = logging.getLogger(__name__)
 
 
 class RegistryChange(NamedTuple):
-    before: Contents
-    after: Contents
-    joined: dict[int, MailboxRow]  # the stored state of each mailbox that `before` lacks
+    """Only the entries that differ. None is one that has gone."""
 
-
-class Edit(NamedTuple):
-    save: Iterable[Registration] = ()
-    delete: Iterable[Registration] = ()
-    then: Callable[[Transaction], object] | None = None  # in the same transaction, under the new routes
+    mailboxes: dict[str, MailboxEntry | None]
+    destinations: dict[int, DestinationEntry | None]
+    joined: dict[str, MailboxRow]  # the stored state of each mailbox that had no entry
 
 
 class Registry:
-    builder: Builder
+    maker: EntryMaker
 
     def __init__(self, db: Database) -> None:
-        self.contents = Contents()
+        self.snapshot = Snapshot()
         self.listeners: list[Callable[[RegistryChange], None]] = []
-        self.lock = asyncio.Lock()  # held from looking at `contents` until `apply` has ended
+        self.lock = asyncio.Lock()  # held from looking at `snapshot` until `apply` has ended
         self._db = db
-        self._rows: dict[int, Registration] = {}
+        self._is_loaded = False
 
     @property
     def config(self) -> Config:
-        return self.builder.declared.config
-
-    def rows(self, kind: Kind, name: str, *, by_api: bool = True) -> list[Registration]:
-        return [row for row in self._rows.values() if (row.kind, row.name, row.source == "api") == (kind, name, by_api)]
-
-    def row(self, kind: Kind, name: str, *, by_api: bool = True) -> Registration | None:
-        """One that is not removed comes first."""
-        return min(self.rows(kind, name, by_api=by_api), key=lambda row: bool(row.removed_at), default=None)
+        return self.maker.declared.config
 
     async def import_config(self, config: Config, now: float) -> None:
         async with self.lock:
-            self._rows = self._rows or await self._db.read(registrations.load)
+            if not self._is_loaded:
+                rows, last_id = await self._db.read(registrations.load), await self._db.read(registrations.last_id)
+                self.snapshot = Snapshot.of_rows(rows, last_id)
             await self._import(config, await self._db.read(directories.load), now)
+            self._is_loaded = True
         owed = await self._db.read(deliveries.counts)
-        for row in self._rows.values():
-            if row.kind == "destination" and row.source == "config" and row.removed_at and row.id in owed:
+        for row in self.snapshot.all_rows(DestinationRegistration):
+            if row.source == "config" and row.removed_at and row.id in owed:
                 log.warning(
                     "%s is not in the config, and is still owed events. Put it back before they age out.", row.name
                 )
 
     async def import_directory(self, name: str, members: Members, now: float) -> None:
         async with self.lock:
-            if name in self.builder.declared.listed:
-                await self._import(self.config, self.builder.declared.listed | {name: members}, now, name)
+            if name in self.maker.declared.listed:
+                await self._import(self.config, self.maker.declared.listed | {name: members}, now, name)
 
     async def _import(
         self, config: Config, listed: dict[str, Members], now: float, relisted: str | None = None
     ) -> None:
-        declared = await asyncio.to_thread(FromConfig, config, listed)
-        wanted = list(declared.rows(self._rows, now))
-        kept = {row.id for row in wanted}
-        changed = [row for row in wanted if row != self._rows.get(row.id)]
-        before = [self._rows[row.id] for row in changed if row.id]
+        before = self.snapshot
+        maker, planned = await asyncio.to_thread(_plan_import, before, config, listed, now)
+        removed_at = {row.id: row.removed_at for row in before.all_rows(DestinationRegistration) if row.removed_at}
 
         def then(tx: Transaction) -> None:
             registrations.save_own_domains(tx, config.sync.own_domains)
-            if not self.contents.mailboxes:  # at a start only, since a reload may be of a half-written file
-                directories.keep_only(tx, set(declared.listed))
+            if not self._is_loaded:  # at a start only, since a reload may be of a half-written file
+                directories.keep_only(tx, set(maker.declared.listed))
             if relisted:
                 directories.save(tx, relisted, listed[relisted])
-            keys = mailboxes.keys(tx.sql)
-            for row in (row for row in before if row.removed_at):  # so it has returned
-                if row.kind == "mailbox":
-                    mailboxes.unstop_if_empty(tx, keys[row.name])
-                elif now > (row.removed_at or 0) + GRACE:  # its removal was meant
-                    deliveries.withdraw_after(tx, row.id, int((row.removed_at or 0) * 1e6))
+            for row in planned.saved:
+                if not row.removed_at and now > removed_at.get(row.id, now) + GRACE:  # so its removal was meant
+                    deliveries.withdraw_after(tx, row.id, int(removed_at[row.id] * 1e6))
 
-        gone = [row for row in self._rows.values() if row.source != "api" and row.id not in kept]
-        await self.apply(Edit(changed, gone, then), Builder(declared))
+        await self._db.write(self._write, planned, maker, then)
 
-    async def apply(self, edit: Edit, builder: Builder | None = None) -> None:
-        await self._db.write(self._write, edit, builder or self.builder)
+    async def apply(self, edit: Edit) -> None:
+        await self._db.write(self._write, plan(self.snapshot, edit, self.maker), self.maker, edit.then)
 
-    def _write(self, tx: Transaction, edit: Edit, builder: Builder) -> None:
-        rows, keys = dict(self._rows), mailboxes.keys(tx.sql)
-        for row in edit.delete:
-            registrations.delete(tx, rows.pop(row.id))
-        for row in edit.save:
-            stored = registrations.save(tx, row)
-            rows[stored.id] = stored
-            if row.kind == "mailbox" and row.name not in keys:
-                keys[row.name] = mailboxes.create(tx, row.name)
-        after = builder.contents(rows, keys)
-        tx.routes = after.routes
-        if edit.then:
-            edit.then(tx)
-        joined = [entry.key for address, entry in after.mailboxes.items() if address not in self.contents.mailboxes]
-        change = RegistryChange(
-            self.contents, after, {row.key: row for row in mailboxes.load(tx.sql, joined)} if joined else {}
-        )
-        tx.on_commit(partial(self._adopt, rows, builder, change))
+    def _write(
+        self, tx: Transaction, planned: Plan, maker: EntryMaker, then: Callable[[Transaction], object] | None
+    ) -> None:
+        for row in planned.deleted:
+            registrations.delete(tx, row)
+        for row in planned.saved:
+            registrations.save(tx, row)
+        tx.routes, joined = planned.after.routes, []
+        for address, entry in planned.mailboxes.items():
+            key = mailboxes.key_of(tx.sql, address) or mailboxes.create(tx, address)
+            if entry is None:
+                _forget(tx, key, address)
+            else:
+                mailboxes.transition(tx, key, entry.act)
+                joined += [key] * (address not in self.snapshot.mailboxes)
+        if then:
+            then(tx)
+        rows = {row.address: row for row in mailboxes.load(tx.sql, joined)} if joined else {}
+        tx.on_commit(partial(self._adopt, planned, maker, rows))
 
-    def _adopt(self, rows: dict[int, Registration], builder: Builder, change: RegistryChange) -> None:
-        self._rows, self.builder, self.contents = rows, builder, change.after
+    def _adopt(self, planned: Plan, maker: EntryMaker, joined: dict[str, MailboxRow]) -> None:
+        self.snapshot, self.maker = planned.after, maker
         for listener in self.listeners:
-            listener(change)
+            listener(RegistryChange(planned.mailboxes, planned.destinations, joined))
 
     async def forget_mailbox(self, address: str) -> None:
-        """Once nothing is left of one that was removed or deleted: then not even its address stays."""
+        """Once nothing is left of one that was removed or deleted. If another source lists it, it starts afresh."""
         async with self.lock:
-            entry = self.contents.mailboxes.get(address)
-            if entry is None or entry.state == "present":
-                return
-            rows = [row for row in self._rows.values() if (row.kind, row.name) == ("mailbox", address)]
-
-            def erase(tx: Transaction) -> None:
-                if (
-                    address in self.builder.declared.mailboxes
-                ):  # a directory or the file lists it too, so it starts afresh
-                    return mailboxes.unstop_if_empty(tx, entry.key)
-                mailboxes.delete(tx, entry.key)
-                for forget in (spending.forget_address, audit.forget_address, registrations.drop_links_of):
-                    forget(tx, address)
-                return None
-
-            await self.apply(Edit(delete=[row for row in rows if row.removed_at], then=erase))
+            rows = self.snapshot.named(MailboxRegistration, address)
+            await self.apply(Edit(delete=[row for row in rows if row.removed_at]))
 
     async def forget_destinations(self, removed_before: float) -> None:
         """With all that they were owed. One that was deleted through the API goes at once."""
         async with self.lock:
-            for row in list(self._rows.values()):
-                if (
-                    row.kind == "destination"
-                    and row.removed_at
-                    and (row.source == "api" or row.removed_at < removed_before)
-                ):
+            for row in self.snapshot.all_rows(DestinationRegistration):
+                if row.removed_at and (row.source == "api" or row.removed_at < removed_before):
                     while await self._db.write(deliveries.drop_some, row.id):
                         pass
                     await self.apply(Edit(delete=[row]))
+
+
+def _plan_import(before: Snapshot, config: Config, listed: dict[str, Members], now: float) -> tuple[EntryMaker, Plan]:
+    """It reads files and touches every row, so it runs off the loop."""
+    maker, stored = EntryMaker(FromConfig(config, listed)), {row.id: row for row in before.all_rows(Registration)}
+    wanted = list(maker.declared.rows(list(stored.values()), now))
+    # Sealing again under the first key is what lets an old key be retired.
+    wanted += [replace(row, sealed=maker.sealer.under_first_key(row.sealed)) for row in stored.values() if row.sealed]
+    kept = {row.id for row in wanted}
+    changed = [row for row in wanted if row != stored.get(row.id)]
+    gone = [row for row in stored.values() if row.source != "api" and row.id not in kept]
+    return maker, plan(before, Edit(changed, gone), maker, touches_all=True)
+
+
+def _forget(tx: Transaction, key: int, address: str) -> None:
+    """Not even its address stays."""
+    mailboxes.delete(tx, key)
+    for forget in (spending.forget_address, audit.forget_address, links.forget_address):
+        forget(tx, address)

@@ -36,7 +36,18 @@ class Sealer:
             return dict(json.loads(self._cipher().decrypt(sealed)))
         return None
 
-    def _cipher(self) -> Any:
+    def under_first_key(self, sealed: bytes) -> bytes:
+        """The same secrets, sealed again if it took a later key to open them."""
+        from cryptography.fernet import InvalidToken
+
+        with suppress(OSError, ValueError, InvalidToken):
+            with suppress(InvalidToken):
+                self._cipher(1).decrypt(sealed)
+                return sealed
+            return bytes(self._cipher().rotate(sealed))
+        return sealed
+
+    def _cipher(self, keys: int | None = None) -> Any:
         from cryptography.fernet import Fernet, MultiFernet
 
-        return MultiFernet(map(Fernet, self.path.read_text(encoding="utf-8-sig").split()))
+        return MultiFernet(map(Fernet, self.path.read_text(encoding="utf-8-sig").split()[:keys]))

@@ -1,141 +1,147 @@
-"""Makes the registry's Contents from its rows."""
+"""All that the registry holds at one moment, and the pure plan that takes it through an edit.
 
-from collections.abc import Callable, Mapping
-from dataclasses import replace
-from pathlib import Path
-from typing import Any, TypeVar, cast
+A plan looks only at the names that the edit touches, so the last tenant costs what the first did.
+"""
 
-import msgspec
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple, TypeVar
 
-from gmaild.config import Config, schema
-from gmaild.config.reader import from_json
-from gmaild.config.secret_keys import keys_to_hide
-from gmaild.config.selection import Selection
-from gmaild.config.values import as_written
-from gmaild.google.credentials import Credentials, UserGrant
-from gmaild.mail import query
-from gmaild.problems import Problem
-from gmaild.registry.entries import Contents, DestinationEntry, KeyEntry, MailboxEntry, MailboxSettings
-from gmaild.registry.from_config import FromConfig
-from gmaild.registry.sealing import Sealer
-from gmaild.runtime.clock import MINUTE
-from gmaild.store.admin import directories, registrations
-from gmaild.store.admin.registrations import Registration
-from gmaild.store.delivery.events import MAILBOX_EVENTS
-from gmaild.store.delivery.routes import Route, Routes
-from gmaild.store.sync import mailboxes
-from gmaild.store.transaction import Sql
+from msgspec.structs import replace
 
-GRACE = 10 * MINUTE  # a half-written file cannot be told from a meant one, so what leaves it is routed to for this long
+from gmaild.config.selection import Selection, selectors_of
+from gmaild.registry.entries import DestinationEntry, KeyEntry, MailboxEntry
+from gmaild.registry.from_rows import EntryMaker
+from gmaild.store.admin.registrations import (
+    DestinationRegistration,
+    KeyRegistration,
+    MailboxRegistration,
+    Noun,
+    Registration,
+)
+from gmaild.store.delivery.routes import Route, Routes, updated
+from gmaild.store.transaction import Transaction
 
-T = TypeVar("T")
+Row = TypeVar("Row", bound=Registration)
+Named = tuple[Noun, str]
 
 
-class Builder:
-    """For one state of the config. What it has made of a row it does not make again."""
+class Edit(NamedTuple):
+    save: Iterable[Registration] = ()
+    delete: Iterable[Registration] = ()
+    then: Callable[[Transaction], object] | None = None  # in the same transaction, under the new routes
 
-    def __init__(self, declared: FromConfig) -> None:
-        self.declared = declared
-        self.sealer = Sealer(declared.config.key_path)
-        self._made: dict[int, tuple[Registration, object]] = {}
 
-    def contents(self, rows: Mapping[int, Registration], keys: Mapping[str, int]) -> Contents:
-        self._made = {number: made for number, made in self._made.items() if rows.get(number) is made[0]}
-        found = self._mailboxes([row for row in rows.values() if row.kind == "mailbox"], keys)
-        named = [row for row in rows.values() if row.kind == "destination"]
-        destinations = {row.id: self._once(self._destination, row) for row in named if not row.removed_at}
-        leaving = [self._once(_route, row) for row in named if row.removed_at and row.source == "config" and row.digest]
-        tokens = {str(row.digest): self._once(_key, row) for row in rows.values() if row.kind == "key"}
-        tags = {address: entry.settings.tags for address, entry in found.items()}
-        return Contents(
-            found, destinations, tokens, Routes([*(entry.route for entry in destinations.values()), *leaving], tags)
-        )
+@dataclass(frozen=True)
+class Snapshot:
+    last_id: int = 0
+    rows: Mapping[Named, tuple[Registration, ...]] = field(default_factory=dict)
+    mailboxes: Mapping[str, MailboxEntry] = field(default_factory=dict)  # by address
+    destinations: Mapping[int, DestinationEntry] = field(default_factory=dict)
+    keys: Mapping[str, KeyEntry] = field(default_factory=dict)  # by the digest of the token
+    routes: Routes = field(default_factory=Routes)
+    _by_selector: Mapping[str, frozenset[str]] = field(default_factory=dict)  # addresses
+    _selected: dict[Selection, frozenset[str]] = field(default_factory=dict)  # a cache
 
-    def _once(self, make: Callable[[Registration], T], row: Registration) -> T:
-        if row.id not in self._made:
-            self._made[row.id] = row, make(row)
-        return cast(T, self._made[row.id][1])
-
-    def _mailboxes(self, rows: list[Registration], keys: Mapping[str, int]) -> dict[str, MailboxEntry]:
-        """The config overrides the API, which overrides a directory."""
-        declared = self.declared.mailboxes
-        found = {
-            row.name: MailboxEntry(keys[row.name], "removed", self._once(self._removed, row))
-            for row in rows
-            if row.source != "api" and row.name not in declared
-        }
-        found |= {
-            name: MailboxEntry(keys[name], "present", settings) for name, settings in declared.items() if name in keys
-        }
+    @classmethod
+    def of_rows(cls, rows: Iterable[Registration], last_id: int) -> "Snapshot":
+        """It has no entries until a plan touches all of them."""
+        named: dict[Named, tuple[Registration, ...]] = {}
         for row in rows:
-            if row.source == "api" and (
-                row.removed_at or row.name not in declared or declared[row.name].source != "config"
-            ):
-                found[row.name] = MailboxEntry(
-                    keys[row.name], "deleted" if row.removed_at else "present", self._once(self._added, row)
-                )
-        return found
+            named[row.noun, row.name] = (*named.get((row.noun, row.name), ()), row)
+        return cls(last_id, named)
 
-    def _removed(self, row: Registration) -> MailboxSettings:
-        file, table = row.settings.get("credentials_file"), schema.Overrides(tags=row.settings.get("tags", []))
-        return self.declared.settings(row.name, row.source, table, Credentials(Path(file) if file else None))
+    def all_rows(self, kind: type[Row]) -> list[Row]:
+        return [row for rows in self.rows.values() for row in rows if isinstance(row, kind)]
 
-    def _added(self, row: Registration) -> MailboxSettings:
-        credentials = Credentials()
-        if row.sealed and (secrets := self.sealer.open(row.sealed)):
-            grant = msgspec.convert(secrets["credentials"], UserGrant)
-            credentials = Credentials(
-                stamp=row.sealed[-32:].decode(), grant=grant, is_from_link=secrets.get("link", False)
-            )
-        elif row.sealed:
-            credentials = Credentials(problem=self._key_missing(row))
-        return self.declared.settings(row.name, "api", from_json(dict(row.settings), schema.Mailbox), credentials)
+    def named(self, kind: type[Row], name: str) -> list[Row]:
+        return [row for row in self.rows.get((kind.noun, name), ()) if isinstance(row, kind)]
 
-    def _destination(self, row: Registration) -> DestinationEntry:
-        kind, given = row.settings["kind"], row.settings.get("table", {})
-        table: schema.Destination | None = None
-        if row.source == "config":
-            table = self.declared.destinations.get(row.name)
-            given = _shown(table) if table else {}
-        elif (secrets := self.sealer.open(row.sealed) if row.sealed else {}) is not None:
-            table = from_json(given | secrets, self.declared.config.kinds[kind])
-        problem = None if table else self._key_missing(row)
-        return DestinationEntry(row.id, row.name, kind, row.source, _route(row), given, table, problem)
+    def destination(self, name: str) -> DestinationEntry | None:
+        entries = (self.destinations.get(row.id) for row in self.named(DestinationRegistration, name))
+        return next(filter(None, entries), None)
 
-    def _key_missing(self, row: Registration) -> Problem:
-        return Problem.of("key_missing", name=row.name, path=str(self.sealer.path))
+    def addresses(self, selection: Selection) -> frozenset[str]:
+        if selection not in self._selected:
+            if selection.patterns:
+                chosen = {address for address, tags in self.routes.tags.items() if selection.covers(address, tags)}
+            else:
+                chosen = {address for entry in selection.entries for address in self._by_selector.get(entry, ())}
+            self._selected[selection] = frozenset(chosen)
+        return self._selected[selection]
 
 
-def _shown(table: schema.Destination) -> dict[str, Any]:
-    """The keys that are no secret and not at their default, as the file would have them."""
-    hidden = keys_to_hide(type(table))
-    values = ((field, getattr(table, field.name)) for field in msgspec.structs.fields(table))
-    chosen = {
-        field.name: value
-        for field, value in values
-        if value and field.name not in hidden and (value != field.default or isinstance(value, str))
-    }
-    return dict(msgspec.to_builtins(chosen, enc_hook=as_written))
+class Plan(NamedTuple):
+    """The difference that an edit makes. None is an entry that has gone."""
+
+    after: Snapshot
+    saved: list[Registration]
+    deleted: list[Registration]
+    mailboxes: dict[str, MailboxEntry | None]
+    destinations: dict[int, DestinationEntry | None]
 
 
-def _route(row: Registration) -> Route:
-    filters = row.settings
-    route = Route(
-        destination=row.id,
-        types=frozenset(filters["events"] or MAILBOX_EVENTS),
-        selection=Selection(filters["mailboxes"]) if filters["mailboxes"] else None,
-        query=query.parse(filters["query"]) if filters["query"].strip() else None,
-        once_per_mail=filters["once_per_mail"],
-        needs_content=filters["needs_content"],
+def plan(before: Snapshot, edit: Edit, maker: EntryMaker, *, touches_all: bool = False) -> Plan:
+    last_id, saved, deleted = before.last_id, [], list(edit.delete)
+    for row in edit.save:
+        last_id += not row.id
+        saved.append(row if row.id else replace(row, id=last_id))
+    touched = _touched_rows(before, saved, deleted, touches_all)
+    mailboxes: dict[str, MailboxEntry | None] = {}
+    destinations: dict[int, DestinationEntry | None] = {}
+    keys: dict[str, KeyEntry | None] = {}
+    routes: dict[int, Route | None] = {}
+    for (noun, name), rows in touched.items():
+        for old in before.rows.get((noun, name), ()):
+            if isinstance(old, DestinationRegistration):
+                destinations[old.id] = routes[old.id] = None
+            elif isinstance(old, KeyRegistration):
+                keys.setdefault(str(old.digest), None)
+        for row in rows:
+            if isinstance(row, DestinationRegistration):
+                destinations[row.id], routes[row.id] = maker.destination(row)
+            elif isinstance(row, KeyRegistration):
+                keys[str(row.digest)] = maker.key(row)
+        if noun == "mailbox":
+            mailboxes[name] = maker.mailbox(name, [row for row in rows if isinstance(row, MailboxRegistration)])
+    mailboxes = {name: entry for name, entry in mailboxes.items() if entry != before.mailboxes.get(name)}
+    destinations = {key: entry for key, entry in destinations.items() if entry != before.destinations.get(key)}
+    tags = {address: entry.settings.tags if entry else None for address, entry in mailboxes.items()}
+    after = Snapshot(
+        last_id,
+        updated(before.rows, {name: rows or None for name, rows in touched.items()}),
+        updated(before.mailboxes, mailboxes),
+        updated(before.destinations, destinations),
+        updated(before.keys, keys),
+        before.routes.changed(routes, tags),
+        updated(before._by_selector, _reindexed(before, tags)),
     )
-    return replace(route, until=row.removed_at + GRACE) if row.removed_at else route
+    return Plan(after, saved, deleted, mailboxes, destinations)
 
 
-def _key(row: Registration) -> KeyEntry:
-    return KeyEntry(row.name, row.source, Selection(row.settings["mailboxes"]))
+def _touched_rows(
+    before: Snapshot, saved: list[Registration], deleted: list[Registration], touches_all: bool
+) -> dict[Named, tuple[Registration, ...]]:
+    """All the rows of each name that the edit touches, as they will be."""
+    touched = dict(before.rows) if touches_all else {}
+    for row, is_kept in [*((row, False) for row in deleted), *((row, True) for row in saved)]:
+        name = row.noun, row.name
+        others = (other for other in touched.get(name, before.rows.get(name, ())) if other.id != row.id)
+        touched[name] = (*others, *[row] * is_kept)
+    return touched
 
 
-def stored_mailboxes(sql: Sql, config: Config) -> Mapping[str, MailboxEntry]:
-    """For a command, while the daemon may be down."""
-    builder = Builder(FromConfig(config, directories.load(sql)))
-    return builder.contents(registrations.load(sql, "mailbox"), mailboxes.keys(sql)).mailboxes
+def _reindexed(before: Snapshot, tags: Mapping[str, frozenset[str] | None]) -> dict[str, frozenset[str] | None]:
+    changed: dict[str, set[str]] = {}
+
+    def members(selector: str) -> set[str]:
+        if selector not in changed:
+            changed[selector] = set(before._by_selector.get(selector, ()))
+        return changed[selector]
+
+    for address, new in tags.items():
+        for selector in selectors_of(address, before.routes.tags.get(address, ())):
+            members(selector).discard(address)
+        for selector in () if new is None else selectors_of(address, new):
+            members(selector).add(address)
+    return {selector: frozenset(addresses) or None for selector, addresses in changed.items()}

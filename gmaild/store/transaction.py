@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from gmaild.priority import Priority
 from gmaild.store.delivery.routes import Routes
+from gmaild.store.sync.lifecycle import State
 
 Sql = sqlite3.Connection
 ALARM_LANE = 0  # for events about destinations, which have no mailbox
@@ -54,6 +55,7 @@ class Commit:
     rewound: set[LaneId] = field(default_factory=set)  # lanes that changed in some other way than by `events`
     purged: set[int] = field(default_factory=set)  # mailboxes whose events were erased
     owed_fetches: Counter[tuple[int, Priority]] = field(default_factory=Counter)  # the change, by mailbox
+    states: dict[str, State] = field(default_factory=dict)  # the new ones, by address
     has_erased: bool = False
     pruned_through: int = 0
 

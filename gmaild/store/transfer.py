@@ -20,13 +20,13 @@ def take_shared(tx: Transaction, source: Sql) -> dict[int, int]:
     """Destinations, keys and links, which every shard needs. Gives each of the source's ids its id here."""
 
     def identity(row: Registration) -> tuple[object, ...]:
-        return row.kind, row.name, row.source, row.digest if row.kind == "key" or row.removed_at else None
+        return row.noun, row.name, row.source, row.digest if row.noun == "key" or row.removed_at else None
 
-    local = {identity(row): row for row in registrations.load(tx.sql).values()}
+    local = {identity(row): row.id for row in registrations.load(tx.sql)}
     ids = {}
-    for row in registrations.load(source).values():
-        if row.kind != "mailbox":
-            ids[row.id] = (local.get(identity(row)) or registrations.save(tx, replace(row, id=0))).id
+    for row in registrations.load(source):
+        if row.noun != "mailbox":
+            ids[row.id] = local.get(identity(row)) or registrations.save(tx, replace(row, id=0))
     for destination, fingerprint in source.execute("SELECT destination, fingerprint FROM sent_once"):
         tx.sql.execute(
             "INSERT OR IGNORE INTO sent_once (destination, fingerprint) VALUES (?, ?)", (ids[destination], fingerprint)
@@ -38,7 +38,7 @@ def take_shared(tx: Transaction, source: Sql) -> dict[int, int]:
 
 def take(tx: Transaction, source: Sql, row: MailboxRow, destinations: dict[int, int]) -> None:
     """Brings a mailbox in, with its registration, cursor, mail, owed fetches and undelivered events."""
-    key = mailboxes.keys(tx.sql).get(row.address) or mailboxes.create(tx, row.address)
+    key = mailboxes.key_of(tx.sql, row.address) or mailboxes.create(tx, row.address)
     resync = row.resync and replace(row.resync, newest_key=2**62)  # message keys change here
     mailboxes.overwrite(tx, replace(row, key=key, resync=resync))
     _unregister(tx, row.address)
@@ -104,7 +104,7 @@ def give_up(tx: Transaction, row: MailboxRow) -> None:
 
 
 def _registrations_of(sql: Sql, address: str) -> list[Registration]:
-    return list(registrations.load(sql, "mailbox", address).values())
+    return [row for row in registrations.load(sql, address) if row.noun == "mailbox"]
 
 
 def _unregister(tx: Transaction, address: str) -> None:

@@ -1,4 +1,7 @@
-"""One mailbox's sync. It runs a turn, and is the only one that passes a result from one part to another."""
+"""One mailbox's reconciler. Each turn takes the step that its state calls for, which is usually to sync.
+
+It is the only one that passes a result from one part of sync to another.
+"""
 
 import asyncio
 import logging
@@ -6,19 +9,23 @@ from collections.abc import Callable, Set
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
+from typing import Literal
 
 from gmaild.errors import NotNow
 from gmaild.google.client import Google
 from gmaild.google.errors import GoogleError
 from gmaild.google.gmail import Gmail
 from gmaild.google.quota import OverBudget
+from gmaild.registry import edits
 from gmaild.registry.entries import MailboxEntry, MailboxSettings
-from gmaild.runtime.clock import MINUTE, NEVER, Clock
+from gmaild.registry.registry import Registry
+from gmaild.runtime.clock import HOUR, MINUTE, NEVER, Backoff, Clock
 from gmaild.sandbox.scheduler import Sandbox
 from gmaild.store.database import Database
 from gmaild.store.failures import Unavailable, failure_of
 from gmaild.store.mail import erasing
 from gmaild.store.sync import mailboxes
+from gmaild.store.sync.lifecycle import ERASING, Remains, State, Step, next_step
 from gmaild.store.sync.mailboxes import MailboxRow
 from gmaild.store.transaction import Transaction
 from gmaild.sync.activity import Activity
@@ -50,6 +57,7 @@ class SyncResources:
     clock: Clock
     sandbox: Sandbox
     google: Google
+    registry: Registry
     deployment: Deployment
     activity: Activity
     large_mail: LargeMail
@@ -71,14 +79,18 @@ class MailboxSync:
             entry.settings,
             self._gmail(entry.settings),
         )
-        self._make_parts(row)
+        self.state = row.state
+        self.health = MailboxHealth(self.context, row.problems)
+        self.watcher = Watcher(self.context, self.health, row)
+        self._revoking = Backoff()
+        self._waiters: list[asyncio.Future[None]] = []
+        self._is_forgotten = False
+        self._begin_from(row)
 
-    def _make_parts(self, row: MailboxRow) -> None:
+    def _begin_from(self, row: MailboxRow) -> None:
         context, shared = self.context, self._shared
-        self.is_stopped, self.is_purging = row.stopped, row.purging
-        self.health = MailboxHealth(context, row.problems)
+        self.health.problems = row.problems
         self.pause = Pause(context, self.health, row.banned_until)
-        self.watcher = Watcher(context, self.health, row)
         self.labels = Labels(context)
         self.history = History(context, row)
         self.fetcher = Fetcher(
@@ -99,7 +111,7 @@ class MailboxSync:
 
     @property
     def is_active(self) -> bool:
-        return self.entry.state == "present" and not self.is_stopped
+        return self.state == "syncing"
 
     @property
     def is_enrolled(self) -> bool:
@@ -108,19 +120,86 @@ class MailboxSync:
     # A turn
 
     async def take_turn(self) -> float:
-        """A page of history, a few fetches, and a page of each listing that is due. Returns when the next is due."""
+        """Returns when the next is due."""
         async with self._turn_lock:
-            db, now = self._shared.db, self._shared.clock.monotonic()
-            if not self.is_active or db.problem:
+            db, waiters, self._waiters = self._shared.db, self._waiters, []
+            try:
+                if db.problem:
+                    raise Unavailable(db.problem)
+                if (step := self._next_step()) == "sync":
+                    _release(waiters)
+                    return await self._sync()
                 self.fetcher.abandon()
-                return now + STORAGE_RETRY if self.is_active and not db.is_damaged else NEVER
-            if self.pause.until <= now:
-                wanted = self._wanted_watch()
-                with suppress(Unavailable):
-                    await self._work_or_pause()
-                if self._wanted_watch() != wanted:
-                    self._shared.wake_watch(self)
-            return max(self.pause.until, self._due())
+                due = await self._wind_down(step)
+            except Exception as error:
+                self.fetcher.abandon()
+                _release(waiters, error)
+                if not isinstance(error, Unavailable):
+                    raise
+                return NEVER if db.is_damaged else self._shared.clock.monotonic() + STORAGE_RETRY
+            if due:
+                _release(waiters)
+            else:
+                self._waiters += waiters
+            return due
+
+    def _next_step(self) -> Step:
+        deployment, now = self._shared.deployment, self._shared.clock.monotonic()
+        may_revoke = not self.is_active or self._revoking.until <= now  # a revocation that fails must not stop sync
+        remains = Remains(
+            has_mail=self.is_enrolled,
+            # For a mailbox that has moved to another shard, `stop` would end the new owner's watch too.
+            has_watch=not self.is_active and self.watcher.may_have_watch and deployment.owns(self.address),
+            has_grant_to_revoke=bool(self.entry.grants_to_revoke) and may_revoke,
+            is_locked=self.entry.is_locked,
+        )
+        return "rest" if self._is_forgotten else next_step(self.state, remains)
+
+    async def _wind_down(self, step: Step) -> float:
+        """Returns 0 if the next step can follow at once."""
+        match step:
+            case "erase":
+                await self._shared.db.write(self._erase_some)
+            case "end_watch":
+                return await self.watcher.end(self.pause.banned_until)
+            case "revoke":
+                return await self._revoke()
+            case "forget":
+                await self._shared.registry.forget_mailbox(self.address)
+            case _:
+                return NEVER
+        return 0
+
+    def _erase_some(self, tx: Transaction) -> None:
+        owner = self.context.owner
+        if not (erasing.erase_events_of(tx, owner.key) or erasing.erase_mail_of(tx, owner.key)):
+            tx.on_commit(partial(self._begin_from, mailboxes.finish_erasing(tx, owner.key)))
+
+    async def _revoke(self) -> float:
+        grants, now = self.entry.grants_to_revoke, self._shared.clock.monotonic
+        if self._revoking.until <= now():
+            try:
+                for grant in grants:
+                    await self._shared.google.auth.revoke(grant)
+            except GoogleError as error:
+                log.warning("%s: its grant could not be revoked, which will be tried again: %s", self.address, error)
+                self._revoking.fail(error.problem, now(), MINUTE, HOUR)
+            else:
+                self._revoking.clear()
+                await edits.forget_grants(self._shared.registry, self.address, grants)
+        return 0 if self.is_active else self._revoking.until
+
+    # Syncing
+
+    async def _sync(self) -> float:
+        """A page of history, a few fetches, and a page of each listing that is due."""
+        if self.pause.until <= self._shared.clock.monotonic():
+            wanted = self._wanted_watch()
+            with suppress(Unavailable):
+                await self._work_or_pause()
+            if self._wanted_watch() != wanted:
+                self._shared.wake_watch(self)
+        return min(max(self.pause.until, self._due()), self._revoking.until if self.entry.grants_to_revoke else NEVER)
 
     def _due(self) -> float:
         if self.resync.must_go_first:
@@ -254,6 +333,9 @@ class MailboxSync:
         return self.watcher.due(self._wanted_watch())
 
     async def maintain_watch(self) -> float:
+        if self.is_active and not self._shared.deployment.topic:  # one may be left from before gmaild only polled
+            with suppress(Unavailable):
+                return await self.watcher.end(self.pause.banned_until) or NEVER
         await self.watcher.maintain(self._wanted_watch())
         return self.watch_due
 
@@ -279,38 +361,41 @@ class MailboxSync:
         before, settings = self.context.settings, entry.settings
         if (settings.credentials, settings.renamed_to) != (before.credentials, before.renamed_to):
             self.context.gmail = self._gmail(settings)
-        if self.entry.state != "present" == entry.state and not (self.is_enrolled or self.is_purging):
-            self.is_stopped = False  # as the registry has just stored
         self.entry, self.context.settings = entry, settings
         self.try_again()
 
     def try_again(self) -> None:
         """A person has acted, so whatever failed may work now."""
         self.pause.cut_short()
+        self._revoking.cut_short()
         for part in (self.labels, self.fetcher, self.backfill, self.resync, self.sweep):
             part.make_due()
         self.read_history_soon()
         self.make_watch_due()
 
-    async def stop(self) -> None:
-        async with self._turn_lock:
-            await self._shared.db.write(self._set_stopped, True)
-            self.fetcher.abandon()
-        self.watcher.make_due()
-        await self.maintain_watch()
-        self._shared.wake_watch(self)  # which goes on trying, if Google did not answer
-
-    async def start(self) -> None:
-        if self.entry.state != "present":
-            raise NotNow(f"{self.address} is not in the config. Add it, then reload.")
-        if self.is_purging:
-            raise NotNow(f"{self.address} is still being erased. Try again when `gmaild status` says that it is done.")
-        await self._shared.db.write(self._set_stopped, False)
+    def enter(self, state: State) -> None:
+        """Called once the new state is on disk."""
+        self.state = state
         self.try_again()
 
-    def _set_stopped(self, tx: Transaction, is_stopped: bool) -> None:
-        mailboxes.save_stopped(tx, self.context.owner.key, is_stopped)
-        tx.on_commit(partial(setattr, self, "is_stopped", is_stopped))
+    def forgotten(self) -> None:
+        self._is_forgotten = True
+
+    async def settled(self) -> None:
+        """Until its state calls for nothing more but to sync, or to wait for Google."""
+        self._waiters.append(waiter := asyncio.get_running_loop().create_future())
+        self._shared.wake_turn(self)
+        await waiter
+
+    async def act(self, act: Literal["stop", "start", "purge"]) -> None:
+        if act == "start" and self.entry.presence != "present":
+            raise NotNow(f"{self.address} is not in the config. Add it, then reload.")
+        if act == "start" and self.state in ERASING:
+            raise NotNow(f"{self.address} is still being erased. Try again when `gmaild status` says that it is done.")
+        await self._shared.db.write(mailboxes.transition, self.context.owner.key, act)
+        self.try_again()
+        if act != "start":
+            await self.settled()
 
     async def begin_resync(self, *, may_erase_all: bool) -> None:
         async with self._turn_lock:
@@ -329,23 +414,6 @@ class MailboxSync:
         if not (self.is_active and self.is_enrolled):
             raise NotNow(f"{self.address} is not syncing. See `gmaild status`.")
 
-    async def purge(self) -> None:
-        """Erases mail, events and cursor, and leaves the mailbox stopped. After a crash it is taken up again."""
-        db, key = self._shared.db, self.context.owner.key
-        await self.stop()
-        async with self._turn_lock:
-            self._make_parts(await db.write(mailboxes.begin_purge, key))
-            for erase_some in (erasing.erase_events_of, erasing.erase_mail_of):
-                while await db.write(erase_some, key):
-                    pass
-            await db.write(mailboxes.end_purge, key)
-            self.is_purging = False
-
-    async def is_empty(self) -> bool:
-        """Whether nothing is left of it, here or at Google, once its current turn has ended."""
-        async with self._turn_lock:
-            return not (self.is_enrolled or self.is_purging) and self.watch_due == NEVER
-
     def row(self) -> MailboxRow:
         """Its state as it is now, in the shape in which it is stored."""
         return MailboxRow(
@@ -354,7 +422,7 @@ class MailboxSync:
             enrolled_at=self.history.enrolled_at,
             synced_at=self.history.synced_at,
             last_mail_at=self.fetcher.last_mail_at,
-            stopped=self.is_stopped,
+            state=self.state,
             banned_until=self.pause.banned_until,
             renamed_to=self.renames.renamed_to,
             watch=self.watcher.watch,
@@ -362,7 +430,12 @@ class MailboxSync:
             coverage=self.backfill.coverage,
             backfill=self.backfill.plan,
             resync=self.resync.plan,
-            purging=self.is_purging,
             swept_at=self.sweep.swept_at,
             swept_messages=self.sweep.found,
         )
+
+
+def _release(waiters: list[asyncio.Future[None]], error: Exception | None = None) -> None:
+    for waiter in waiters:
+        if not waiter.done():
+            waiter.set_exception(error) if error else waiter.set_result(None)

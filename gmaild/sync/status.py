@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable
 from datetime import datetime
+from functools import cached_property
 from typing import Literal
 
 from msgspec import Struct
@@ -11,11 +12,12 @@ from gmaild.config import Config
 from gmaild.google.quota import Quota
 from gmaild.priority import Priority
 from gmaild.registry.entries import MailboxEntry
-from gmaild.registry.snapshot import stored_mailboxes
+from gmaild.registry.from_rows import stored_mailboxes
 from gmaild.runtime.clock import NEVER, Clock, to_datetime
 from gmaild.store.admin.registrations import Source
 from gmaild.store.sync import fetches, mailboxes
 from gmaild.store.sync.fetches import Failures
+from gmaild.store.sync.lifecycle import ERASING
 from gmaild.store.sync.mailboxes import MailboxRow
 from gmaild.store.transaction import Sql
 from gmaild.sync import health, quota_ledger
@@ -87,7 +89,7 @@ class MailboxCounts(Struct):
 
 
 def state_of(row: MailboxRow, entry: MailboxEntry, topic: str | None) -> State:
-    if row.stopped or entry.state != "present":
+    if row.state != "syncing" or entry.presence != "present":
         return "stopped"
     if health.has_failed(row.problems):
         return "failed"
@@ -96,13 +98,13 @@ def state_of(row: MailboxRow, entry: MailboxEntry, topic: str | None) -> State:
 
 
 def count(running: Iterable[MailboxSync]) -> MailboxCounts:
-    present = (mailbox for mailbox in running if mailbox.entry.state == "present")
+    present = (mailbox for mailbox in running if mailbox.entry.presence == "present")
     states = ((state_of(one.row(), one.entry, one.context.deployment.topic), one.health.problems) for one in present)
     return MailboxCounts(**Counter("degraded" if state == "live" and problems else state for state, problems in states))
 
 
 def is_shown(entry: MailboxEntry, cursor: int | None) -> bool:
-    return entry.state == "present" or cursor is not None
+    return entry.presence == "present" or cursor is not None
 
 
 class Describer:
@@ -113,9 +115,10 @@ class Describer:
         self._quota = quota
         self._owed = owed
         self._failures = failures
-        self._backfills = max(
-            sum(priority == Priority.BACKFILL and count > 0 for (_, priority), count in owed.items()), 1
-        )
+
+    @cached_property
+    def _backfills(self) -> int:
+        return max(sum(priority == Priority.BACKFILL and count > 0 for (_, priority), count in self._owed.items()), 1)
 
     def running(self, mailbox: MailboxSync) -> MailboxStatus:
         status, clock = self.stored(mailbox.row(), mailbox.entry), mailbox.context.clock
@@ -144,13 +147,13 @@ class Describer:
             synced_at=_time(row.synced_at),
             error=_text(problem),
             error_code=problem.code if problem else None,
-            configured=entry.state == "present",
+            configured=entry.presence == "present",
             source=entry.settings.source,
             tags=sorted(entry.settings.tags),
             last_mail_at=_time(row.last_mail_at),
             warning=renamed_to and f"Gmail now calls this mailbox {renamed_to}. Sync goes on under the old address.",
             resyncing=row.resync is not None,
-            erasing=row.purging,
+            erasing=row.state in ERASING,
             backfill=self._backfill(row, entry),
             fetches_pending=sum(self._owed[row.key, priority] for priority in Priority),
             fetches_failing=failures.total,
@@ -162,7 +165,7 @@ class Describer:
         )
 
     def _backfill(self, row: MailboxRow, entry: MailboxEntry) -> BackfillProgress | None:
-        if not row.backfill or entry.state != "present":
+        if not row.backfill or entry.presence != "present":
             return None
         left, costs = self._owed[row.key, Priority.BACKFILL], self._quota.limits.costs
         units = left * (costs.get_raw if entry.settings.content == "full" else costs.get_metadata)

@@ -8,20 +8,20 @@ from msgspec import Struct
 
 from gmaild.errors import NotNow
 from gmaild.google.client import Google
-from gmaild.google.errors import GoogleError
 from gmaild.mail.addresses import canonical
 from gmaild.problems import Problem
 from gmaild.registry.registry import Registry, RegistryChange
 from gmaild.runtime import metrics
-from gmaild.runtime.clock import DAY, HOUR, MINUTE, NEVER, Clock, backoff
+from gmaild.runtime.clock import DAY, HOUR, Clock, backoff
 from gmaild.runtime.workqueue import WorkQueue
 from gmaild.sandbox.scheduler import Sandbox
 from gmaild.store.database import Database
 from gmaild.store.failures import Unavailable
+from gmaild.store.transaction import Commit
 from gmaild.sync.activity import Activity
 from gmaild.sync.context import Deployment
 from gmaild.sync.fetch.downloads import LargeMail
-from gmaild.sync.mailbox import STORAGE_RETRY, MailboxSync, SyncResources
+from gmaild.sync.mailbox import MailboxSync, SyncResources
 
 TURNS_AT_ONCE = 64
 RENEWALS_AT_ONCE = 8
@@ -39,16 +39,22 @@ class Supervisor:
         self.activity = Activity(clock)
         self.turns = WorkQueue(clock, self._turn, TURNS_AT_ONCE, MOST_WHILE_CALLS_HANG)
         self.renewals = WorkQueue(clock, MailboxSync.maintain_watch, RENEWALS_AT_ONCE, TURNS_AT_ONCE)
-        self.removals = WorkQueue(clock, self._finish_removal, workers=2)
         self._shared = SyncResources(
-            db, clock, sandbox, google, deployment, self.activity, LargeMail(), self.turns.wake, self.renewals.wake
+            db,
+            clock,
+            sandbox,
+            google,
+            registry,
+            deployment,
+            self.activity,
+            LargeMail(),
+            self.turns.wake,
+            self.renewals.wake,
         )
-        self._registry = registry
         self._by_name: dict[str, MailboxSync] = {}  # every spelling under which Gmail may notify
         self._strangers: set[str] = set()
         self._inquiries, self._inquired_at, self._next_inquiry_at = 0, 0.0, 0.0
-        self._removing = asyncio.Lock()
-        db.after_commit.append(self.activity.committed)
+        db.after_commit += [self.activity.committed, self._committed]
         registry.listeners.append(self._registry_changed)
 
     def notify(self, address: str, history_id: int) -> None:
@@ -75,8 +81,8 @@ class Supervisor:
 
     async def _turn(self, mailbox: MailboxSync) -> float:
         due = await mailbox.take_turn()
-        if (name := mailbox.renames.renamed_to) and mailbox.is_active:
-            self._by_name[canonical(name)] = mailbox
+        if mailbox.renames.renamed_to and mailbox.is_active:
+            self._learn_names(mailbox)
         return due
 
     async def report_subscription(self, cause: Problem | None) -> None:
@@ -92,66 +98,35 @@ class Supervisor:
         for mailbox in changed:  # to take up the shorter poll, or what was missed
             mailbox.read_history_soon()
 
+    def _committed(self, commit: Commit) -> None:
+        for address, state in commit.states.items():
+            if mailbox := self.mailboxes.get(address):
+                mailbox.enter(state)
+                self._learn_names(mailbox)
+
     def _registry_changed(self, change: RegistryChange) -> None:
-        entries = change.after.mailboxes
-        for address in self.mailboxes.keys() - entries.keys():
-            del self.mailboxes[address]
-        most_urgent_first = sorted(change.joined.values(), key=lambda row: row.watch.expires_at if row.watch else 0)
-        changed = [mailbox for address, mailbox in self.mailboxes.items() if mailbox.entry != entries[address]]
-        for mailbox in changed:
-            if mailbox.entry.state == "present" and entries[mailbox.address].state == "removed":
-                log.info("%s is no longer in the config: its watch ends, and its mail stays", mailbox.address)
-            mailbox.update(entries[mailbox.address])
-        for row in most_urgent_first:
-            self.mailboxes[row.address] = mailbox = MailboxSync(self._shared, entries[row.address], row)
-            mailbox.try_again()
-            changed.append(mailbox)
-        for mailbox in changed:
-            if mailbox.entry.state != "present" or mailbox.is_purging:
-                self.removals.wake(mailbox)
-        self._by_name = {
-            canonical(name): mailbox
-            for mailbox in sorted(self.mailboxes.values(), key=lambda mailbox: mailbox.is_active)
-            for name in (mailbox.address, mailbox.entry.settings.renamed_to, mailbox.renames.renamed_to)
-            if name
-        }
+        def urgency(address: str) -> float:
+            row = change.joined.get(address)
+            return row.watch.expires_at if row and row.watch else 0
 
-    async def purge(self, mailbox: MailboxSync) -> None:
-        try:
-            await mailbox.purge()
-        finally:
-            self.removals.wake(mailbox)
+        for address in sorted(change.mailboxes, key=urgency):
+            entry, mailbox = change.mailboxes[address], self.mailboxes.get(address)
+            if entry is None:
+                self.mailboxes.pop(address).forgotten()
+                self._by_name = {name: other for name, other in self._by_name.items() if other is not mailbox}
+                continue
+            if mailbox is None:
+                self.mailboxes[address] = mailbox = MailboxSync(self._shared, entry, change.joined[address])
+            elif (mailbox.entry.presence, entry.presence) == ("present", "removed"):
+                log.info("%s is no longer in the config: its watch ends, and its mail stays", address)
+            mailbox.update(entry)
+            self._learn_names(mailbox)
 
-    async def remove_now(self, mailbox: MailboxSync) -> None:
-        """As far as Google allows. The rest is tried again in the background."""
-        await self._finish_removal(mailbox)
-
-    async def _finish_removal(self, mailbox: MailboxSync) -> float:
-        """Ends a purge that was cut short, and forgets a mailbox that is no longer wanted once nothing is left
-        of it."""
-        now = self._shared.clock.monotonic
-        try:
-            async with self._removing:
-                if self.mailboxes.get(mailbox.address) is not mailbox:
-                    return NEVER
-                if mailbox.is_purging or (
-                    mailbox.entry.state == "deleted" and (mailbox.is_enrolled or not mailbox.is_stopped)
-                ):
-                    await mailbox.purge()
-                if mailbox.entry.state == "present" or mailbox.is_enrolled:
-                    return NEVER
-                if not await mailbox.is_empty():
-                    return NEVER if mailbox.is_enrolled else now() + STORAGE_RETRY
-                credentials = mailbox.entry.settings.credentials
-                if credentials.is_from_link and credentials.grant:
-                    await self._shared.google.auth.revoke(credentials.grant)
-                await self._registry.forget_mailbox(mailbox.address)
-        except Unavailable:
-            return now() + STORAGE_RETRY
-        except GoogleError as error:
-            log.warning("%s: its grant could not be revoked, which will be tried again: %s", mailbox.address, error)
-            return now() + MINUTE
-        return NEVER
+    def _learn_names(self, mailbox: MailboxSync) -> None:
+        """Where two mailboxes share a name, the one that syncs has it."""
+        for name in filter(None, (mailbox.address, mailbox.entry.settings.renamed_to, mailbox.renames.renamed_to)):
+            if mailbox.is_active or canonical(name) not in self._by_name:
+                self._by_name[canonical(name)] = mailbox
 
     def abandon_downloads(self) -> None:
         for mailbox in self.mailboxes.values():

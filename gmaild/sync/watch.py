@@ -52,6 +52,10 @@ class Watcher:
         self.backoff = Backoff()
         self.watch = row.watch
 
+    @property
+    def may_have_watch(self) -> bool:
+        return self.watch is not None or self._lock.locked()
+
     def make_due(self, *, renew: bool = False) -> None:
         self._is_suspect |= renew
         self.backoff.cut_short()
@@ -59,9 +63,8 @@ class Watcher:
     def due(self, wanted: Wanted) -> float:
         context, watch = self._context, self.watch
         if wanted.topic is None:
-            # For a mailbox that has moved to another shard, `stop` would end the new owner's watch too.
-            due = 0.0 if watch and context.deployment.owns(context.owner.address) else NEVER
-        elif not watch or self._is_suspect or watch.topic != wanted.topic or wanted.labels not in (None, watch.labels):
+            return NEVER
+        if not watch or self._is_suspect or watch.topic != wanted.topic or wanted.labels not in (None, watch.labels):
             due = 0.0
         else:
             due = renewal_time(context.owner.key, watch, context.settings.renew_interval)
@@ -82,17 +85,12 @@ class Watcher:
                 return
             with suppress(Unavailable):
                 try:
-                    if wanted.topic:
-                        await self._arm(
-                            wanted.topic,
-                            (self.watch.labels if self.watch else []) if wanted.labels is None else wanted.labels,
-                        )
-                    else:
-                        await self._end()
+                    known_labels = self.watch.labels if self.watch else []
+                    await self._arm(str(wanted.topic), known_labels if wanted.labels is None else wanted.labels)
                 except OverBudget as wait:
                     self.backoff.wait_until(wait.until)
                 except GoogleError as error:
-                    await self._note_failure(error, is_wanted=bool(wanted.topic))
+                    await self._note_failure(error, is_wanted=True)
 
     async def _arm(self, topic: str, labels: list[str]) -> int:
         context = self._context
@@ -107,10 +105,19 @@ class Watcher:
         await self._adopt(Watch(topic, labels, context.clock.monotonic(), reply.expiration / 1000))
         return int(reply.history_id)
 
-    async def _end(self) -> None:
-        with suppress(AccessDenied, Rejected):  # a leaver's access is gone, and the watch will lapse by itself
-            await self._context.gmail.stop()
-        await self._adopt(None)
+    async def end(self, not_before: float) -> float:
+        """Returns when to try again, or 0 once the watch has ended."""
+        async with self._lock:
+            if self.watch and max(self.backoff.until, not_before) <= self._context.clock.monotonic():
+                try:
+                    with suppress(AccessDenied, Rejected):  # a leaver's access is gone, and the watch lapses by itself
+                        await self._context.gmail.stop()
+                    await self._adopt(None)
+                except OverBudget as wait:
+                    self.backoff.wait_until(wait.until)
+                except GoogleError as error:
+                    await self._note_failure(error, is_wanted=False)
+            return max(self.backoff.until, not_before) if self.watch else 0
 
     async def _adopt(self, watch: Watch | None) -> None:
         self.watch, self._is_suspect = watch, False

@@ -31,9 +31,9 @@ def identify(services: Services, authorization: str) -> Access | None:
         return None
     if hmac.compare_digest(token.strip().encode(errors="replace"), services.main_token.encode()):
         return MAIN
-    contents = services.registry.contents
-    key = contents.keys.get(digest(token.strip()))
-    return Access(key.name, contents.addresses(key.selection)) if key else None
+    snapshot = services.registry.snapshot
+    key = snapshot.keys.get(digest(token.strip()))
+    return Access(key.name, snapshot.addresses(key.selection)) if key else None
 
 
 def main_token(config: Config, *, create: bool = False) -> str:

@@ -289,8 +289,8 @@ async def replay_stored_mail(call: Call, asked: StoredParameters) -> Count:
 
 
 def _destination(call: Call, name: str | None = None) -> Destination:
-    contents, name = call.services.registry.contents, name or call.request.match_info["name"]
-    if not (entry := contents.destination(name)):
-        known = [entry.name for entry in contents.destinations.values()]
+    snapshot, name = call.services.registry.snapshot, name or call.request.match_info["name"]
+    if not (entry := snapshot.destination(name)):
+        known = [entry.name for entry in snapshot.destinations.values()]
         raise HttpError(404, f"there is no destination {name!r}. There are: {', '.join(known[:20]) or 'none'}.")
     return call.services.dispatcher.destinations[entry.id]

@@ -16,7 +16,7 @@ from gmaild.mail.content import Wanted, with_content
 from gmaild.model import Event, EventType, Included, without_nul
 from gmaild.runtime.clock import MINUTE, NEVER
 from gmaild.store.delivery import events
-from gmaild.store.delivery.events import MAILBOX_EVENTS, FeedPage, Filter, Pruned
+from gmaild.store.delivery.events import DEFAULT_TYPES, FeedPage, Filter, Pruned
 from gmaild.store.mail import messages
 from gmaild.store.paging import MAX_PAGE_BYTES
 from gmaild.store.transaction import Logged
@@ -65,7 +65,7 @@ class _Reader:
         self._tail = call.services.db.tail
         self._query = query.parse(asked.q) if asked.q.strip() else None
         self._read = (call.services.searchers if self._query else call.services.readers).read
-        self._filter = Filter(frozenset(asked.type) or MAILBOX_EVENTS, call.mailboxes(asked.mailbox), self._query)
+        self._filter = Filter(frozenset(asked.type) or DEFAULT_TYPES, call.mailboxes(asked.mailbox), self._query)
 
     def is_still_allowed(self) -> bool:
         """A key can be revoked, and its tags can come to cover other mailboxes, while it waits."""

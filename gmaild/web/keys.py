@@ -10,7 +10,7 @@ from gmaild.registry import edits
 from gmaild.registry.entries import KeyEntry
 from gmaild.runtime.clock import to_datetime
 from gmaild.store.admin import audit
-from gmaild.store.admin.registrations import Source
+from gmaild.store.admin.registrations import KeyRegistration, Source
 from gmaild.web.destinations import catch_up
 from gmaild.web.errors import HttpError
 from gmaild.web.routing import Call, Endpoints, Limit, Parameters, Seq
@@ -70,7 +70,8 @@ def _shown(entry: KeyEntry) -> Key:
 
 
 def _key(call: Call, name: str) -> Key:
-    found = [entry for entry in call.services.registry.contents.keys.values() if entry.name == name]
+    snapshot = call.services.registry.snapshot
+    found = [snapshot.keys[str(row.digest)] for row in snapshot.named(KeyRegistration, name)]
     if not found:
         raise HttpError(404, f"there is no key {name!r}. `gmaild key list` lists them.")
     return _shown(min(found, key=lambda entry: entry.source))
@@ -79,7 +80,7 @@ def _key(call: Call, name: str) -> Key:
 @routes.add("GET", "/v1/keys", "main token")
 async def list_keys(call: Call) -> KeyList:
     """List the read-only keys."""
-    return KeyList(list(map(_shown, call.services.registry.contents.keys.values())))
+    return KeyList(list(map(_shown, call.services.registry.snapshot.keys.values())))
 
 
 @routes.add("POST", "/v1/keys", "main token", body=KeyRequest, status=201, audit="key.add")

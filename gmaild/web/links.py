@@ -10,8 +10,8 @@ from gmaild.errors import NotNow
 from gmaild.registry import edits
 from gmaild.registry.entries import digest
 from gmaild.runtime.clock import DAY, to_datetime
-from gmaild.store.admin import registrations
-from gmaild.store.admin.registrations import Link
+from gmaild.store.admin import links
+from gmaild.store.admin.links import Link
 from gmaild.web.routing import Call, Endpoints
 
 LONGEST_LIFE = 90 * DAY
@@ -45,10 +45,8 @@ async def add_connect_link(call: Call) -> ConnectLink:
     if services.config.connect is None:
         raise NotNow("links need a [connect] table in the config. docs/install.md shows how.")
     if address := asked.address and asked.address.lower():
-        edits.reconnectable(services.registry, address, asked.tags)
+        edits.row_for_link(services.registry, address, asked.tags)
     secret, expires_at = secrets.token_urlsafe(32), call.now + asked.expires_in
-    await services.db.write(
-        registrations.add_link, Link(digest(secret), address, asked.tags, asked.return_url, expires_at)
-    )
+    await services.db.write(links.add, Link(digest(secret), address, asked.tags, asked.return_url, expires_at))
     call.audit("link.add", address or "anyone")
     return ConnectLink(f"{services.config.connect.url}/{secret}", to_datetime(expires_at))

@@ -42,6 +42,10 @@ class ProbeParameters(Parameters):
     wait: Annotated[float, Meta(ge=0, le=120, description="Seconds to wait for the notification.")] = 20
 
 
+class DeleteParameters(Parameters):
+    revoke: Annotated[bool, Meta(description="False leaves the person's grant at Google.")] = True
+
+
 class ResyncParameters(Parameters):
     accept: Annotated[bool, Meta(description="Go on even if that erases all stored mail.")] = False
 
@@ -89,11 +93,11 @@ async def change_mailbox(call: Call) -> MailboxStatus:
 
 
 @routes.add("DELETE", ONE, "main token", audit="mailbox.delete")
-async def delete_mailbox(call: Call) -> MailboxStatus:
+async def delete_mailbox(call: Call, asked: DeleteParameters) -> MailboxStatus:
     """End the watch, erase the mail and the credentials, and revoke a grant that came by a link."""
     mailbox = call.mailbox()
-    await edits.delete_mailbox(call.services.registry, mailbox.address, call.now)
-    await call.services.supervisor.remove_now(mailbox)
+    await edits.delete_mailbox(call.services.registry, mailbox.address, call.now, revoke=asked.revoke)
+    await mailbox.settled()
     return await _erased(call, mailbox)
 
 
@@ -107,14 +111,14 @@ async def list_labels(call: Call) -> LabelList:
 @routes.add("POST", f"{ONE}/stop", "main token", audit="mailbox.stop")
 async def stop_mailbox(call: Call) -> MailboxStatus:
     """End the watch and stop syncing. Stored mail stays."""
-    await (mailbox := call.mailbox()).stop()
+    await (mailbox := call.mailbox()).act("stop")
     return await _one(call, mailbox)
 
 
 @routes.add("POST", f"{ONE}/start", "main token", audit="mailbox.start")
 async def start_mailbox(call: Call) -> MailboxStatus:
     """Sync again from the stored cursor. For a failed mailbox, try again now."""
-    await call.mailbox().start()
+    await call.mailbox().act("start")
     return await get_mailbox(call)
 
 
@@ -137,7 +141,7 @@ async def verify_mailbox(call: Call) -> Differences:
 @routes.add("POST", f"{ONE}/purge", "main token", audit="mailbox.purge")
 async def purge_mailbox(call: Call) -> MailboxStatus:
     """Stop the mailbox, and erase its mail, events and cursor. `erasing` is true if some is still on the disk."""
-    await call.services.supervisor.purge(mailbox := call.mailbox())
+    await (mailbox := call.mailbox()).act("purge")
     return await _erased(call, mailbox)
 
 

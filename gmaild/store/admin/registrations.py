@@ -1,61 +1,90 @@
-"""The registry's rows, and the connect links that can add to them."""
+"""The registry's rows: one for each mailbox, destination and key."""
 
 import json
 from collections.abc import Iterable
-from typing import Any, Literal, NamedTuple
+from typing import Any, ClassVar, Literal
 
 import msgspec
 
 from gmaild.store.transaction import Sql, Transaction
 
-Kind = Literal["mailbox", "destination", "key"]
+Noun = Literal["mailbox", "destination", "key"]
 Source = Literal["config", "directory", "api"]
 
 
-class Registration(msgspec.Struct, frozen=True):
-    kind: Kind
+class Registration(msgspec.Struct, frozen=True, kw_only=True):
+    """These fields are columns. Those of a subclass are stored together, as JSON."""
+
+    noun: ClassVar[Noun]
     name: str
     source: Source
-    settings: dict[str, Any]
-    digest: str | None = None
+    id: int = 0  # until it is stored
+    digest: str | None = None  # of a key's token, or of where a destination sends to
     sealed: bytes | None = None
     removed_at: float | None = None
-    id: int = 0  # until it is stored
 
 
-class Link(NamedTuple):
-    digest: str
-    address: str | None
-    tags: list[str]
-    return_url: str | None
-    expires_at: float
+class MailboxRegistration(Registration, frozen=True, kw_only=True):
+    """One from the config keeps its tags and its file here for after it has left: to end its watch, and to know who
+    may still read its mail."""
+
+    noun: ClassVar[Noun] = "mailbox"
+    table: dict[str, Any] = {}
+    credentials_file: str | None = None
+    keeps_grant: bool = False  # when it is deleted
 
 
-def load(sql: Sql, kind: Kind | None = None, name: str | None = None) -> dict[int, Registration]:
-    rows = sql.execute(
-        """SELECT kind, name, source, settings, digest, sealed, removed_at, id FROM registry
-           WHERE kind = coalesce(?, kind) AND name = coalesce(?, name) ORDER BY id""",
-        (kind, name),
+class DestinationRegistration(Registration, frozen=True, kw_only=True):
+    """Beside its table it has all that routing needs, which goes on while its secrets are out of reach."""
+
+    noun: ClassVar[Noun] = "destination"
+    kind: str = "webhook"
+    table: dict[str, Any] = {}  # without its secrets, and empty for one from the config
+    events: list[str] | None = None
+    mailboxes: list[str] | None = None
+    query: str = ""
+    once_per_mail: bool = False
+    needs_content: bool = False
+
+
+class KeyRegistration(Registration, frozen=True, kw_only=True):
+    noun: ClassVar[Noun] = "key"
+    mailboxes: list[str] = []
+
+
+_COLUMNS = Registration.__struct_fields__
+_TYPES: dict[str, type[Registration]] = {
+    kind.noun: kind for kind in (MailboxRegistration, DestinationRegistration, KeyRegistration)
+}
+_HARMLESS: dict[str, Any] = {"mailboxes": [], "table": {"damaged": True}}  # it sees no mail, and fails its check
+
+
+def load(sql: Sql, name: str | None = None) -> list[Registration]:
+    found, query = [], f"SELECT kind, settings, {', '.join(_COLUMNS)} FROM registry WHERE name = coalesce(?, name)"
+    for noun, settings, *values in sql.execute(f"{query} ORDER BY id", (name,)):
+        columns = dict(zip(_COLUMNS, values, strict=True))
+        try:
+            found.append(msgspec.convert(json.loads(settings) | columns, _TYPES[noun]))
+        except (ValueError, TypeError):
+            found.append(msgspec.convert(_HARMLESS | columns, _TYPES[noun]))
+    return found
+
+
+def last_id(sql: Sql) -> int:
+    row = sql.execute("SELECT seq FROM sqlite_sequence WHERE name = 'registry'").fetchone()
+    return int(row[0]) if row else 0
+
+
+def save(tx: Transaction, row: Registration) -> int:
+    settings = msgspec.structs.asdict(row) | {"id": row.id or None}
+    values = [settings.pop(column) for column in _COLUMNS]
+    insert = (
+        f"INSERT OR REPLACE INTO registry (kind, settings, {', '.join(_COLUMNS)}) VALUES (?, ?{', ?' * len(values)})"
     )
-    return {row[-1]: Registration(row[0], row[1], row[2], json.loads(row[3]), *row[4:]) for row in rows}
-
-
-def save(tx: Transaction, row: Registration) -> Registration:
-    cursor = tx.sql.execute(
-        """INSERT OR REPLACE INTO registry (id, kind, name, source, settings, digest, sealed, removed_at)
-           VALUES (?, ?, ?, ?, ?, ?, ?, ?)""",
-        (
-            row.id or None,
-            row.kind,
-            row.name,
-            row.source,
-            json.dumps(row.settings),
-            row.digest,
-            row.sealed,
-            row.removed_at,
-        ),
+    tx.commit.has_erased |= bool(
+        tx.sql.execute("SELECT 1 FROM registry WHERE id = ? AND sealed IS NOT NULL", (row.id,)).fetchone()
     )
-    return msgspec.structs.replace(row, id=cursor.lastrowid)
+    return tx.sql.execute(insert, (row.noun, json.dumps(settings), *values)).lastrowid or 0
 
 
 def delete(tx: Transaction, row: Registration) -> None:
@@ -67,24 +96,3 @@ def save_own_domains(tx: Transaction, domains: Iterable[str]) -> None:
     """Here so that a search can tell what is internal without the config."""
     tx.sql.execute("DELETE FROM own_domains")
     tx.sql.executemany("INSERT OR IGNORE INTO own_domains (domain) VALUES (?)", [(name.lower(),) for name in domains])
-
-
-def add_link(tx: Transaction, link: Link) -> None:
-    tx.sql.execute("DELETE FROM connect_links WHERE expires_at < ?", (tx.now,))
-    insert = "INSERT INTO connect_links (digest, address, tags, return_url, expires_at) VALUES (?, ?, ?, ?, ?)"
-    tx.sql.execute(insert, (link.digest, link.address, json.dumps(link.tags), link.return_url, link.expires_at))
-
-
-def find_link(sql: Sql, digest: str, now: float) -> Link | None:
-    query = "SELECT address, tags, return_url, expires_at FROM connect_links WHERE digest = ? AND expires_at > ?"
-    row = sql.execute(query, (digest, now)).fetchone()
-    return Link(digest, row[0], json.loads(row[1]), row[2], row[3]) if row else None
-
-
-def use_link(tx: Transaction, link: Link) -> bool:
-    """False if it has been used."""
-    return tx.sql.execute("DELETE FROM connect_links WHERE digest = ?", (link.digest,)).rowcount > 0
-
-
-def drop_links_of(tx: Transaction, address: str) -> None:
-    tx.sql.execute("DELETE FROM connect_links WHERE address = ?", (address,))

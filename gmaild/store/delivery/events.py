@@ -24,7 +24,7 @@ from gmaild.store.transaction import ALARM_LANE, REPLAY_LANE, LaneId, Logged, Ow
 MAX_SCANNED = 5000  # events that one read looks at, however few pass its filter
 MAILBOXES_READ_BY_INDEX = 50
 STORED = "stored"  # the type in the log of stored mail on its way to one destination. The feed never shows it
-MAILBOX_EVENTS = frozenset(name for name in model.EVENT_TYPES if not name.startswith("destination."))
+DEFAULT_TYPES = frozenset(name for name in model.EVENT_TYPES if not name.startswith("destination."))
 
 
 class Pruned(GmaildError):
@@ -35,7 +35,7 @@ class Pruned(GmaildError):
 class Filter:
     """Which events a reader wants."""
 
-    types: frozenset[str] = MAILBOX_EVENTS
+    types: frozenset[str] = DEFAULT_TYPES
     mailboxes: frozenset[str] | None = None
     query: Query | None = None
 
@@ -71,7 +71,8 @@ def append(
 def append_alarm(tx: Transaction, destination: int, kind: type[model.BaseEvent], data: model.DestinationData) -> None:
     """Never for the destination that it is about."""
     event = _insert(tx, Owner(ALARM_LANE, data.destination), kind, data, None)
-    wanting = (route for route in tx.routes.all if event.type in route.types and tx.now < route.until)
+    routes = tx.routes.by_destination.values()
+    wanting = (route for route in routes if event.type in route.types and tx.now < route.until)
     lanes = tuple(LaneId(route.destination, ALARM_LANE) for route in wanting if route.destination != destination)
     for lane in lanes:
         deliveries.owe(tx, lane, event.seq, None)
@@ -160,7 +161,7 @@ def read(sql: Sql, after: int, wanted: Filter, now: float, limit: int) -> FeedPa
                 f"events up to {pruned_through} have been pruned. Read the messages, then follow from after=0."
             )
         (source, own), where = _source(wanted), _selection(sql, wanted, now)
-        window = limit if wanted.types == MAILBOX_EVENTS and wanted.query is None else MAX_SCANNED
+        window = limit if wanted.types == DEFAULT_TYPES and wanted.query is None else MAX_SCANNED
         scanned = f"SELECT seq FROM {source} WHERE seq > ? AND {own.sql} ORDER BY seq LIMIT ?"
         values = (max(after, pruned_through), *own.values, window)
         through, count = sql.execute(f"SELECT max(seq), count(*) FROM ({scanned})", values).fetchone()

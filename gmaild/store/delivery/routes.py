@@ -1,11 +1,17 @@
-"""Which destinations want a mailbox's events. The registry makes a new Routes for each change."""
+"""Which destinations want a mailbox's events. A change makes a new Routes, and leaves the old one as it was."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import TypeVar
 
-from gmaild.config.selection import Selection
+from gmaild.config.selection import Selection, selectors_of
 from gmaild.mail.query import Query
 from gmaild.runtime.clock import NEVER
+
+_ANY = "*"
+
+Key = TypeVar("Key")
+Value = TypeVar("Value")
 
 
 @dataclass(frozen=True)
@@ -19,16 +25,51 @@ class Route:
     until: float = NEVER
 
 
+@dataclass(frozen=True)
 class Routes:
-    def __init__(self, routes: Iterable[Route] = (), tags: Mapping[str, frozenset[str]] | None = None) -> None:
-        self.all = list(routes)
-        self._tags = tags or {}
-        self._by_address: dict[str, list[Route]] = {}
+    by_destination: Mapping[int, Route] = field(default_factory=dict)
+    tags: Mapping[str, frozenset[str]] = field(default_factory=dict)  # by address
+    _by_selector: Mapping[str, frozenset[int]] = field(default_factory=dict)  # those with a pattern are under _ANY
+    _of_mailbox: dict[str, list[Route]] = field(default_factory=dict)  # a cache
+
+    def changed(self, routes: Mapping[int, Route | None], tags: Mapping[str, frozenset[str] | None]) -> "Routes":
+        """None takes one away."""
+        index = dict(self._by_selector)
+        for destination, route in routes.items():
+            for selector in _selectors(self.by_destination.get(destination)):
+                index[selector] -= {destination}
+                if not index[selector]:
+                    del index[selector]
+            for selector in _selectors(route):
+                index[selector] = index.get(selector, frozenset()) | {destination}
+        return Routes(updated(self.by_destination, routes), updated(self.tags, tags), index)
 
     def covers(self, route: Route, address: str) -> bool:
-        return route.selection is None or route.selection.covers(address, self._tags.get(address, frozenset()))
+        return route.selection is None or route.selection.covers(address, self.tags.get(address, ()))
 
     def of_mailbox(self, address: str) -> list[Route]:
-        if address not in self._by_address:
-            self._by_address[address] = [route for route in self.all if self.covers(route, address)]
-        return self._by_address[address]
+        if address not in self._of_mailbox:
+            selectors = [_ANY, *selectors_of(address, self.tags.get(address, ()))]
+            candidates = sorted({one for selector in selectors for one in self._by_selector.get(selector, ())})
+            routes = map(self.by_destination.__getitem__, candidates)
+            self._of_mailbox[address] = [route for route in routes if self.covers(route, address)]
+        return self._of_mailbox[address]
+
+
+def _selectors(route: Route | None) -> Iterable[str]:
+    if route is None:
+        return ()
+    return [_ANY] if route.selection is None or route.selection.patterns else route.selection.entries
+
+
+def updated(before: Mapping[Key, Value], changes: Mapping[Key, Value | None]) -> Mapping[Key, Value]:
+    """A copy with these changes, in which None takes a key away. Copying costs microseconds, even for thousands."""
+    if not changes:
+        return before
+    after = dict(before)
+    for key, value in changes.items():
+        if value is None:
+            after.pop(key, None)
+        else:
+            after[key] = value
+    return after

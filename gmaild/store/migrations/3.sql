@@ -3,3 +3,15 @@
 DROP TABLE suspects;
 
 ALTER TABLE destination_states ADD COLUMN delivered_to TEXT;  -- the digest of the last target that took an event
+
+
+-- One state, in place of two flags: see store/sync/lifecycle.py. The registry refines it at the first start.
+ALTER TABLE mailboxes ADD COLUMN state TEXT NOT NULL DEFAULT 'syncing';
+UPDATE mailboxes SET state = CASE WHEN purging THEN 'purging' WHEN stopped THEN 'stopped' ELSE 'syncing' END;
+ALTER TABLE mailboxes DROP COLUMN stopped;
+ALTER TABLE mailboxes DROP COLUMN purging;
+
+-- Every kind of registration now keeps the keys that a user gave under `table`.
+UPDATE registry SET settings = json_object(
+    'table', json_remove(settings, '$.credentials_file'), 'credentials_file', settings ->> 'credentials_file'
+) WHERE kind = 'mailbox';

@@ -9,6 +9,8 @@ from msgspec import Struct
 
 from gmaild.mail.words import label_key
 from gmaild.problems import MailboxCode, Problem
+from gmaild.store.sync import lifecycle
+from gmaild.store.sync.lifecycle import Act, State
 from gmaild.store.transaction import Owner, Sql, Transaction
 
 ALL_MAIL = "*"  # stands for a label where the scope is `labels = []`
@@ -65,7 +67,7 @@ class MailboxRow(Struct, frozen=True):
     enrolled_at: float = 0
     synced_at: float | None = None
     last_mail_at: float | None = None
-    stopped: bool = False
+    state: State = "syncing"
     banned_until: float = 0
     renamed_to: str | None = None
     watch: Watch | None = None
@@ -73,7 +75,6 @@ class MailboxRow(Struct, frozen=True):
     coverage: dict[str, Coverage] = {}
     backfill: Backfill | None = None
     resync: Resync | None = None
-    purging: bool = False
     swept_at: float | None = None
     swept_messages: int = 0
 
@@ -84,7 +85,7 @@ class MailboxRow(Struct, frozen=True):
 
 def load(sql: Sql, keys: Iterable[int] | None = None) -> list[MailboxRow]:
     columns = MailboxRow.__struct_fields__
-    chosen = "?1 IS NULL OR key IN (SELECT value FROM json_each(?1))"
+    chosen = "?1 IS NULL" if keys is None else "key IN (SELECT value FROM json_each(?1))"
     statement = f"SELECT {', '.join(columns)} FROM mailboxes WHERE {chosen} ORDER BY address"
     rows = sql.execute(statement, (None if keys is None else json.dumps(list(keys)),))
     return [msgspec.convert(dict(map(_decode, columns, row)), MailboxRow, strict=False) for row in rows]
@@ -102,8 +103,9 @@ def _encode(column: str, value: object) -> object:
     return str(value) if value is not None and column == "cursor" else value
 
 
-def keys(sql: Sql) -> dict[str, int]:
-    return dict(sql.execute("SELECT address, key FROM mailboxes").fetchall())
+def key_of(sql: Sql, address: str) -> int | None:
+    row = sql.execute("SELECT key FROM mailboxes WHERE address = ?", (address,)).fetchone()
+    return int(row[0]) if row else None
 
 
 def create(tx: Transaction, address: str) -> int:
@@ -156,13 +158,14 @@ def count_swept(tx: Transaction, key: int, found: int) -> None:
     tx.sql.execute("UPDATE mailboxes SET swept_messages = swept_messages + ? WHERE key = ?", (found, key))
 
 
-def save_stopped(tx: Transaction, key: int, stopped: bool) -> None:
-    _set(tx, key, stopped=stopped)
-
-
-def unstop_if_empty(tx: Transaction, key: int) -> None:
-    """A purge stops a mailbox only so that it is not filled again while it is still wanted."""
-    tx.sql.execute("UPDATE mailboxes SET stopped = 0 WHERE key = ? AND cursor IS NULL AND NOT purging", (key,))
+def transition(tx: Transaction, key: int, act: Act) -> State | None:
+    """The only writer of a mailbox's state. None if the mailbox has been forgotten."""
+    if not (row := tx.sql.execute("SELECT state, cursor, address FROM mailboxes WHERE key = ?", (key,)).fetchone()):
+        return None
+    if (state := lifecycle.after(row[0], act, has_mail=row[1] is not None)) != row[0]:
+        _set(tx, key, state=state)
+        tx.commit.states[row[2]] = state
+    return state
 
 
 def save_ban(tx: Transaction, key: int, until: float) -> None:
@@ -182,16 +185,12 @@ def save_problems(tx: Transaction, key: int, found: dict[MailboxCode, Problem]) 
     _set(tx, key, problems=found)
 
 
-def begin_purge(tx: Transaction, key: int) -> MailboxRow:
-    """The cursor goes first: if the purge is cut short, nothing must take the half-erased store for a whole one."""
+def finish_erasing(tx: Transaction, key: int) -> MailboxRow:
+    """Leaves only what is still true at Google."""
     [row] = load(tx.sql, [key])
-    fresh = MailboxRow(key, row.address, stopped=True, purging=True, watch=row.watch, banned_until=row.banned_until)
-    overwrite(tx, fresh)
-    return fresh
-
-
-def end_purge(tx: Transaction, key: int) -> None:
-    _set(tx, key, purging=False)
+    overwrite(tx, MailboxRow(key, row.address, state=row.state, watch=row.watch, banned_until=row.banned_until))
+    transition(tx, key, "finish_erasing")
+    return load(tx.sql, [key])[0]
 
 
 def overwrite(tx: Transaction, row: MailboxRow) -> None:

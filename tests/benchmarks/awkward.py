@@ -108,4 +108,5 @@ def _faked_clock(offset):
     """Needs Debian's faketime."""
     [library] = glob.glob("/usr/lib/*/faketime/libfaketimeMT.so.1")  # noqa: PTH207
     settings = {"TIMESTAMP_FILE": str(offset), "CACHE_DURATION": "1", "DONT_FAKE_MONOTONIC": "1"}
+    settings["FORCE_MONOTONIC_FIX"] = "0"  # or the library also shifts the timed waits of Python's own lock
     return {"LD_PRELOAD": library} | {f"FAKETIME_{name}": value for name, value in settings.items()}

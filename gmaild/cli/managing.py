@@ -119,6 +119,8 @@ async def list_destinations(file: ConfigFile, as_json: bool) -> None:
     rows = [("NAME", "KIND", "FROM", "BACKLOG", "DEAD", "STATE")]
     for one in reply["destinations"]:
         state = [f"{one['stuck']['id']} is stuck: {one['error']}"] if one["stuck"] else [one["error"]]
+        state += [f"refused {one['dead_letters']}: see `gmaild dead-letters`"] if one["dead_letters"] else []
+        state += [f"{one['withheld']} withheld: their mailbox is not in its mailboxes"] if one["withheld"] else []
         state += [f"stored mail {one['replay']['done']}/{one['replay']['total']}"] if one["replay"] else []
         counts = str(one["backlog"]), str(one["dead_letters"])
         rows.append((one["name"], one["kind"], one["source"], *counts, "; ".join(filter(None, state)) or "ok"))

@@ -111,6 +111,7 @@ class Destination:
                 if (
                     self.pace.ready_at > self._clock.monotonic()
                     or sender is not self._sender
+                    or self._under_way[lane].when() is not None  # it has been interrupted
                     or not await self._send(lane, event, sender)
                 ):
                     return
@@ -124,11 +125,6 @@ class Destination:
     async def _send(self, lane: LaneId, event: Logged, sender: Sender) -> bool:
         """True if the lane may go on."""
         envelope, name = decode_envelope(event.body), self.entry.name
-        if envelope.data.mailbox and not self._db.routes.covers(self.entry.route, envelope.data.mailbox):
-            log.warning("%s: event %d is not sent, since its mailbox is no longer among `mailboxes`", name, event.seq)
-            self._db.write_soon(deliveries.withdraw, lane, event.seq)
-            self._release(lane)
-            return True
         began, target = time.monotonic(), digest(self.entry.table.target) if self.entry.table else ""
         sender.has_delivered = self._delivered_to == target
         outcome = await self._attempt(
@@ -239,7 +235,8 @@ class Destination:
 
     def interrupt(self, mailboxes: set[int] | None = None) -> None:
         """Cuts off what is being sent of these mailboxes, or of all, and forgets what was next."""
-        lanes = {*self._under_way, *self._backlog.lanes, *self.stuck.by_lane}
+        named = (LaneId(self.entry.id, number) for number in (*(mailboxes or ()), REPLAY_LANE))
+        lanes = {*self._under_way, *self._backlog.lanes, *self.stuck.by_lane, *named}
         for lane in (
             lane for lane in lanes if mailboxes is None or lane.number in mailboxes or lane.number == REPLAY_LANE
         ):

@@ -34,6 +34,9 @@ class Dispatcher:
         for lane in commit.rewound:
             if destination := self.destinations.get(lane.destination):
                 destination.rewind(lane)
+        for lane in commit.rescoped:
+            if destination := self.destinations.get(lane.destination):
+                destination.interrupt({lane.number})
         for destination in self.destinations.values() if commit.purged else ():
             destination.interrupt(commit.purged)
 

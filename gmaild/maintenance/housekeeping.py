@@ -1,5 +1,6 @@
 """Chores on a timer: retention, saving what is not worth its own commit, and noticing that the database works again."""
 
+import logging
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
@@ -11,7 +12,7 @@ from gmaild.runtime.clock import DAY, HOUR, MINUTE, NEVER, Clock
 from gmaild.runtime.workqueue import WorkQueue
 from gmaild.store.admin import audit
 from gmaild.store.database import Database
-from gmaild.store.delivery import attempts
+from gmaild.store.delivery import attempts, deliveries
 from gmaild.store.failures import Unavailable
 from gmaild.store.mail import erasing
 from gmaild.store.sync import mailboxes
@@ -22,6 +23,8 @@ PROBE_INTERVAL = 2.0
 ATTEMPTS_KEPT_FOR = 7 * DAY
 
 Chore = Callable[[], Awaitable[float]]
+
+log = logging.getLogger(__name__)
 
 
 class Housekeeping:
@@ -69,6 +72,10 @@ class Housekeeping:
             await db.write(erasing.prune_deleted, expired)
         while store.keep_events < NEVER and await db.write(erasing.prune_events, now - store.keep_events):
             pass
+        while dropped := await db.write(deliveries.drop_withheld, now - max(store.keep_events, GRACE)):
+            for number, count in dropped.items():
+                name = entry.name if (entry := self._registry.snapshot.destinations.get(number)) else "a destination"
+                log.warning("%s: %d withheld events are dropped, since their mailbox has not returned", name, count)
         await self._registry.forget_destinations(now - max(store.keep_events, GRACE))
         return self._clock.monotonic() + min(MINUTE, store.keep_mail, store.keep_events)
 

@@ -106,7 +106,7 @@ async def delete_mailbox(registry: Registry, address: str, now: float, *, revoke
         if revoke and registry.maker.secrets_of(row) is None:
             raise NotNow(
                 f"nothing was deleted, since its watch and its grant could not be ended: "
-                f"{registry.maker.key_missing(address)} If that key is lost, delete it with revoke=false, or --keep-grant."
+                f"{registry.maker.key_missing(address)} If that key is lost, add revoke=false, or --keep-grant."
             )
         await registry.apply(Edit([replace(row, removed_at=row.removed_at or now, keeps_grant=not revoke)]))
 

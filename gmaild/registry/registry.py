@@ -103,6 +103,8 @@ class Registry:
             else:
                 mailboxes.transition(tx, key, entry.act)
                 joined += [key] * (address not in self.snapshot.mailboxes)
+        for route in planned.rescoped:
+            deliveries.rescope(tx, route)
         if then:
             then(tx)
         rows = {row.address: row for row in mailboxes.load(tx.sql, joined)} if joined else {}

@@ -79,6 +79,7 @@ class Plan(NamedTuple):
     deleted: list[Registration]
     mailboxes: dict[str, MailboxEntry | None]
     destinations: dict[int, DestinationEntry | None]
+    rescoped: list[Route]  # those that may cover other mailboxes than before
 
 
 def plan(before: Snapshot, edit: Edit, maker: EntryMaker, *, touches_all: bool = False) -> Plan:
@@ -116,7 +117,13 @@ def plan(before: Snapshot, edit: Edit, maker: EntryMaker, *, touches_all: bool =
         before.routes.changed(routes, tags),
         updated(before._by_selector, _reindexed(before, tags)),
     )
-    return Plan(after, saved, deleted, mailboxes, destinations)
+    rescoped = {destination for destination, entry in destinations.items() if entry}
+    for address, entry in mailboxes.items():
+        if entry and address in before.mailboxes:
+            was, now = ({route.destination for route in one.routes.of_mailbox(address)} for one in (before, after))
+            rescoped |= was ^ now
+    still_routed = filter(None, map(after.routes.by_destination.get, rescoped))
+    return Plan(after, saved, deleted, mailboxes, destinations, list(still_routed))
 
 
 def _touched_rows(

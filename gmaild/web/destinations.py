@@ -47,7 +47,7 @@ class ReplayProgress(Struct):
 
 class DestinationStatus(Struct, kw_only=True):
     """`error` is the last failure of an event that is still being tried, and `stuck` is that event.
-    `settings` has no secret, and so no URL."""
+    `withheld` counts events whose mailbox has left `mailboxes`. `settings` has no secret, and so no URL."""
 
     name: str
     kind: KindName
@@ -55,6 +55,7 @@ class DestinationStatus(Struct, kw_only=True):
     settings: dict[str, Any]
     backlog: int
     oldest_owed_at: datetime | None
+    withheld: int
     dead_letters: int
     error: str | None
     error_code: str | None
@@ -158,6 +159,7 @@ def describe(destination: Destination, owed: dict[int, Counts], clock: Clock) ->
         settings=entry.shown,
         backlog=own.backlog,
         oldest_owed_at=to_datetime(own.oldest_seq / 1e6) if own.oldest_seq else None,
+        withheld=own.withheld,
         dead_letters=own.dead_letters,
         error=str(problem) if problem else None,
         error_code=problem.code if problem else None,

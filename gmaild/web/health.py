@@ -86,11 +86,12 @@ async def get_health(call: Call) -> Health:
     counts = status.count(
         mailbox for address, mailbox in services.supervisor.mailboxes.items() if call.access.sees(address)
     )
-    found = list(_problems(services, await destinations.counts(services))) if is_main else []
+    owed = await destinations.counts(services) if is_main else {}
+    found = list(_problems(services, owed)) if is_main else []
     found = [("storage", services.db.problem), *found]
     concerns = [Concern(source, str(problem), problem.code) for source, problem in found if problem]
     verdict = "failing" if services.db.problem or counts.failed else "degraded" if concerns or counts.degraded else "ok"
-    poison, notes = (list(services.supervisor.activity.poison), list(_notes(services))) if is_main else ([], [])
+    poison, notes = (list(services.supervisor.activity.poison), list(_notes(services, owed))) if is_main else ([], [])
     return Health(verdict, counts, concerns, poison, notes)  # type: ignore[arg-type]
 
 
@@ -109,7 +110,13 @@ def _problems(services: Services, counts: dict[int, Counts]) -> Iterator[tuple[S
             yield "destination", Problem.of("dead_letters", name=name, count=dead)
 
 
-def _notes(services: Services) -> Iterator[str]:
+def _notes(services: Services, owed: dict[int, Counts]) -> Iterator[str]:
+    for number, counts in owed.items():
+        if counts.withheld and (entry := services.registry.snapshot.destinations.get(number)):
+            yield (
+                f"{entry.name} has withheld events ({counts.withheld}), because their mailbox is no longer among its "
+                "mailboxes. If that is a mistake, correct the destination or the mailbox's tags, and they are sent."
+            )
     if progress := services.reparser.progress:
         done = 100 * progress[0] // progress[1]
         yield f"Stored mail is being read again, {done}% so far. Until then, older mail lacks the newer fields."

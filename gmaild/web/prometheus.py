@@ -84,6 +84,7 @@ class _Gauges:
         yield _by("quota_used_ratio", "The project's quota in use.", "window", used)
         named = {one.name: one for one in self.destinations}
         yield _by("delivery_backlog", "Events owed.", "destination", {n: s.backlog for n, s in named.items()})
+        yield _by("withheld_events", "Events held back.", "destination", {n: s.withheld for n, s in named.items()})
         yield _by("dead_letters", "Events given up on.", "destination", {n: s.dead_letters for n, s in named.items()})
         ages = {n: now - s.oldest_owed_at.timestamp() if s.oldest_owed_at else 0 for n, s in named.items()}
         yield _by("delivery_lag_seconds", "Age of the oldest event owed.", "destination", ages)

@@ -1,6 +1,7 @@
 """What each destination is still owed, and what it would not take."""
 
 import json
+from collections import Counter
 from contextlib import closing
 from typing import Any, NamedTuple
 
@@ -8,6 +9,7 @@ import msgspec
 
 from gmaild.problems import Problem
 from gmaild.store import meta
+from gmaild.store.delivery.routes import Route
 from gmaild.store.mail import erasing
 from gmaild.store.paging import within_page_limit
 from gmaild.store.transaction import REPLAY_LANE, LaneId, Logged, Sql, Transaction
@@ -19,7 +21,9 @@ _INTO = "INSERT OR IGNORE INTO deliveries (destination, lane, seq, message)"
 class Counts(NamedTuple):
     backlog: int = 0
     oldest_seq: int | None = None
+    withheld: int = 0
     dead_letters: int = 0
+    last_dead_seq: int | None = None
 
 
 class DeadLetter(NamedTuple):
@@ -47,7 +51,7 @@ def next_in(sql: Sql, lane: LaneId, limit: int, max_bytes: int) -> tuple[list[Lo
     """With whether there may be more."""
     rows = sql.execute(
         """SELECT seq, mailbox, type, body FROM deliveries d CROSS JOIN events USING (seq)
-           WHERE destination = ? AND lane = ? ORDER BY d.seq LIMIT ?""",
+           WHERE destination = ? AND lane = ? AND withheld_at IS NULL ORDER BY d.seq LIMIT ?""",
         (*lane, limit),
     )
     with closing(rows):
@@ -82,6 +86,7 @@ def resend(tx: Transaction, destination: int, seq: int | None) -> int:
     tx.sql.execute(f"{_INTO} SELECT destination, lane, seq, message {chosen}", values)
     numbers = tx.sql.execute(f"DELETE {chosen} RETURNING lane", values).fetchall()
     tx.commit.rewound |= {LaneId(destination, number) for (number,) in numbers}
+    rescope(tx, tx.routes.by_destination[destination])
     return len(numbers)
 
 
@@ -98,10 +103,13 @@ def replay(tx: Transaction, destination: int, page: list[Logged], holds_content:
 
 
 def counts(sql: Sql) -> dict[int, Counts]:
-    rows = sql.execute("SELECT destination, count(*), min(seq) FROM deliveries GROUP BY 1")
-    found = {destination: Counts(backlog, oldest) for destination, backlog, oldest in rows}
-    for destination, count in sql.execute("SELECT destination, count(*) FROM dead_letters GROUP BY 1"):
-        found[destination] = found.get(destination, Counts())._replace(dead_letters=count)
+    rows = sql.execute(
+        """SELECT destination, sum(withheld_at IS NULL), min(seq) FILTER (WHERE withheld_at IS NULL), count(withheld_at)
+           FROM deliveries GROUP BY 1"""
+    )
+    found = {destination: Counts(*owed) for destination, *owed in rows}
+    for destination, count, last in sql.execute("SELECT destination, count(*), max(seq) FROM dead_letters GROUP BY 1"):
+        found[destination] = found.get(destination, Counts())._replace(dead_letters=count, last_dead_seq=last)
     return found
 
 
@@ -125,6 +133,35 @@ def discard(tx: Transaction, destination: int, seq: int | None) -> int:
     seqs = [seq for (seq,) in tx.sql.execute(query, (destination, seq)).fetchall()]
     erasing.release_events(tx, seqs)
     return len(seqs)
+
+
+def rescope(tx: Transaction, route: Route) -> None:
+    """Withholds what a destination is owed of mailboxes that it no longer covers, and releases what it covers again."""
+    mailbox_of_event = "(SELECT mailbox FROM events e WHERE e.seq = deliveries.seq)"
+    owners = tx.sql.execute(
+        f"""SELECT key, address FROM mailboxes WHERE key IN (
+                SELECT lane FROM deliveries WHERE destination = ?1
+                UNION SELECT {mailbox_of_event} FROM deliveries WHERE destination = ?1 AND lane = {REPLAY_LANE})""",
+        (route.destination,),
+    )
+    for key, address in owners.fetchall():
+        withheld_at = None if tx.routes.covers(route, address) else tx.now
+        changed = tx.sql.execute(
+            f"""UPDATE deliveries SET withheld_at = ?1 WHERE destination = ?2 AND lane IN (?3, {REPLAY_LANE})
+                AND (withheld_at IS NULL) != (?1 IS NULL) AND (lane = ?3 OR {mailbox_of_event} = ?3)""",
+            (withheld_at, route.destination, key),
+        )
+        if changed.rowcount:
+            tx.commit.rescoped.add(LaneId(route.destination, key))
+
+
+def drop_withheld(tx: Transaction, withheld_before: float) -> Counter[int]:
+    """One batch. Gives how many it dropped, by destination."""
+    query = "SELECT destination, lane, seq FROM deliveries WHERE withheld_at < ? LIMIT ?"
+    rows = tx.sql.execute(query, (withheld_before, DROPPED_PER_STEP)).fetchall()
+    for destination, number, seq in rows:
+        withdraw(tx, LaneId(destination, number), seq)
+    return Counter(row[0] for row in rows)
 
 
 def withdraw(tx: Transaction, lane: LaneId, seq: int) -> None:

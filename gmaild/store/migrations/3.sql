@@ -15,3 +15,8 @@ ALTER TABLE mailboxes DROP COLUMN purging;
 UPDATE registry SET settings = json_object(
     'table', json_remove(settings, '$.credentials_file'), 'credentials_file', settings ->> 'credentials_file'
 ) WHERE kind = 'mailbox';
+
+
+-- Set while the event's mailbox is not among the destination's.
+ALTER TABLE deliveries ADD COLUMN withheld_at REAL;
+CREATE INDEX deliveries_withheld ON deliveries (withheld_at) WHERE withheld_at IS NOT NULL;

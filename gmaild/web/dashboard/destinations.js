@@ -10,8 +10,11 @@ const KINDS = { webhook: "Webhook or chat", publish: "Pub/Sub topic", archive: "
 const FORMATS = { json: "Signed JSON", slack: "Slack", discord: "Discord", teams: "Teams", google_chat: "Google Chat" };
 const INCLUDED = ["text", "reply_text", "html", "headers", "links", "attachments", "raw"];
 
-export const stateBadge = ({ error, dead_letters: dead }) =>
-  error ? badge("retrying", "warn") : dead ? badge("refused", "bad") : badge("delivering", "good");
+export const stateBadge = ({ error, dead_letters: dead, withheld }) => {
+  if (error) return badge("retrying", "warn");
+  if (dead) return badge("refused", "bad");
+  return withheld ? badge(`${withheld} withheld`, "warn") : badge("delivering", "good");
+};
 
 export const standing = ({
   backlog,

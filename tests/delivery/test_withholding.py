@@ -1,0 +1,62 @@
+"""A mistake in which mailboxes a destination covers drops nothing unseen."""
+
+import pytest
+
+from gmaild.runtime.clock import DAY, HOUR, MINUTE
+from tests.support import mail
+from tests.support.world import run_command
+
+
+@pytest.fixture
+async def owed(world):
+    """A receiver that has just come back up, and is owed three events of a tagged mailbox."""
+    box, receiver = world.add(tags=["customers"]), world.add_receiver(mailboxes=["tag:customers"], include=["text"])
+    receiver.answer = lambda event: 503
+    await world.start()
+    for number in range(3):
+        box.deliver(mail(f"Mail {number}", "zeppelinword"))
+    await world.advance(5 * MINUTE)
+    receiver.answer = lambda event: 204
+    return receiver
+
+
+@pytest.mark.parametrize("mistyped", ["the destination", "the tag", "the tag, during a stop"])
+async def test_a_backlog_is_withheld_and_shown_and_goes_in_order_when_its_mailbox_returns(world, owed, mistyped):
+    table, key = (owed.config, "mailboxes") if mistyped == "the destination" else (world.config["mailbox"][0], "tags")
+    right, table[key] = table[key], [table[key][0][:-1]]
+    await (world.restart() if "stop" in mistyped else world.reload())
+    await world.advance(10 * MINUTE)
+    status = await world.destination()
+    assert {name: status[name] for name in ("withheld", "backlog", "error")} == {
+        "withheld": 3,
+        "backlog": 0,
+        "error": None,
+    }
+    assert "withheld events (3)" in await world.command("status")
+    assert owed.events == []
+    table[key] = right
+    await world.reload()
+    assert owed.subjects == ["Mail 0", "Mail 1", "Mail 2"]
+    assert (await world.destination())["withheld"] == 0
+
+
+async def test_withheld_events_are_dropped_with_a_warning_after_keep_events(world, owed, caplog):
+    owed.config["mailboxes"], world.config["store"]["keep_events"] = ["tag:other"], "1d"
+    await world.reload()
+    await world.advance(DAY - HOUR, step=HOUR)
+    assert (await world.destination())["withheld"] == 3
+    await world.advance(2 * HOUR, step=HOUR)
+    assert (await world.destination())["withheld"] == 0
+    assert "3 withheld events are dropped" in caplog.text
+
+
+async def test_a_dead_letter_that_is_resent_after_its_mailbox_left_is_withheld(world, owed):
+    owed.answer = lambda event: 422
+    await world.advance(HOUR, step=MINUTE)
+    assert "refused 3" in await run_command("destination", "list", "--config", world.write_config())
+    owed.config["mailboxes"], owed.answer = ["tag:other"], lambda event: 204
+    await world.reload()
+    await world.post("/v1/destinations/helpdesk/dead-letters/resend")
+    await world.advance(5)
+    assert (await world.destination())["withheld"] == 3
+    assert owed.events == []

@@ -20,10 +20,17 @@ if TYPE_CHECKING:
 @click.option("--resend", is_flag=True, help="Put them back in line.")
 @click.option("--discard", is_flag=True, help="Give up on them.")
 @click.option("--seq", type=click.IntRange(0), help="With --resend or --discard: only this one.")
+@click.option("--through", metavar="SEQ", type=click.IntRange(0), help="Likewise: only those up to this seq.")
 @json_option
 @with_config
 async def dead_letters(
-    file: ConfigFile, destination: str | None, resend: bool, discard: bool, seq: int | None, as_json: bool
+    file: ConfigFile,
+    destination: str | None,
+    resend: bool,
+    discard: bool,
+    seq: int | None,
+    through: int | None,
+    as_json: bool,
 ) -> None:
     """List, resend or discard the events that a destination refused."""
     from gmaild.admin.api_client import connect, route
@@ -41,7 +48,10 @@ async def dead_letters(
         if not (resend or discard):
             return _echo_letters([letter for name in names async for letter in _letters(daemon, name)], as_json)
         action, done = ("resend", "put back in line") if resend else ("discard", "discarded")
-        replies = [await daemon.post(route("destinations", name, "dead-letters", action), seq=seq) for name in names]
+        replies = [
+            await daemon.post(route("destinations", name, "dead-letters", action), seq=seq, through=through)
+            for name in names
+        ]
     count = sum(reply["count"] for reply in replies)
     if seq is not None and not count:
         raise GmaildError(f"no dead letter has the seq {seq}. `gmaild dead-letters` lists them.")
@@ -77,7 +87,7 @@ async def replay(file: ConfigFile, destination: str, after: int | None, stored: 
         raise click.UsageError("give either --after, or --stored with or without --query.")
     if stored:
         count = (await ask_daemon(file, "POST", "destinations", destination, "replay-stored", q=query))["count"]
-        click.echo(f"{destination}: {count} stored messages are on their way. `gmaild destination list` shows how far.")
+        click.echo(f"{destination}: {count} stored messages will be sent. `gmaild destination list` shows how far.")
     else:
         count = (await ask_daemon(file, "POST", "destinations", destination, "replay", after=after))["count"]
         click.echo(f"{destination}: {count} events are in line to be sent again")

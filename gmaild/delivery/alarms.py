@@ -58,7 +58,7 @@ class Alarms:
         self._save(tx, replace(destinations.load(tx.sql, self._destination)[0], is_failing=bool(problem)))
 
     def _tell_dead_letters(self, tx: Transaction, now: float) -> None:
-        if count := deliveries.count_dead(tx.sql, self._destination):
+        if count := deliveries.count_chosen(tx.sql, self._destination, deliveries.Choice()):
             problem = Problem.of("dead_letters", name=self._name, count=count)
             data = model.DeadLetterData(self._name, str(problem), problem.code, count)
             events.append_alarm(tx, self._destination, model.DestinationDeadLetter, data)

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from gmaild.delivery import sample
 from gmaild.delivery.alarms import Alarms
 from gmaild.delivery.lanes import Backlog, Capacity, Pace, Stuck, StuckEvent
-from gmaild.delivery.replay import StoredMail
+from gmaild.delivery.replay import StoredMail, replay_events
 from gmaild.delivery.sender import Clients, DestinationKind, Envelope, Outcome, Parcel, Sender, decode_envelope, mail_of
 from gmaild.errors import ConfigError, NotNow
 from gmaild.model import without_nul
@@ -22,13 +22,12 @@ from gmaild.runtime.clock import NEVER, to_datetime
 from gmaild.sandbox.process import ReaderDown, Unreadable
 from gmaild.sandbox.scheduler import SMALL_BYTES
 from gmaild.store.database import Database
-from gmaild.store.delivery import attempts, deliveries, destinations, events
+from gmaild.store.delivery import attempts, deliveries, destinations
 from gmaild.store.delivery.attempts import Attempt
 from gmaild.store.failures import Unavailable, failure_of
 from gmaild.store.readers import Readers
 from gmaild.store.transaction import ALARM_LANE, REPLAY_LANE, LaneId, Logged, Transaction
 
-REPLAYED_PER_COMMIT = 500
 LARGE_MAIL_AT_ONCE = 4  # of each destination, so that each has a like share of the sandbox and of the disk
 
 log = logging.getLogger(__name__)
@@ -253,30 +252,15 @@ class Destination:
             self.rewind(lane)
         return len(lanes)
 
-    async def resend(self, seq: int | None) -> int:
-        """One dead letter, or all of them."""
-        count = await self._db.write(deliveries.resend, self.entry.id, seq)
+    async def resend(self, choice: deliveries.Choice) -> int:
+        count = await self._db.write(deliveries.resend, self.entry.id, choice)
         self.retry_now()
         return count
 
     async def replay(self, after: int) -> int:
-        route, last, count = self.entry.route, self._db.tail.last_seq, 0
-        seen: set[str] = set()
-
-        def is_wanted(event: Logged) -> bool:
-            data = decode_envelope(event.body).data
-            fingerprint = data.message.fingerprint if data.message and route.once_per_mail else None
-            is_copy = fingerprint in seen
-            seen.update(filter(None, [fingerprint]))
-            return event.seq <= last and data.destination != self.entry.name and not is_copy
-
-        while after < last:
-            wanted = events.Filter(route.types, self._mailboxes, route.query)
-            page = await self._shared.readers.read(events.read, after, wanted, self._clock.now(), REPLAYED_PER_COMMIT)
-            chosen = list(filter(is_wanted, page.events))
-            await self._db.write(deliveries.replay, self.entry.id, chosen, route.needs_content)
-            after, count = last if page.is_last else page.next_after, count + len(chosen)
-        return count
+        return await replay_events(
+            self._db, self._shared.readers, self.entry, self._mailboxes, after, self._clock.now()
+        )
 
     async def replay_stored(self, query: str) -> int:
         if "message.added" not in self.entry.route.types:

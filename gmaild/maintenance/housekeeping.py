@@ -12,7 +12,7 @@ from gmaild.runtime.clock import DAY, HOUR, MINUTE, NEVER, Clock
 from gmaild.runtime.workqueue import WorkQueue
 from gmaild.store.admin import audit
 from gmaild.store.database import Database
-from gmaild.store.delivery import attempts, deliveries
+from gmaild.store.delivery import attempts, claims, deliveries
 from gmaild.store.failures import Unavailable
 from gmaild.store.mail import erasing
 from gmaild.store.sync import mailboxes
@@ -71,6 +71,8 @@ class Housekeeping:
         while expired := await db.read(erasing.expired_mail, now - self._keep_deleted(store, now)):
             await db.write(erasing.prune_deleted, expired)
         while store.keep_events < NEVER and await db.write(erasing.prune_events, now - store.keep_events):
+            pass
+        while await db.write(claims.prune, now - store.keep_events):
             pass
         while dropped := await db.write(deliveries.drop_withheld, now - max(store.keep_events, GRACE)):
             for number, count in dropped.items():

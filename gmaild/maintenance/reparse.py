@@ -15,6 +15,7 @@ from gmaild.sandbox.process import ReaderDown, Unreadable
 from gmaild.sandbox.scheduler import Sandbox
 from gmaild.store import meta
 from gmaild.store.database import Database
+from gmaild.store.delivery import claims
 from gmaild.store.failures import Unavailable
 from gmaild.store.mail import messages
 from gmaild.store.mail.mail_loader import NotStored, stored_mail
@@ -50,6 +51,8 @@ class Reparser:
             meta.put(tx, "parser_version", parse.VERSION)
             meta.put(tx, "reread_through", 0)
             meta.put(tx, "reread_until", messages.highest_key(tx.sql))
+        if progress(tx.sql) is None:
+            claims.orphan_unknown(tx)
         tx.on_commit(partial(setattr, self, "progress", progress(tx.sql)))
         tx.on_commit(partial(self.queue.wake, None))
 
@@ -98,4 +101,5 @@ class Reparser:
         meta.put(tx, "reread_through", through)
         if (left := progress(tx.sql)) is None:
             meta.put(tx, "unmarked_mail", 0)
+            claims.orphan_unknown(tx)
         tx.on_commit(partial(setattr, self, "progress", left))

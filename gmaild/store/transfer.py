@@ -7,6 +7,7 @@ from gmaild.store import meta
 from gmaild.store.admin import registrations
 from gmaild.store.admin.registrations import Registration
 from gmaild.store.delivery import events
+from gmaild.store.delivery.claims import UNKNOWN_COPY
 from gmaild.store.mail import bodies, erasing
 from gmaild.store.sync import mailboxes
 from gmaild.store.sync.mailboxes import MailboxRow
@@ -27,10 +28,10 @@ def take_shared(tx: Transaction, source: Sql) -> dict[int, int]:
     for row in registrations.load(source):
         if row.noun != "mailbox":
             ids[row.id] = local.get(identity(row)) or registrations.save(tx, replace(row, id=0))
-    for destination, fingerprint in source.execute("SELECT destination, fingerprint FROM sent_once"):
-        tx.sql.execute(
-            "INSERT OR IGNORE INTO sent_once (destination, fingerprint) VALUES (?, ?)", (ids[destination], fingerprint)
-        )
+    # Another shard's copy still stands for the copies here. `take` then names those that come here themselves.
+    for fingerprint, destination, announces in source.execute("SELECT fingerprint, destination, announces FROM claims"):
+        insert = f"INSERT OR IGNORE INTO claims VALUES (?, ?, {UNKNOWN_COPY}, '', 0, ?, NULL)"
+        tx.sql.execute(insert, (fingerprint, ids[destination], announces))
     links = source.execute("SELECT digest, address, tags, return_url, expires_at FROM connect_links")
     tx.sql.executemany("INSERT OR IGNORE INTO connect_links VALUES (?, ?, ?, ?, ?)", links)
     return ids
@@ -49,6 +50,12 @@ def take(tx: Transaction, source: Sql, row: MailboxRow, destinations: dict[int, 
         names = [column[0] for column in rows.description]
         insert = f"INSERT INTO {table} ({', '.join(names)}) VALUES ({', '.join('?' * len(names))})"
         tx.sql.executemany(insert, ((key, *rest) for _, *rest in rows))
+    own_claims = (
+        "SELECT fingerprint, destination, message_id, seq, announces, orphaned_at FROM claims WHERE mailbox = ?"
+    )
+    for fingerprint, destination, *rest in source.execute(own_claims, (row.key,)):
+        insert = "INSERT OR REPLACE INTO claims VALUES (?, ?, ?, ?, ?, ?, ?)"
+        tx.sql.execute(insert, (fingerprint, destinations[destination], key, *rest))
     _take_events(tx, source, row.key, key, _take_mail(tx, source, row.key, key), destinations)
     if meta.get(source, "unmarked_mail") or meta.get(source, "reread_through") < meta.get(source, "reread_until"):
         meta.put(tx, "unmarked_mail", 1)
@@ -77,6 +84,8 @@ def _take_events(
         events.insert(
             tx, Logged(seq, key, name, msgspec.json.encode(msgspec.json.decode(body) | {"seq": seq})), message_id
         )
+        renumber = "UPDATE claims SET seq = ? WHERE mailbox = ? AND message_id = ? AND seq = ?"
+        tx.sql.execute(renumber, (seq, key, message_id, old_seq))
         for table, more in (("deliveries", ""), ("dead_letters", ", failed_at, problem")):
             owed = source.execute(f"SELECT destination, lane, message{more} FROM {table} WHERE seq = ?", (old_seq,))
             for destination, lane, message, *rest in owed:
@@ -97,6 +106,7 @@ def _take_events(
 def give_up(tx: Transaction, row: MailboxRow) -> None:
     """Erases all that `take` would bring. Delivered events stay in this log for its readers, until they age out."""
     erasing.erase_events(tx, tx.sql.execute(f"SELECT seq FROM events WHERE {_UNDELIVERED}", (row.key,)).fetchall())
+    tx.sql.execute(f"UPDATE claims SET mailbox = {UNKNOWN_COPY}, message_id = '' WHERE mailbox = ?", (row.key,))
     while erasing.erase_mail_of(tx, row.key):
         pass
     _unregister(tx, row.address)

@@ -3,7 +3,7 @@
 from gmaild import model
 from gmaild.mail.packing import Fetched
 from gmaild.store.delivery import events
-from gmaild.store.delivery.events import About
+from gmaild.store.delivery.routing import About
 from gmaild.store.mail import erasing, messages
 from gmaild.store.mail.messages import Stored
 from gmaild.store.transaction import Owner, Transaction

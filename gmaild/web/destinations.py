@@ -10,6 +10,7 @@ from msgspec import Meta, Struct
 
 from gmaild.delivery.destination import Destination
 from gmaild.delivery.kinds import KINDS
+from gmaild.errors import NotNow
 from gmaild.model import Event
 from gmaild.registry import edits
 from gmaild.runtime.clock import Clock, to_datetime
@@ -17,6 +18,7 @@ from gmaild.store.admin.registrations import Source
 from gmaild.store.delivery import attempts, deliveries
 from gmaild.store.delivery.deliveries import Counts
 from gmaild.store.failures import Unavailable
+from gmaild.store.transaction import Transaction
 from gmaild.web.errors import HttpError
 from gmaild.web.messages import SearchQuery
 from gmaild.web.routing import Call, Endpoints, Limit, Parameters, Seq
@@ -57,6 +59,7 @@ class DestinationStatus(Struct, kw_only=True):
     oldest_owed_at: datetime | None
     withheld: int
     dead_letters: int
+    last_dead_letter_seq: int | None
     error: str | None
     error_code: str | None
     stuck: StuckEvent | None
@@ -123,6 +126,17 @@ class AttemptParameters(Parameters):
 
 class ChoiceParameters(Parameters):
     seq: Annotated[Seq, Meta(description="One dead letter. By default, all of them.")] | None = None
+    through: Annotated[Seq, Meta(description="Only those up to this seq.")] | None = None
+
+    @property
+    def choice(self) -> deliveries.Choice:
+        return deliveries.Choice(self.seq, self.through)
+
+
+class DiscardParameters(ChoiceParameters):
+    at_most: Annotated[Seq, Meta(description="Discard nothing, and answer 409, if more than this would go.")] | None = (
+        None
+    )
 
 
 class ReplayParameters(Parameters):
@@ -161,6 +175,7 @@ def describe(destination: Destination, owed: dict[int, Counts], clock: Clock) ->
         oldest_owed_at=to_datetime(own.oldest_seq / 1e6) if own.oldest_seq else None,
         withheld=own.withheld,
         dead_letters=own.dead_letters,
+        last_dead_letter_seq=own.last_dead_seq,
         error=str(problem) if problem else None,
         error_code=problem.code if problem else None,
         stuck=StuckEvent(event.id, event.seq, event.type, event.data.mailbox, stuck.failures)
@@ -256,13 +271,21 @@ async def list_dead_letters(call: Call, asked: DeadLetterParameters) -> DeadLett
 @routes.add("POST", f"{DEAD_LETTERS}/resend", "main token", audit="destination.resend")
 async def resend_dead_letters(call: Call, asked: ChoiceParameters) -> Count:
     """Put dead letters back in line, and try the whole backlog now."""
-    return Count(await _destination(call).resend(asked.seq))
+    return Count(await _destination(call).resend(asked.choice))
 
 
 @routes.add("POST", f"{DEAD_LETTERS}/discard", "main token", audit="destination.discard")
-async def discard_dead_letters(call: Call, asked: ChoiceParameters) -> Count:
+async def discard_dead_letters(call: Call, asked: DiscardParameters) -> Count:
     """Give up on dead letters."""
-    return Count(await call.services.db.write(deliveries.discard, _destination(call).entry.id, asked.seq))
+    number = _destination(call).entry.id
+
+    def discard(tx: Transaction) -> int:
+        # An older event can fail late, so `through` alone does not prove that the caller has seen them all.
+        if asked.at_most is not None and deliveries.count_chosen(tx.sql, number, asked.choice) > asked.at_most:
+            raise NotNow("more dead letters have come, so none was discarded. Look at them, and try again.")
+        return deliveries.discard(tx, number, asked.choice)
+
+    return Count(await call.services.db.write(discard))
 
 
 @routes.add("POST", f"{ONE}/retry", "main token", audit="destination.retry")

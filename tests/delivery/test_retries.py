@@ -120,3 +120,19 @@ async def test_a_destination_taken_out_by_mistake_is_warned_of_and_keeps_its_bac
     world.config["webhook"].append(receiver.config)
     await world.reload()
     assert receiver.subjects == ["Hello"]
+
+
+async def test_discarding_all_spares_dead_letters_that_came_after_they_were_counted(world):
+    box, world.add_receiver().answer = world.add(), lambda event: 422
+    await world.start()
+    box.deliver(mail())
+    await world.advance(MINUTE)
+    through, discard = (
+        (await world.destination())["last_dead_letter_seq"],
+        "/v1/destinations/helpdesk/dead-letters/discard",
+    )
+    box.deliver(mail())
+    await world.advance(MINUTE)
+    await world.post(discard, at_most=1, expect=409)
+    assert await world.post(discard, through=through, at_most=1) == {"count": 1}
+    assert (await world.destination())["dead_letters"] == 1

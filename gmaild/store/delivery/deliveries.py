@@ -9,12 +9,14 @@ import msgspec
 
 from gmaild.problems import Problem
 from gmaild.store import meta
+from gmaild.store.delivery import claims
 from gmaild.store.delivery.routes import Route
 from gmaild.store.mail import erasing
 from gmaild.store.paging import within_page_limit
 from gmaild.store.transaction import REPLAY_LANE, LaneId, Logged, Sql, Transaction
 
 DROPPED_PER_STEP = 1000
+_CHOSEN = "FROM dead_letters WHERE destination = ? AND seq = coalesce(?, seq) AND seq <= coalesce(?, seq)"
 _INTO = "INSERT OR IGNORE INTO deliveries (destination, lane, seq, message)"
 
 
@@ -34,12 +36,6 @@ class DeadLetter(NamedTuple):
 
 def owe(tx: Transaction, lane: LaneId, seq: int, message: int | None) -> None:
     tx.sql.execute(f"{_INTO} VALUES (?, ?, ?, ?)", (*lane, seq, message))
-
-
-def claim(tx: Transaction, destination: int, fingerprint: str) -> bool:
-    """True the first time."""
-    query = "INSERT OR IGNORE INTO sent_once (destination, fingerprint) VALUES (?, ?)"
-    return tx.sql.execute(query, (destination, fingerprint)).rowcount > 0
 
 
 def lanes(sql: Sql, destination: int) -> list[LaneId]:
@@ -80,9 +76,16 @@ def give_up(tx: Transaction, lane: LaneId, seq: int, problem: Problem) -> None:
     finish(tx, lane, seq)
 
 
-def resend(tx: Transaction, destination: int, seq: int | None) -> int:
-    """Puts one dead letter, or all, back in line."""
-    chosen, values = "FROM dead_letters WHERE destination = ? AND seq = coalesce(?, seq)", (destination, seq)
+class Choice(NamedTuple):
+    """Of a destination's dead letters: one, those up to a seq, or by default all."""
+
+    seq: int | None = None
+    through: int | None = None
+
+
+def resend(tx: Transaction, destination: int, choice: Choice) -> int:
+    """Puts dead letters back in line."""
+    chosen, values = _CHOSEN, (destination, *choice)
     tx.sql.execute(f"{_INTO} SELECT destination, lane, seq, message {chosen}", values)
     numbers = tx.sql.execute(f"DELETE {chosen} RETURNING lane", values).fetchall()
     tx.commit.rewound |= {LaneId(destination, number) for (number,) in numbers}
@@ -113,10 +116,6 @@ def counts(sql: Sql) -> dict[int, Counts]:
     return found
 
 
-def count_dead(sql: Sql, destination: int) -> int:
-    return int(sql.execute("SELECT count(*) FROM dead_letters WHERE destination = ?", (destination,)).fetchone()[0])
-
-
 def dead_letters(sql: Sql, destination: int, after: int, limit: int) -> list[DeadLetter]:
     rows = sql.execute(
         """SELECT failed_at, problem, body FROM dead_letters d CROSS JOIN events USING (seq)
@@ -128,9 +127,14 @@ def dead_letters(sql: Sql, destination: int, after: int, limit: int) -> list[Dea
     return [DeadLetter(at, msgspec.json.decode(problem, type=Problem), body) for at, problem, body in page]
 
 
-def discard(tx: Transaction, destination: int, seq: int | None) -> int:
-    query = "DELETE FROM dead_letters WHERE destination = ? AND seq = coalesce(?, seq) RETURNING seq"
-    seqs = [seq for (seq,) in tx.sql.execute(query, (destination, seq)).fetchall()]
+def count_chosen(sql: Sql, destination: int, choice: Choice) -> int:
+    return int(sql.execute(f"SELECT count(*) {_CHOSEN}", (destination, *choice)).fetchone()[0])
+
+
+def discard(tx: Transaction, destination: int, choice: Choice) -> int:
+    seqs = [seq for (seq,) in tx.sql.execute(f"DELETE {_CHOSEN} RETURNING seq", (destination, *choice)).fetchall()]
+    for seq in seqs:
+        claims.release(tx, destination, seq)
     erasing.release_events(tx, seqs)
     return len(seqs)
 
@@ -165,7 +169,7 @@ def drop_withheld(tx: Transaction, withheld_before: float) -> Counter[int]:
 
 
 def withdraw(tx: Transaction, lane: LaneId, seq: int) -> None:
-    erasing.release_claims(tx, [seq], lane.destination)
+    claims.release(tx, lane.destination, seq)
     finish(tx, lane, seq)
 
 
@@ -184,7 +188,7 @@ def drop_some(tx: Transaction, destination: int) -> bool:
     for number, seq in rows:
         finish(tx, LaneId(destination, number), seq)
     if not rows:
-        discard(tx, destination, None)
-        for table in ("attempts", "sent_once", "destination_states"):
+        discard(tx, destination, Choice())
+        for table in ("attempts", "claims", "destination_states"):
             tx.sql.execute(f"DELETE FROM {table} WHERE destination = ?", (destination,))
     return bool(rows)

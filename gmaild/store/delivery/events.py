@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -13,8 +13,10 @@ from gmaild.errors import GmaildError
 from gmaild.mail.query import Query
 from gmaild.runtime.clock import to_datetime
 from gmaild.store import meta
-from gmaild.store.delivery import deliveries
+from gmaild.store.delivery import claims, deliveries
+from gmaild.store.delivery.claims import Claim
 from gmaild.store.delivery.routes import Route
+from gmaild.store.delivery.routing import ANNOUNCEMENTS, About, decide
 from gmaild.store.mail import search
 from gmaild.store.mail.messages import IS_NOT_HELD
 from gmaild.store.mail.search import Condition
@@ -40,15 +42,6 @@ class Filter:
     query: Query | None = None
 
 
-class About(NamedTuple):
-    """The message that an event is about."""
-
-    key: int
-    message: model.Message
-    change: str = ""  # tells one of its changes from another
-    words: Sequence[str] | None = None  # what the index was just given
-
-
 class FeedPage(NamedTuple):
     events: list[Logged]
     next_after: int  # every event up to here was returned or filtered out
@@ -61,10 +54,10 @@ def append(
     event = _insert(tx, owner, kind, data, about)
     lanes = []
     for route in tx.routes.of_mailbox(owner.address):
-        if event.type in route.types and tx.now < route.until and (about is None or _passes(tx, route, about)):
-            is_held = about and route.needs_content and event.type != "message.deleted"
+        if decide(tx.sql, route, event.type, about, tx.now).verdict == "send":
             lanes.append(LaneId(route.destination, owner.key))
-            deliveries.owe(tx, lanes[-1], event.seq, about.key if about and is_held else None)
+            _owe(tx, route, lanes[-1], event, about)
+            _claim(tx, route, event, about, announces=event.type in ANNOUNCEMENTS)
     tx.commit.events.append(Routed(event, owner.address, tuple(lanes)))
 
 
@@ -72,23 +65,43 @@ def append_alarm(tx: Transaction, destination: int, kind: type[model.BaseEvent],
     """Never for the destination that it is about."""
     event = _insert(tx, Owner(ALARM_LANE, data.destination), kind, data, None)
     routes = tx.routes.by_destination.values()
-    wanting = (route for route in routes if event.type in route.types and tx.now < route.until)
+    wanting = (route for route in routes if decide(tx.sql, route, event.type, None, tx.now).verdict == "send")
     lanes = tuple(LaneId(route.destination, ALARM_LANE) for route in wanting if route.destination != destination)
     for lane in lanes:
         deliveries.owe(tx, lane, event.seq, None)
     tx.commit.events.append(Routed(event, None, lanes))
 
 
-def append_stored(tx: Transaction, route: Route, owner: Owner, about: About) -> bool:
-    """Stored mail for one destination, under the id of its announcement. False if it is not wanted."""
-    if not (tx.routes.covers(route, owner.address) and _passes(tx, route, about)):
+def append_stored(
+    tx: Transaction, route: Route, owner: Owner, about: About, in_replay: Callable[[Claim], bool]
+) -> bool:
+    """Stored mail for one destination, under the id of its announcement. False if it is not wanted.
+
+    Of a mail's copies it sends the one that was sent before, if that is `in_replay`, and otherwise the first."""
+
+    def is_another_copy(claim: Claim) -> bool:
+        return claim[:2] != (owner.key, about.message.id) and in_replay(claim)
+
+    decision = decide(tx.sql, route, "message.added", about, tx.now, is_another_copy)
+    if decision.verdict != "send" or not tx.routes.covers(route, owner.address):
         return False
-    event = _insert(
-        tx, owner, model.MessageAdded, model.AddedData(owner.address, about.message, "stored"), about, STORED
-    )
+    data = model.AddedData(owner.address, about.message, "stored")
+    event = _insert(tx, owner, model.MessageAdded, data, about, STORED)
     tx.commit.rewound.add(lane := LaneId(route.destination, REPLAY_LANE))
-    deliveries.owe(tx, lane, event.seq, about.key if route.needs_content else None)
+    _owe(tx, route, lane, event, about)
+    if not (decision.claim and decision.claim.announces and decision.claim[:2] == (owner.key, about.message.id)):
+        _claim(tx, route, event, about, announces=True)
     return True
+
+
+def _owe(tx: Transaction, route: Route, lane: LaneId, event: Logged, about: About | None) -> None:
+    holds_content = about and route.needs_content and event.type != "message.deleted"
+    deliveries.owe(tx, lane, event.seq, about.key if about and holds_content else None)
+
+
+def _claim(tx: Transaction, route: Route, event: Logged, about: About | None, *, announces: bool) -> None:
+    if route.once_per_mail and about and (fingerprint := about.message.fingerprint):
+        claims.take(tx, route.destination, fingerprint, Claim(event.mailbox, about.message.id, event.seq, announces))
 
 
 def _insert(
@@ -111,15 +124,6 @@ def _insert(
 def insert(tx: Transaction, event: Logged, message_id: str | None) -> None:
     tx.sql.execute(
         "INSERT INTO events (seq, mailbox, type, body, message_id) VALUES (?, ?, ?, ?, ?)", (*event, message_id)
-    )
-
-
-def _passes(tx: Transaction, route: Route, about: About) -> bool:
-    message = about.message
-    if route.query is not None and not search.passes(tx.sql, about.key, message, route.query, tx.now, about.words):
-        return False
-    return not (route.once_per_mail and message.fingerprint) or deliveries.claim(
-        tx, route.destination, str(message.fingerprint)
     )
 
 

@@ -6,6 +6,7 @@ Each function that returns a bool returns True while there is more.
 import json
 
 from gmaild.store import meta
+from gmaild.store.delivery import claims
 from gmaild.store.mail import bodies
 from gmaild.store.sync import fetches
 from gmaild.store.transaction import Sql, Transaction
@@ -22,6 +23,7 @@ _IS_OWED = """(EXISTS (SELECT 1 FROM deliveries x WHERE x.seq = events.seq)
 
 def erase_message(tx: Transaction, key: int) -> None:
     bodies.erase(tx, key)
+    claims.orphan(tx, key)
     for table in ("messages", "deleted"):
         tx.sql.execute(f"DELETE FROM {table} WHERE key = ?", (key,))
 
@@ -105,18 +107,6 @@ def release_events(tx: Transaction, seqs: list[int]) -> None:
         meta.put(tx, "pruned_through", tx.commit.pruned_through)
 
 
-def release_claims(tx: Transaction, seqs: list[int], destination: int | None = None) -> None:
-    """For events that are withdrawn unsent: once_per_mail must not go on keeping other copies of their mail back."""
-    for table in ("deliveries", "dead_letters"):
-        tx.sql.execute(
-            f"""DELETE FROM sent_once WHERE (destination, fingerprint) IN (
-                    SELECT d.destination, CAST(e.body AS TEXT) ->> '$.data.message.fingerprint'
-                    FROM json_each(?) s CROSS JOIN {table} d ON d.seq = s.value CROSS JOIN events e ON e.seq = d.seq
-                    WHERE d.destination = coalesce(?, d.destination))""",
-            (json.dumps(seqs), destination),
-        )
-
-
 def erase_events(tx: Transaction, seqs: list[tuple[int]]) -> None:
     for table in ("deliveries", "dead_letters", "events"):
         tx.sql.executemany(f"DELETE FROM {table} WHERE seq = ?", seqs)
@@ -126,7 +116,6 @@ def erase_events(tx: Transaction, seqs: list[tuple[int]]) -> None:
 
 def erase_events_of(tx: Transaction, mailbox: int) -> bool:
     seqs = tx.sql.execute("SELECT seq FROM events WHERE mailbox = ? LIMIT ?", (mailbox, EVENTS_PER_STEP)).fetchall()
-    release_claims(tx, [seq for (seq,) in seqs])
     erase_events(tx, seqs)
     tx.commit.purged.add(mailbox)
     return bool(seqs)
@@ -138,6 +127,6 @@ def erase_mail_of(tx: Transaction, mailbox: int) -> bool:
         erase_message(tx, key)
     if not batch:
         fetches.drop_all(tx, mailbox)
-        for table in (*MAILBOX_TABLES, "attempts"):
+        for table in (*MAILBOX_TABLES, "attempts", "claims"):
             tx.sql.execute(f"DELETE FROM {table} WHERE mailbox = ?", (mailbox,))
     return bool(batch)

@@ -10,6 +10,7 @@ import msgspec
 from gmaild.mail.packing import Fetched, Packed
 from gmaild.model import Content, Message, Summary
 from gmaild.runtime.clock import to_datetime
+from gmaild.store.delivery import claims
 from gmaild.store.mail import bodies, erasing
 from gmaild.store.paging import within_page_limit
 from gmaild.store.transaction import Owner, Sql, Transaction
@@ -96,6 +97,7 @@ def replace_readings(tx: Transaction, read: list[tuple[int, Message, Summary, Pa
         if tx.sql.execute(f"UPDATE messages SET attachments = ?, summary = ? WHERE {same}", values).rowcount:
             bodies.erase(tx, key)
             bodies.insert(tx, key, body)
+            claims.learn_copy(tx, was.fingerprint or "", key)
 
 
 def update(tx: Transaction, row: Stored) -> None:

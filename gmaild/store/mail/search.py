@@ -252,13 +252,24 @@ def oldest_first(
     return [Bookmark(*row) for row in sql.execute(statement, (*where.values, limit))]
 
 
-def count(sql: Sql, wanted: Query, mailboxes: Collection[str] | None, now: float) -> tuple[int, int]:
+def count(
+    sql: Sql, wanted: Query, mailboxes: Collection[str] | None, now: float, *, copies_as_one: bool = False
+) -> tuple[int, int]:
     """How many match, and the highest key among them."""
+    counted = f"DISTINCT coalesce({_FIELD} 'fingerprint', m.key)" if copies_as_one else "*"
     where = Translator(sql, now, _MATCHES).where(wanted, mailboxes)
     found, highest = sql.execute(
-        f"SELECT count(*), max(m.key) FROM messages m WHERE {where.sql}", where.values
+        f"SELECT count({counted}), max(m.key) FROM messages m WHERE {where.sql}", where.values
     ).fetchone()
     return found, highest or 0
+
+
+def finds(
+    sql: Sql, mailbox: int, message_id: str, wanted: Query, mailboxes: Collection[str] | None, now: float
+) -> bool:
+    where = Translator(sql, now).where(wanted, mailboxes)
+    statement = f"SELECT m.key FROM messages m WHERE m.mailbox = ? AND m.id = ? AND {where.sql}"
+    return sql.execute(statement, (mailbox, message_id, *where.values)).fetchone() is not None
 
 
 def unknown_label(sql: Sql, asked: Query, addresses: Collection[str] | None) -> str | None:

@@ -1,4 +1,4 @@
--- From version 2 to 3. It touches neither messages nor events, so it takes seconds however many there are.
+-- From version 2 to 3. It touches no message, and only the events that are still owed.
 
 DROP TABLE suspects;
 
@@ -20,3 +20,28 @@ UPDATE registry SET settings = json_object(
 -- Set while the event's mailbox is not among the destination's.
 ALTER TABLE deliveries ADD COLUMN withheld_at REAL;
 CREATE INDEX deliveries_withheld ON deliveries (withheld_at) WHERE withheld_at IS NOT NULL;
+
+
+-- For once_per_mail: which copy of a mail stands for the others. See store/delivery/claims.py.
+CREATE TABLE claims (
+    fingerprint TEXT NOT NULL,
+    destination INTEGER NOT NULL,
+    mailbox     INTEGER NOT NULL,  -- 0 if the copy is not known
+    message_id  TEXT NOT NULL,
+    seq         INTEGER NOT NULL,  -- of the event that was delivered, or is owed
+    announces   INTEGER NOT NULL,  -- 0 if that event only tells of a change
+    orphaned_at REAL,              -- when the copy was erased
+    PRIMARY KEY (fingerprint, destination)
+) STRICT, WITHOUT ROWID;
+CREATE INDEX claims_by_copy ON claims (mailbox, message_id);
+CREATE INDEX claims_orphaned ON claims (orphaned_at) WHERE orphaned_at IS NOT NULL;
+
+INSERT OR IGNORE INTO claims
+SELECT s.fingerprint, s.destination, e.mailbox, e.message_id, e.seq, e.type != 'message.changed', NULL
+FROM (SELECT destination, seq FROM deliveries UNION SELECT destination, seq FROM dead_letters) d
+CROSS JOIN events e ON e.seq = d.seq
+CROSS JOIN sent_once s
+    ON s.destination = d.destination AND s.fingerprint = CAST(e.body AS TEXT) ->> '$.data.message.fingerprint';
+-- The others learn their copy when stored mail is read again.
+INSERT OR IGNORE INTO claims SELECT fingerprint, destination, 0, '', 0, 1, NULL FROM sent_once;
+DROP TABLE sent_once;

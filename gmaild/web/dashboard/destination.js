@@ -29,7 +29,7 @@ export function showDestination(root, { segments: [name], refreshing }) {
       root,
       pageHeading([name, tag(destination.kind), stateBadge(destination)], buttons(destination)),
       card("Deliveries", muted(sourceOf(destination)), standing(destination), stuck(destination), settings(destination)),
-      destination.dead_letters > 0 && deadLetters(letters, destination.dead_letters),
+      destination.dead_letters > 0 && deadLetters(letters, destination.dead_letters, destination.last_dead_letter_seq),
       card(
         "Attempts",
         el("div", { onchange }, checkbox("Failed only", "failed", "yes", failedOnly)),
@@ -47,8 +47,8 @@ export function showDestination(root, { segments: [name], refreshing }) {
   };
   const resend = (seq) =>
     doing(["dead-letters", "resend"], { seq }, ({ count }) => `${plural(count, "event is", "events are")} back in line.`);
-  const discard = (seq) =>
-    doing(["dead-letters", "discard"], { seq }, ({ count }) => `${plural(count, "event is", "events are")} discarded.`);
+  const discard = (choice) =>
+    doing(["dead-letters", "discard"], choice, ({ count }) => `${plural(count, "event is", "events are")} discarded.`);
 
   function buttons(destination) {
     async function remove() {
@@ -84,7 +84,7 @@ export function showDestination(root, { segments: [name], refreshing }) {
     return el("p", { class: "note", "data-key": "stuck" }, what, action("Skip", "stuck events", skip, { question }));
   }
 
-  function deadLetters(letters, total) {
+  function deadLetters(letters, total, through) {
     const letter = ({ event, error }) =>
       el(
         "li",
@@ -94,7 +94,7 @@ export function showDestination(root, { segments: [name], refreshing }) {
           "span",
           { class: "actions" },
           action("Resend", `event ${event.seq}`, resend(event.seq)),
-          action("Discard", `event ${event.seq}`, discard(event.seq), { question: `${name} will never be sent this event.` }),
+          action("Discard", `event ${event.seq}`, discard({ seq: event.seq }), { question: `${name} will never be sent this event.` }),
         ),
         el("small", { class: "error" }, error),
       );
@@ -107,7 +107,7 @@ export function showDestination(root, { segments: [name], refreshing }) {
         "div",
         { class: "buttons" },
         action("Resend all", "", resend(), { question: `${name} is sent ${all} again.` }),
-        action("Discard all", "", discard(), { question: `${name} will never be sent ${all}.`, style: "danger" }),
+        action("Discard all", "", discard({ through, at_most: total }), { question: `${name} will never be sent ${all}.`, style: "danger" }),
       ),
       el("ol", { class: "events letters rows" }, letters.slice(0, PAGE).map(letter)),
       total > PAGE &&

@@ -1,0 +1,49 @@
+"""Decides whether a destination gets an event, and says why. It only reads, so a decision can also be previewed."""
+
+from collections.abc import Callable, Sequence
+from typing import Literal, NamedTuple
+
+from gmaild.model import Message
+from gmaild.store.delivery import claims
+from gmaild.store.delivery.claims import Claim
+from gmaild.store.delivery.routes import Route
+from gmaild.store.mail import search
+from gmaild.store.transaction import Sql
+
+ANNOUNCEMENTS = ("message.added", "message.fetched")
+
+
+class About(NamedTuple):
+    """The message that an event is about."""
+
+    key: int
+    message: Message
+    change: str = ""  # tells one of its changes from another
+    words: Sequence[str] | None = None  # what the index was just given
+
+
+class Decision(NamedTuple):
+    verdict: Literal["send", "other_type", "filtered", "duplicate"]
+    claim: Claim | None = None  # of the copy that was sent before
+
+
+def decide(
+    sql: Sql,
+    route: Route,
+    event_type: str,
+    about: About | None,
+    now: float,
+    stands_for_it: Callable[[Claim], bool] = lambda claim: True,
+) -> Decision:
+    """For a route that covers the event's mailbox. A replay narrows `stands_for_it`, so as to send a mail again."""
+    if event_type not in route.types or now >= route.until:
+        return Decision("other_type")
+    if about is None:
+        return Decision("send")
+    if route.query is not None and not search.passes(sql, about.key, about.message, route.query, now, about.words):
+        return Decision("filtered")
+    fingerprint = about.message.fingerprint if route.once_per_mail else None
+    claim = claims.find(sql, route.destination, fingerprint) if fingerprint else None
+    # A change to one copy's labels does not stand for the arrival of another.
+    is_duplicate = claim and (claim.announces or event_type not in ANNOUNCEMENTS) and stands_for_it(claim)
+    return Decision("duplicate" if is_duplicate else "send", claim)

@@ -1,6 +1,7 @@
 """Wires the parts together on one loop, and handles signals, reload and shutdown."""
 
 import asyncio
+import ctypes
 import gc
 import logging
 import signal
@@ -237,7 +238,15 @@ def _keep_what_is_fixed(old: Config, new: Config) -> tuple[Config, Problem | Non
     return kept, Problem.of("restart_needed", keys=", ".join(changed)) if changed else None
 
 
+def _return_large_buffers_to_the_system() -> None:
+    """glibc otherwise keeps freed buffers of up to 32 MB, for each thread, and a run of large mail adds them up."""
+    mmap_threshold, from_bytes = -3, 1 << 20
+    with suppress(AttributeError):  # another C library
+        ctypes.CDLL(None).mallopt(mmap_threshold, from_bytes)
+
+
 async def run(config: Config, load_config: Callable[[], Config]) -> None:
+    _return_large_buffers_to_the_system()
     outgoing.allow_more_files()
     if outgoing.file_limit() < outgoing.ENOUGH_FILES:
         log.warning(

@@ -19,6 +19,8 @@ EventType = Literal[
     "mailbox.failed",
     "mailbox.recovered",
     "mailbox.connected",
+    "mailbox.backfilled",
+    "mailbox.purged",
     "destination.failing",
     "destination.recovered",
     "destination.dead_letter",
@@ -258,6 +260,14 @@ class MailboxConnected(MailboxEvent, tag="mailbox.connected"):
     """Someone connected their mailbox with a link, or connected it again."""
 
 
+class MailboxBackfilled(MailboxEvent, tag="mailbox.backfilled"):
+    """Older mail has been stored, with no event of its own. Only for those who name this type."""
+
+
+class MailboxPurged(MailboxEvent, tag="mailbox.purged"):
+    """All its mail and events were erased, by a purge or with the mailbox. Only for those who name this type."""
+
+
 class DestinationFailing(BaseEvent, tag="destination.failing"):
     """A destination has been failing for five minutes."""
 
@@ -293,6 +303,8 @@ Event = (
     | MailboxFailed
     | MailboxRecovered
     | MailboxConnected
+    | MailboxBackfilled
+    | MailboxPurged
     | DestinationFailing
     | DestinationRecovered
     | DestinationDeadLetter

@@ -17,7 +17,7 @@ from gmaild.store.admin import audit, directories, links, registrations
 from gmaild.store.admin.directories import Members
 from gmaild.store.admin.registrations import DestinationRegistration, MailboxRegistration, Registration
 from gmaild.store.database import Database
-from gmaild.store.delivery import deliveries
+from gmaild.store.delivery import deliveries, events
 from gmaild.store.sync import mailboxes, spending
 from gmaild.store.sync.mailboxes import MailboxRow
 from gmaild.store.transaction import Transaction
@@ -146,5 +146,6 @@ def _plan_import(before: Snapshot, config: Config, listed: dict[str, Members], n
 def _forget(tx: Transaction, key: int, address: str) -> None:
     """Not even its address stays."""
     mailboxes.delete(tx, key)
+    events.forget_address(tx, key, address)
     for forget in (spending.forget_address, audit.forget_address, links.forget_address):
         forget(tx, address)

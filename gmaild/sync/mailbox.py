@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Literal
 
+from gmaild import model
 from gmaild.errors import NotNow
 from gmaild.google.client import Google
 from gmaild.google.errors import GoogleError
@@ -22,6 +23,7 @@ from gmaild.registry.registry import Registry
 from gmaild.runtime.clock import HOUR, MINUTE, NEVER, Backoff, Clock
 from gmaild.sandbox.scheduler import Sandbox
 from gmaild.store.database import Database
+from gmaild.store.delivery import events
 from gmaild.store.failures import Unavailable, failure_of
 from gmaild.store.mail import erasing
 from gmaild.store.sync import mailboxes
@@ -174,6 +176,7 @@ class MailboxSync:
         owner = self.context.owner
         if not (erasing.erase_events_of(tx, owner.key) or erasing.erase_mail_of(tx, owner.key)):
             tx.on_commit(partial(self._begin_from, mailboxes.finish_erasing(tx, owner.key)))
+            events.append(tx, owner, model.MailboxPurged, model.MailboxData(owner.address))
 
     async def _revoke(self) -> float:
         grants, now = self.entry.grants_to_revoke, self._shared.clock.monotonic

@@ -103,3 +103,15 @@ async def test_a_stream_follows_a_mailbox_that_is_deleted_and_added_again(world)
         box.deliver(mail("Afterwards"))
         async with asyncio.timeout(PATIENCE):
             assert await stream.content.readuntil(b"Afterwards")
+
+
+async def test_a_backfill_and_a_purge_are_told_to_those_who_name_them(world):
+    box, types = world.add(backfill="all"), ["mailbox.backfilled", "mailbox.purged"]
+    asking, other = world.add_receiver("asking", events=types), world.add_receiver()
+    box.deliver(mail(), age=1000)
+    await world.start()
+    await world.post(f"/v1/mailboxes/{box.address}/purge")
+    await world.advance(5)
+    assert [event["type"] for event in asking.events] == types
+    assert (await world.get("/v1/events", type="mailbox.purged"))["events"] == asking.events[1:]
+    assert other.events == await world.events() == []

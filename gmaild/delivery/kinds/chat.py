@@ -15,6 +15,8 @@ _TITLES = {
     "mailbox.degraded": "Mail of {mailbox} is late",
     "mailbox.recovered": "{mailbox} is well again",
     "mailbox.connected": "{mailbox} is connected",
+    "mailbox.backfilled": "The older mail of {mailbox} is stored",
+    "mailbox.purged": "The stored mail of {mailbox} is erased",
     "mailbox.gap": "{mailbox} is being compared with Gmail after a gap",
     "mailbox.resynced": "{mailbox} matches Gmail again",
     "message.deleted": "A message was deleted from {mailbox}",

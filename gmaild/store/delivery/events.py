@@ -13,6 +13,7 @@ from gmaild.errors import GmaildError
 from gmaild.mail.query import Query
 from gmaild.runtime.clock import to_datetime
 from gmaild.store import meta
+from gmaild.store.admin.audit import pseudonym
 from gmaild.store.delivery import claims, deliveries
 from gmaild.store.delivery.claims import Claim
 from gmaild.store.delivery.routes import Route
@@ -26,7 +27,8 @@ from gmaild.store.transaction import ALARM_LANE, REPLAY_LANE, LaneId, Logged, Ow
 MAX_SCANNED = 5000  # events that one read looks at, however few pass its filter
 MAILBOXES_READ_BY_INDEX = 50
 STORED = "stored"  # the type in the log of stored mail on its way to one destination. The feed never shows it
-DEFAULT_TYPES = frozenset(name for name in model.EVENT_TYPES if not name.startswith("destination."))
+_ONLY_BY_NAME = ("destination.", "mailbox.backfilled", "mailbox.purged")
+DEFAULT_TYPES = frozenset(name for name in model.EVENT_TYPES if not name.startswith(_ONLY_BY_NAME))
 
 
 class Pruned(GmaildError):
@@ -125,6 +127,13 @@ def insert(tx: Transaction, event: Logged, message_id: str | None) -> None:
     tx.sql.execute(
         "INSERT INTO events (seq, mailbox, type, body, message_id) VALUES (?, ?, ?, ?, ?)", (*event, message_id)
     )
+
+
+def forget_address(tx: Transaction, mailbox: int, address: str) -> None:
+    """The news of its purge stays in the feed under a pseudonym, unless a destination is still owed it."""
+    unowed = "seq NOT IN (SELECT seq FROM deliveries WHERE seq = events.seq)"
+    query = f"UPDATE events SET body = CAST(replace(body, ?, ?) AS BLOB) WHERE mailbox = ? AND {unowed}"
+    tx.sql.execute(query, (address, pseudonym(address), mailbox))
 
 
 def last_seq(sql: Sql) -> int:

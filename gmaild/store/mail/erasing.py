@@ -117,7 +117,8 @@ def erase_events(tx: Transaction, seqs: list[tuple[int]]) -> None:
 def erase_events_of(tx: Transaction, mailbox: int) -> bool:
     seqs = tx.sql.execute("SELECT seq FROM events WHERE mailbox = ? LIMIT ?", (mailbox, EVENTS_PER_STEP)).fetchall()
     erase_events(tx, seqs)
-    tx.commit.purged.add(mailbox)
+    if seqs:
+        tx.commit.purged.add(mailbox)
     return bool(seqs)
 
 

@@ -4,8 +4,10 @@ import logging
 
 from msgspec.structs import replace
 
+from gmaild import model
 from gmaild.google.resources import MessagePage
 from gmaild.runtime.clock import NEVER
+from gmaild.store.delivery import events
 from gmaild.store.sync import fetches, mailboxes
 from gmaild.store.sync.fetches import Cause, Owed
 from gmaild.store.sync.mailboxes import Backfill, Coverage, Listing, MailboxRow
@@ -64,7 +66,7 @@ class Backfiller(Scanner):
             return await db.write(self._take, *await self._next_page(plan))
         if plan and not await db.read(fetches.any_pending, self._context.owner.key, Cause.BACKFILL):
             done = {label: replace(self.coverage[label], backfilled_from=plan.start) for label in plan.labels}
-            await db.write(self._save, self.coverage | done, None)
+            await db.write(self._end, self.coverage | done)
             log.debug("%s: the backfill has ended", self._context.owner.address)
         self._due = NEVER
         return []
@@ -75,6 +77,11 @@ class Backfiller(Scanner):
         fetches.owe(tx, key, unknown, first_position=plan.listed)  # Gmail lists newest first
         self._save(tx, self.coverage, after_page(replace(plan, total=plan.total + new), page))
         return unknown
+
+    def _end(self, tx: Transaction, coverage: dict[str, Coverage]) -> None:
+        owner = self._context.owner
+        events.append(tx, owner, model.MailboxBackfilled, model.MailboxData(owner.address))
+        self._save(tx, coverage, None)
 
     def _replace(self, tx: Transaction, coverage: dict[str, Coverage], plan: Backfill | None) -> None:
         fetches.drop_backfill(tx, self._context.owner.key)

@@ -13,6 +13,8 @@ const TONES = {
   "message.changed": "idle",
   "message.deleted": "idle",
   "message.fetched": "info",
+  "mailbox.backfilled": "info",
+  "mailbox.purged": "warn",
   "mailbox.connected": "good",
   "mailbox.gap": "warn",
   "mailbox.resynced": "good",

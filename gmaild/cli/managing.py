@@ -243,11 +243,22 @@ async def delete_key(file: ConfigFile, name: str) -> None:
 @click.option("--tag", "tags", multiple=True, help="A tag for the new mailbox. Repeatable.")
 @click.option("--return-url", help="Where to send the person afterwards.")
 @click.option("--expires-in", metavar="TIME", help="Default: 7d.")
+@click.option("--list", "lists", is_flag=True, help="In place of making one: list those that can still be used.")
+@click.option("--withdraw", metavar="ID", help="In place of making one: withdraw this one.")
 @with_config
-async def connect_link(file: ConfigFile, **given: Any) -> None:
+async def connect_link(file: ConfigFile, lists: bool, withdraw: str | None, **given: Any) -> None:
     """Make a link with which someone can connect their mailbox, once."""
+    if lists + bool(withdraw) + any(given.values()) > 1:
+        raise click.UsageError("--list and --withdraw take no other option.")
+    if withdraw:
+        await ask_daemon(file, "DELETE", "connect-links", withdraw)
+        return click.echo(f"The link {withdraw} is withdrawn.")
+    if lists:
+        found = (await ask_daemon(file, "GET", "connect-links"))["links"]
+        rows = [(one["id"], one["address"] or "anyone", ",".join(one["tags"]), one["expires_at"]) for one in found]
+        return echo_table([("ID", "FOR", "TAGS", "EXPIRES"), *rows]) if rows else click.echo("No link is open.")
     link = await ask_daemon(file, "POST", "connect-links", body={name: value for name, value in given.items() if value})
-    click.echo(link["url"])
+    return click.echo(link["url"])
 
 
 @click.command(epilog="Example: gmaild audit --key legal")

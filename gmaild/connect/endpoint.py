@@ -1,8 +1,12 @@
 """The listener for connect links. It serves them and /healthz, and nothing else."""
 
+import asyncio
 import logging
+import re
 import secrets
-from typing import NamedTuple
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import partial
 
 from aiohttp import web
 from yarl import URL
@@ -25,17 +29,20 @@ MAX_BODY_BYTES = 1024
 FLOW_LIFETIME = 30 * MINUTE
 FLOWS_PER_LINK = 5
 REQUESTS_PER_LINK = 60  # a minute
-UNKNOWN_LINKS = 600  # a minute, from everyone together. Links that are known to be good do not count against it
+UNKNOWN_LINKS = 600  # a minute, from everyone together. Past that they are answered 429, and good links still work
 MAX_REMEMBERED = 10_000
+_WHOLE_SECRET = re.compile(r"[\w-]{43}")
 
 log = logging.getLogger(__name__)
 
 
-class _Flow(NamedTuple):
+@dataclass
+class _Flow:
     consent: Consent
     secret: str  # the link's
     browser: str
     ends_at: float
+    ending: "asyncio.Task[Callable[[], web.Response]] | None" = None  # so that a reload gets the same page again
 
 
 class _Refused(Exception):
@@ -89,16 +96,16 @@ class ConnectEndpoint:
 
     async def _link(self, secret: str) -> Link:
         now, key = self._services.clock.monotonic(), digest(secret)
-        window = self._known.get(key, self._unknown)
+        is_whole, find = _WHOLE_SECRET.fullmatch(secret), self._services.readers.read
+        link = await find(links.find, key, self._services.clock.now()) if is_whole else None
+        if len(self._known) >= MAX_REMEMBERED:
+            self._known.clear()
+        window = self._known.setdefault(key, Window(REQUESTS_PER_LINK, MINUTE, 1)) if link else self._unknown
         if window.used(now) >= window.limit:
             raise _Refused(429)
         window.add(1, now)
-        if not (link := await self._services.readers.read(links.find, key, self._services.clock.now())):
-            self._known.pop(key, None)
-            raise _Refused(410)
-        if len(self._known) >= MAX_REMEMBERED:
-            self._known.clear()
-        self._known.setdefault(key, Window(REQUESTS_PER_LINK, MINUTE, 1))
+        if not link:
+            raise _Refused(410 if is_whole else 404)
         return link
 
     def _begin(self, request: web.BaseRequest, secret: str, link: Link) -> web.Response:
@@ -125,22 +132,28 @@ class ConnectEndpoint:
             or not secrets.compare_digest(browser, flow.browser.encode())
         ):
             raise _Refused(400)
-        del self._flows[flow.consent.state]
-        link = await self._link(flow.secret)
+        flow.ending = flow.ending or asyncio.create_task(self._redeem(flow, request.query))
+        return (await asyncio.shield(flow.ending))()
+
+    async def _redeem(self, flow: _Flow, answer: Mapping[str, str]) -> Callable[[], web.Response]:
+        """Gives what makes the last page. Google's code works only once."""
+        services, link = self._services, await self._link(flow.secret)
         try:
-            address = await edits.connect_mailbox(services.registry, link, *await flow.consent.redeem(request.query))
+            address = await edits.connect_mailbox(services.registry, link, *await flow.consent.redeem(answer))
         except edits.LinkUsed:
             raise _Refused(410) from None
         except NotGranted as refusal:
-            return self._failed(flow, link, refusal.why, refusal.detail)
+            return partial(self._failed, flow, link, refusal.why, refusal.detail)
         except GmaildError as error:
             log.warning("a link connected nothing: %s", error)
-            return self._failed(
-                flow, link, "not_allowed" if isinstance(error, NotNow | edits.Invalid) else "unavailable"
+            return partial(
+                self._failed, flow, link, "not_allowed" if isinstance(error, NotNow | edits.Invalid) else "unavailable"
             )
         services.db.write_soon(audit.record, services.clock.now(), "link", "mailbox.connect", address, address)
         log.info("%s was connected with a link", address)
-        return _go_back(link.return_url, mailbox=address) if link.return_url else page.connected(self._asker, address)
+        if link.return_url:
+            return partial(_go_back, link.return_url, mailbox=address)
+        return partial(page.connected, self._asker, address)
 
     def _failed(self, flow: _Flow, link: Link, why: str, detail: str = "") -> web.Response:
         if link.return_url:

@@ -65,8 +65,11 @@ def refused(status: int, asker: str) -> web.Response:
             "This page cannot go on",
             "It was begun in another browser, or too long ago. Please open the link again.",
         ),
-        404: ("There is nothing here", "Please check that you have the whole link."),
-        410: ("This link no longer works", f"It has been used, or has expired. Please ask {asker} for a new one."),
+        404: ("This link is not complete", "Please check that you have the whole link, and nothing after it."),
+        410: (
+            "This link no longer works",
+            f"It has been used or withdrawn, or has expired. Please ask {asker} for a new one.",
+        ),
         413: ("That is too much", "This page takes no data."),
         429: ("Too many requests", "Please try again in a minute."),
         503: ("This service is not ready", "Please try again in a minute."),

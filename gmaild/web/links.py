@@ -1,4 +1,4 @@
-"""The route that makes a connect link. gmaild/connect/ serves it."""
+"""Routes that make, list and withdraw connect links. gmaild/connect/ serves them."""
 
 import secrets
 from datetime import datetime
@@ -12,6 +12,7 @@ from gmaild.registry.entries import digest
 from gmaild.runtime.clock import DAY, to_datetime
 from gmaild.store.admin import links
 from gmaild.store.admin.links import Link
+from gmaild.web.errors import HttpError
 from gmaild.web.routing import Call, Endpoints
 
 LONGEST_LIFE = 90 * DAY
@@ -33,8 +34,41 @@ class LinkRequest(Struct, kw_only=True):
 
 
 class ConnectLink(Struct):
+    """`url` is shown only this once."""
+
+    id: str
     url: str
     expires_at: datetime
+
+
+class OpenLink(Struct):
+    id: str
+    address: str | None
+    tags: list[str]
+    expires_at: datetime
+
+
+class OpenLinkList(Struct):
+    links: list[OpenLink]
+
+
+def _shown(link: Link) -> OpenLink:
+    return OpenLink(link.id, link.address, link.tags, to_datetime(link.expires_at))
+
+
+@routes.add("GET", "/v1/connect-links", "main token")
+async def list_connect_links(call: Call) -> OpenLinkList:
+    """List the links that can still be used."""
+    return OpenLinkList(list(map(_shown, await call.services.readers.read(links.usable, call.now))))
+
+
+@routes.add("DELETE", "/v1/connect-links/{id}", "main token", audit="link.delete")
+async def withdraw_connect_link(call: Call) -> OpenLink:
+    """Withdraw a link."""
+    for link in await call.services.readers.read(links.usable, call.now):
+        if link.id == call.request.match_info["id"] and await call.services.db.write(links.use, link):
+            return _shown(link)
+    raise HttpError(404, "no link with that id can still be used. `gmaild connect-link --list` lists them.")
 
 
 @routes.add("POST", "/v1/connect-links", "main token", body=LinkRequest, status=201)
@@ -47,6 +81,7 @@ async def add_connect_link(call: Call) -> ConnectLink:
     if address := asked.address and asked.address.lower():
         edits.row_for_link(services.registry, address, asked.tags)
     secret, expires_at = secrets.token_urlsafe(32), call.now + asked.expires_in
-    await services.db.write(links.add, Link(digest(secret), address, asked.tags, asked.return_url, expires_at))
+    link = Link(digest(secret), address, asked.tags, asked.return_url, expires_at)
+    await services.db.write(links.add, link)
     call.audit("link.add", address or "anyone")
-    return ConnectLink(f"{services.config.connect.url}/{secret}", to_datetime(expires_at))
+    return ConnectLink(link.id, f"{services.config.connect.url}/{secret}", to_datetime(expires_at))

@@ -1,9 +1,15 @@
 """Mailboxes, destinations and keys that are made while gmaild runs."""
 
+import sqlite3
+from contextlib import closing
+
 import aiohttp
 import pytest
+from cryptography.fernet import Fernet
 
+from gmaild.connect import endpoint
 from gmaild.runtime.clock import DAY, MINUTE
+from gmaild.simulator.oauth import CLIENT_ID
 from tests.support import mail
 from tests.support.receiver import SECRET
 from tests.support.world import run_command
@@ -30,7 +36,8 @@ async def test_a_link_connects_once_with_its_tags_and_deleting_revokes_the_grant
     [entry] = (await world.get("/v1/audit", key="portal"))["entries"]
     assert (entry["action"], sent in entry["target"]) == ("message.read", True)
     await world.get(f"/v1/mailboxes/{person.address}", method="DELETE")
-    assert (person.is_revoked, person.watch) == (True, None)
+    assert person.is_revoked
+    assert person.watch is None
 
 
 async def test_a_link_that_connects_nothing_says_why_and_still_works(world, person):
@@ -127,3 +134,117 @@ async def test_adopt_carries_what_the_api_made_and_refuses_destinations_that_dif
         await world.get("/v1/keys/legal", method="DELETE")
         for token in tokens:
             await world.get("/v1/whoami", token=token, expect=401)
+
+
+async def test_nothing_is_deleted_or_changed_while_the_key_that_it_needs_is_missing(world, person):
+    key, path = world.folder / "secret-key", f"/v1/mailboxes/{person.address}"
+    await world.start()
+    await world.connect(person)
+    await world.make("destinations", name="crm", url="http://127.0.0.1:1/")
+    await world.stop()
+    key.rename(kept := world.folder / "kept")
+    await world.start()
+    assert "secret-key" in (await world.get(path, method="DELETE", expect=409))["detail"]
+    refusal = await world.get("/v1/destinations/crm", method="PATCH", body={"query": "a"}, expect=409)
+    assert "secret-key" in refusal["detail"]
+    kept.rename(key)
+    await world.reload()
+    await world.get(path, method="DELETE")
+    assert person.is_revoked
+    assert person.watch is None
+
+
+async def test_a_mailbox_can_be_deleted_without_revoking_its_grant(world, person):
+    await world.start()
+    await world.connect(person)
+    await run_command("mailbox", "delete", person.address, "--keep-grant", "--config", world.write_config())
+    assert person.watch is None
+    assert not person.is_revoked
+
+
+@pytest.mark.parametrize(("project", "is_revoked"), [("999", True), (CLIENT_ID.partition("-")[0], False)])
+async def test_new_credentials_revoke_the_old_grant_unless_that_would_end_them_too(world, person, project, is_revoked):
+    await world.start()
+    await world.connect(person)
+    grant = world.google.oauth.user_grant(person.address) | {"client_id": f"{project}-other.example"}
+    await world.get(f"/v1/mailboxes/{person.address}", method="PATCH", body={"credentials": grant})
+    await world.advance(5)
+    assert person.is_revoked == is_revoked
+
+
+async def test_an_old_key_can_be_retired_after_a_reload(world, person):
+    key, new = world.folder / "secret-key", Fernet.generate_key().decode()
+    await world.start()
+    await world.connect(person)
+    await world.make("destinations", name="crm", url="http://127.0.0.1:1/", events=["mailbox.gap"])
+    key.write_text(f"{new}\n{key.read_text()}")
+    await world.reload()
+    key.write_text(new)
+    await world.restart()
+    assert (await world.get("/v1/health"))["status"] == "ok"
+
+
+@pytest.mark.parametrize("before", ["stop", "purge", "leave the config"])
+async def test_a_link_that_says_connected_brings_mail(world, person, before):
+    if before == "leave the config":
+        world.add_user(person.address)
+    await world.start()
+    if before == "leave the config":
+        world.config["mailbox"].clear()
+        await world.reload()
+    else:
+        await world.connect(person)
+        await world.post(f"/v1/mailboxes/{person.address}/{before}")
+    assert (await world.connect(person))[0] == 200
+    sent = person.deliver(mail())
+    await world.advance(5)
+    assert await world.announced() == [sent]
+
+
+async def test_the_last_page_of_a_link_can_be_loaded_again(world, person):
+    await world.start()
+    link, world.google.oauth.consents_as = (await world.make("connect-links"))["url"], person.address
+    async with aiohttp.ClientSession(cookie_jar=aiohttp.CookieJar(unsafe=True)) as browser:
+        async with browser.post(link) as first:
+            text = await first.text()
+        async with browser.get(first.url) as again:
+            assert await again.text() == text
+    assert await world.types() == ["mailbox.connected"]
+
+
+async def test_unknown_and_cut_off_links_lock_no_one_out(world, person, monkeypatch):
+    monkeypatch.setattr(endpoint, "UNKNOWN_LINKS", 2)
+    await world.start()
+    link, statuses = (await world.make("connect-links"))["url"], []
+    for url in (link[:-5], link[:-5] + "xxxxx", link[:-5], link):
+        async with world.http.get(url) as page:
+            statuses.append(page.status)
+    assert statuses == [404, 410, 429, 200]
+
+
+async def test_a_link_can_be_listed_and_withdrawn(world, person):
+    await world.start()
+    made = await world.make("connect-links", tags=["kim"])
+    listed = await world.command("connect-link", "--list")
+    assert made["id"] in listed
+    assert made["url"].rpartition("/")[2] not in listed
+    await world.command("connect-link", "--withdraw", made["id"])
+    assert (await world.connect(person, made["url"]))[0] == 410
+    assert await world.get("/v1/connect-links") == {"links": []}
+
+
+async def test_a_stored_row_that_fails_its_checks_is_a_problem_of_its_own(world):
+    box = world.add()
+    await world.start()
+    for name in ("strict", "torn"):
+        await world.make("destinations", name=name, url="http://127.0.0.1:1/")
+    await world.make("mailboxes", address=world.google.mailbox("odd@acme.com").address)
+    await world.stop()
+    with closing(sqlite3.connect(world.folder / "gmaild.db")) as sql, sql:
+        sql.execute("UPDATE registry SET settings = json_set(settings, '$.table.gone', 1) WHERE source = 'api'")
+        sql.execute("UPDATE registry SET settings = '[' WHERE name = 'torn'")
+    await world.start()
+    assert [one["error_code"] for one in (await world.get("/v1/destinations"))["destinations"]] == ["bad_settings"] * 2
+    assert "gone" in (await world.get("/v1/mailboxes/odd@acme.com"))["error"]
+    assert (await world.status(box))["state"] == "live"
+    await world.get("/v1/destinations/torn", method="DELETE")

@@ -13,6 +13,10 @@ class Link(NamedTuple):
     return_url: str | None
     expires_at: float
 
+    @property
+    def id(self) -> str:
+        return self.digest[:16]  # which tells nothing of the secret
+
 
 def add(tx: Transaction, link: Link) -> None:
     tx.sql.execute("DELETE FROM connect_links WHERE expires_at < ?", (tx.now,))
@@ -21,9 +25,16 @@ def add(tx: Transaction, link: Link) -> None:
 
 
 def find(sql: Sql, digest: str, now: float) -> Link | None:
-    query = "SELECT address, tags, return_url, expires_at FROM connect_links WHERE digest = ? AND expires_at > ?"
-    row = sql.execute(query, (digest, now)).fetchone()
-    return Link(digest, row[0], json.loads(row[1]), row[2], row[3]) if row else None
+    return next(iter(_select(sql, "digest = ? AND expires_at > ?", digest, now)), None)
+
+
+def usable(sql: Sql, now: float) -> list[Link]:
+    return _select(sql, "expires_at > ? ORDER BY expires_at", now)
+
+
+def _select(sql: Sql, where: str, *values: object) -> list[Link]:
+    rows = sql.execute(f"SELECT digest, address, tags, return_url, expires_at FROM connect_links WHERE {where}", values)
+    return [Link(digest, address, json.loads(tags), *rest) for digest, address, tags, *rest in rows]
 
 
 def use(tx: Transaction, link: Link) -> bool:

@@ -2,7 +2,7 @@
 
 import asyncio
 import re
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Collection
 from contextlib import closing
 from functools import wraps
 from typing import Annotated
@@ -20,7 +20,9 @@ from gmaild.priority import Priority
 from gmaild.sandbox.scheduler import Source
 from gmaild.store.mail import messages, search
 from gmaild.store.mail.mail_loader import NotStored, stored_mail
+from gmaild.store.readers import Readers
 from gmaild.sync.fetch.decode_message import decode_raw
+from gmaild.web import page_tokens
 from gmaild.web.errors import HttpError
 from gmaild.web.routing import Call, Endpoints, Limit, Parameters, json_response
 
@@ -86,19 +88,18 @@ def _few_at_once(handler: Callable[[Call], Awaitable[web.Response]]) -> Callable
 @routes.add("GET", "/v1/mailboxes/{address}/messages", "any key", audit="messages.list")
 async def list_messages(call: Call, asked: PageParameters) -> MessageList:
     """List a mailbox's messages."""
-    where = (query.EVERYTHING, [call.mailbox().address], call.now)
-    return _listed(await call.services.readers.read(search.find, *where, asked.limit, _bookmark(asked.page)))
+    return await _page(call, call.services.readers, query.EVERYTHING, [call.mailbox().address], asked)
 
 
 @routes.add("GET", "/v1/search", "any key")
 async def search_messages(call: Call, asked: SearchParameters) -> MessageList:
     """Search stored mail."""
-    where = (query.parse(asked.q), call.mailboxes(asked.mailbox), call.now)
+    where = (query.parse(asked.q), call.mailboxes(asked.mailbox))
     for address in map(str.lower, asked.mailbox or [""]):
         call.audit("search", address or "its mailboxes", address)
-    found = _listed(await call.services.searchers.read(search.find, *where, asked.limit, _bookmark(asked.page)))
+    found = await _page(call, call.services.searchers, *where, asked)
     if not found.messages:
-        found.hint = await call.services.readers.read(search.unknown_label, *where[:2])
+        found.hint = await call.services.readers.read(search.unknown_label, *where)
     return found
 
 
@@ -190,13 +191,9 @@ def _download(file: bytes, name: str, content_type: str) -> web.Response:
     return web.Response(body=file, content_type=content_type, headers={"Content-Disposition": disposition})
 
 
-def _listed(page: search.SearchPage) -> MessageList:
-    return MessageList(page.messages, page.next and f"{page.next.received_at:.7f}_{page.next.key}")
-
-
-def _bookmark(page: str) -> search.Bookmark | None:
-    if not page:
-        return None
-    if not (parts := re.fullmatch(r"(-?[0-9]{1,20}\.[0-9]{7})_([0-9]{1,18})", page)):
-        raise HttpError(400, "`page` must be the `next_page` of an earlier reply.")
-    return search.Bookmark(float(parts[1]), int(parts[2]))
+async def _page(
+    call: Call, readers: Readers, wanted: query.Query, mailboxes: Collection[str] | None, asked: PageParameters
+) -> MessageList:
+    after = page_tokens.read(asked.page, call.services.main_token)
+    page = await readers.read(search.find, wanted, mailboxes, call.now, asked.limit, after)
+    return MessageList(page.messages, page.next and page_tokens.write(page.next, call.services.main_token))

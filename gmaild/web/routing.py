@@ -107,6 +107,8 @@ class Endpoint:
 
     def _arguments(self, request: web.Request) -> list[Parameters]:
         if self.parameters is None:
+            if request.query and self.needs != "nothing":  # a monitor may add its own to /healthz
+                raise HttpError(400, "bad query string: this route takes no parameters. See /openapi.json.")
             return []
         query = request.query
         values = {name: query.getall(name) if name in self._repeated else query[name] for name in query}

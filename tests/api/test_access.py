@@ -1,10 +1,14 @@
 """Who may see and do what, on every route there is."""
 
+import base64
+import hashlib
 import json
 import re
+import struct
 
 import pytest
 
+from gmaild.web import app
 from gmaild.web.app import all_routes
 from tests.support import mail
 
@@ -61,3 +65,37 @@ async def test_with_no_token_configured_one_is_made_private_and_kept(world):
     assert (len(token) >= 32, file.stat().st_mode & 0o777) == (True, 0o600)
     assert (await world.get("/v1/whoami", token=token))["read_only"] is False
     assert json.loads(await world.command("status", "--json"))["mailboxes"][0]["watch_renews_at"]
+
+
+async def test_a_page_token_shows_nothing_of_other_mail_and_cannot_be_altered(world):
+    box = world.add()
+    await world.start()
+    sent = [box.deliver(mail()) for _ in range(3)]
+    await world.advance(5)
+    token = (await world.get("/v1/search", limit=1))["next_page"]
+    assert struct.pack("!q", 3) not in base64.urlsafe_b64decode(token + "=")
+    assert [one["id"] for one in (await world.get("/v1/search", page=token))["messages"]] == sent[1::-1]
+    await world.get("/v1/search", page=token[::-1], expect=400)
+
+
+async def test_every_route_with_a_token_refuses_a_parameter_that_it_does_not_know(world):
+    await world.start()
+    for route in (route for route in app.all_routes() if route.needs != "nothing"):
+        refusal = await world.get(re.sub(r"{\w+}", "x", route.path), method=route.method, expect=400, bogus=1)
+        assert "query string" in refusal["detail"]
+
+
+async def test_a_deleted_mailboxs_address_leaves_the_disk_and_a_similar_one_stays(world):
+    world.allow_links()
+    kim, similar = world.google.mailbox("kim@example.org"), world.add("kim@example.org.uk")
+    await world.start()
+    await world.connect(kim, (await world.make("connect-links", address=kim.address))["url"])
+    kim.deliver(mail())
+    await world.advance(5)
+    await world.get("/v1/events", mailbox=[kim.address.upper(), similar.address])
+    await world.get(f"/v1/mailboxes/{kim.address}", method="DELETE")
+    await world.advance(120)
+    data = b"".join(path.read_bytes() for path in world.folder.glob("gmaild.db*")).lower()
+    assert data.count(b"kim@example.org") == data.count(b"kim@example.org.uk") > 0
+    [purged] = (await world.get("/v1/events", type="mailbox.purged"))["events"]
+    assert purged["data"]["mailbox"] == f"erased-{hashlib.sha256(kim.address.encode()).hexdigest()[:16]}"

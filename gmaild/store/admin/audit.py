@@ -1,6 +1,7 @@
 """Who read or changed what. It holds no mail, and so not the words of a search either."""
 
 import hashlib
+import re
 from typing import NamedTuple
 
 from gmaild.store.transaction import Sql, Transaction
@@ -31,8 +32,11 @@ def pseudonym(address: str) -> str:
 
 def forget_address(tx: Transaction, address: str) -> None:
     """Its entries stay, for whoever knows the address to look up."""
-    query = "UPDATE audit SET address = NULL, target = replace(target, address, ?) WHERE address = ?"
-    tx.sql.execute(query, (pseudonym(address), address))
+    whole_address = re.compile(rf"(?<![^\s/]){re.escape(address)}(?![^\s/,])", re.IGNORECASE)
+    naming = tx.sql.execute("SELECT id, target FROM audit WHERE instr(lower(target), ?)", (address,)).fetchall()
+    renamed = [(whole_address.sub(pseudonym(address), target), number) for number, target in naming]
+    tx.sql.executemany("UPDATE audit SET target = ? WHERE id = ?", renamed)
+    tx.sql.execute("UPDATE audit SET address = NULL WHERE address = ?", (address,))
 
 
 def newest(sql: Sql, key: str | None, address: str | None, before: int | None, limit: int) -> list[Entry]:

@@ -6,21 +6,24 @@ from gmaild.store.transaction import Sql, Transaction
 
 Amount = tuple[float, str, int]
 
+# An amount can wait in memory until after its mailbox has been forgotten, and must not bring the address back.
+_IF_KNOWN = "SELECT ?1, ?2, ?3 WHERE ?2 = '' OR EXISTS (SELECT 1 FROM mailboxes WHERE address = ?2)"
+
 
 def add_units(tx: Transaction, amounts: Iterable[Amount]) -> None:
-    upsert = """INSERT INTO spent (at, address, units) VALUES (?, ?, ?)
+    upsert = f"""INSERT INTO spent (at, address, units) {_IF_KNOWN}
                 ON CONFLICT DO UPDATE SET units = units + excluded.units"""
     tx.sql.executemany(upsert, amounts)
 
 
 def add_bytes(tx: Transaction, amounts: Iterable[Amount]) -> None:
-    upsert = """INSERT INTO downloaded (at, address, bytes) VALUES (?, ?, ?)
+    upsert = f"""INSERT INTO downloaded (at, address, bytes) {_IF_KNOWN}
                 ON CONFLICT DO UPDATE SET bytes = bytes + excluded.bytes"""
     tx.sql.executemany(upsert, amounts)
 
 
 def save_limits(tx: Transaction, amounts: Iterable[Amount]) -> None:
-    tx.sql.executemany("INSERT OR REPLACE INTO discovered (at, address, units) VALUES (?, ?, ?)", amounts)
+    tx.sql.executemany(f"INSERT OR REPLACE INTO discovered (at, address, units) {_IF_KNOWN}", amounts)
 
 
 def load(sql: Sql, now: float, minute_from: float) -> tuple[list[Amount], list[Amount], list[Amount]]:

@@ -1,4 +1,5 @@
-"""Random mixes of changes, faults, reloads and crashes must end with the store equal to Gmail, and all of it delivered.
+"""Random mixes of changes, faults, an admin's acts and crashes must end with the store equal to Gmail, and with each
+event delivered, withheld, a dead letter or filtered.
 
 `make histories` runs this file with fresh seeds. A failure names its seed, which can join SEEDS.
 """
@@ -10,19 +11,22 @@ import random
 import sys
 import tempfile
 from collections import defaultdict
+from contextlib import suppress
 from pathlib import Path
 
+import aiohttp
 import pytest
 import uvloop
 
-from gmaild.runtime.clock import DAY, MINUTE
+from gmaild.runtime.clock import DAY, MINUTE, NEVER
 from gmaild.simulator import replies
-from tests.support import mail
+from tests.support import mail, until
 from tests.support.world import World, labels_in_gmail
 
 SEEDS = range(30)
 STEPS = 40
 RAW = mail()
+MAILS = [mail(f"Mail {number}") for number in range(12)]  # few, so that many are copies of another
 LABELS = ["INBOX", "INBOX", "UNREAD", "STARRED", "TRASH"]
 ERRORS = [replies.backend_error, replies.over_quota, replies.too_concurrent, replies.precondition_failed]
 
@@ -69,13 +73,58 @@ class Watched:
             assert_labels_only_move_forward(events, self.labels_over_time)
 
 
+class Tagged:
+    """A destination that the API made for a tag, and which mailboxes it has covered from each seq on."""
+
+    def __init__(self, world, addresses):
+        self.world, self.receiver = world, world.add_receiver("tagged")
+        world.config["webhook"].remove(self.receiver.config)
+        self.status, self.receiver.answer = 204, lambda event: self.status
+        self.with_tag, self.is_mistyped = addresses, False
+        self.coverage = [(0, set(addresses))]
+
+    async def make(self):
+        self.made_after = self.world.db.tail.last_seq
+        await self.world.make("destinations", **self.receiver.config, mailboxes=["tag:team"])
+
+    async def note(self, address=None, has_tag=False):
+        """Just before the change, while nothing else happens."""
+        await self.world.settle()
+        self.with_tag = self.with_tag | {address} if has_tag else self.with_tag - {address}
+        self.coverage.append((self.world.db.tail.last_seq, set() if self.is_mistyped else self.with_tag))
+
+    async def toggle_typo(self):
+        self.is_mistyped = not self.is_mistyped
+        await self.note()
+        change = {"mailboxes": ["tag:taems" if self.is_mistyped else "tag:team"]}
+        await self.world.get("/v1/destinations/tagged", method="PATCH", body=change)
+
+    def covers(self, event, at):
+        return event["data"]["mailbox"] in [covered for after, covered in self.coverage if after < at][-1]
+
+    async def check(self, events):
+        owed = [event for event in events if event["seq"] > self.made_after and self.covers(event, event["seq"])]
+        letters = (await self.world.get("/v1/destinations/tagged/dead-letters", limit=500))["dead_letters"]
+        settled = {event["seq"] for event in self.receiver.events + [letter["event"] for letter in letters]}
+        assert settled <= {event["seq"] for event in owed}
+        left = [event for event in owed if event["seq"] not in settled]
+        assert not any(self.covers(event, NEVER) for event in left)
+        status = await self.world.destination("tagged")
+        assert status["backlog"] == 0
+        # An event that was cut off in flight is withheld, though the receiver may have had it.
+        assert len(left) <= status["withheld"] <= sum(not self.covers(event, NEVER) for event in owed)
+
+
 class History:
     def __init__(self, world, seed):
         self.world, self.chance, self.crashes = world, random.Random(seed), 0
         pick = self.pick = self.chance.choice
         random.seed(seed)
         del world.config["google"]["service_account_file"]
-        self.watched = [Watched(world.add_user(f"user.{name}@gmail.com")) for name in "abc"]
+        world.allow_links()
+        self.watched = [Watched(world.add_user(f"user.{name}@gmail.com", tags=["team"])) for name in "ab"]
+        self.linked = Watched(world.google.mailbox("user.c@gmail.com"))
+        self.watched.append(self.linked)
         for one in self.watched:
             one.box.labels_in_records, one.box.history_lag = pick(["then", "today", "absent"]), pick([0, 0, 3])
             one.box.notifies_as = pick([None, None, one.box.address.replace(".", "", 1)])
@@ -84,15 +133,46 @@ class History:
         world.config["store"] |= {"keep_mail": "30d"} | pick([{}, {"keep_deleted": "1d"}])
         self.everything = world.add_receiver("everything", include=pick([[], ["text"]]))
         self.first_only = world.add_receiver("first", mailboxes=[self.watched[0].box.address])
-        turns = itertools.cycle(pick([[False], [True, False, False]]))
-        world.gmail.fault = lambda call: replies.backend_error() if call.method == "get" and next(turns) else None
+        self.once = world.add_receiver("once", events=["message.added"], once_per_mail=True)
+        self.tagged = Tagged(world, {one.box.address for one in self.watched})
+        self.streamed, self.purges = [], [0]  # seqs
 
     async def run(self):
         await self.world.start()
+        await self.tagged.make()
+        await self.connect()
+        turns = itertools.cycle(self.pick([[False], [True, False, False]]))
+        self.world.gmail.fault = lambda call: replies.backend_error() if call.method == "get" and next(turns) else None
+        following = asyncio.create_task(self.follow_stream())
+        try:
+            await self.take_steps()
+            await self.check_the_end()
+        finally:
+            following.cancel()
+
+    async def connect(self):
+        link = await self.world.make("connect-links", address=self.linked.box.address, tags=["team"])
+        await self.tagged.note(self.linked.box.address, has_tag=True)
+        assert (await self.world.connect(self.linked.box, link["url"]))[0] == 200
+
+    async def follow_stream(self):
+        """Of the linked mailbox, through crashes and its deletion, as a consumer would."""
+        position = "0"
+        while True:
+            with suppress(aiohttp.ClientError):
+                options = {"mailbox": self.linked.box.address, "headers": {"Last-Event-ID": position}}
+                async with self.world.request("/v1/events/stream", **options) as stream:
+                    async for line in stream.content:
+                        position = line[4:].decode().strip() if line.startswith(b"id: ") else position
+                        self.streamed += [int(position)] * line.startswith(b"data: ")
+            await asyncio.sleep(0.01)
+
+    async def take_steps(self):
         steps = {self.mail_arrives: 5, self.mail_is_handled_at_once: 2, self.history_omits_mail: 1}
         steps |= {self.labels_change: 4, self.mail_is_deleted: 1, self.history_expires: 1, self.purge: 0.3}
         steps |= {self.google_fails: 2, self.receiver_fails: 1, self.notifications_go_wrong: 1}
         steps |= {self.reload: 1, self.time_passes: 3, self.crash: 9}
+        steps |= {self.tag_changes: 1, self.selection_changes: 0.7, self.receiver_refuses: 0.7, self.relink: 0.3}
         for step in self.chance.choices(list(steps), list(steps.values()), k=STEPS):
             if asyncio.iscoroutine(waiting := step(self.pick(self.watched))):
                 await waiting
@@ -100,7 +180,6 @@ class History:
                 before, one.cursor = one.cursor, self.world.supervisor.mailboxes[one.box.address].history.cursor
                 assert before <= one.cursor <= one.box.head
                 one.note()
-        await self.check_the_end()
 
     def some_labels(self):
         return set(self.chance.sample(LABELS, self.pick([0, 1, 1, 2])))
@@ -108,7 +187,7 @@ class History:
     def mail_arrives(self, one):
         labels = self.pick([{"INBOX", "UNREAD"}, self.some_labels()])
         for _ in range(self.pick([1, 1, 3])):
-            one.box.deliver(RAW, labels)
+            one.box.deliver(self.pick(MAILS), labels)
 
     def mail_is_handled_at_once(self, one):
         sent = one.box.deliver(RAW)
@@ -145,7 +224,38 @@ class History:
 
     def receiver_fails(self, _):
         left = [self.pick([500, 429])] * self.pick([1, 4])
-        self.pick([self.everything, self.first_only]).answer = lambda event: left.pop() if left else 204
+        self.pick([self.everything, self.first_only, self.once]).answer = lambda event: left.pop() if left else 204
+
+    def receiver_refuses(self, _):
+        self.tagged.status = self.pick([204, 422, 503, 503])
+
+    async def tag_changes(self, one):
+        has_tag = one.box.address not in self.tagged.with_tag
+        await self.tagged.note(one.box.address, has_tag=has_tag)
+        change = {"tags": ["team" if has_tag else "taem"]}
+        if one is self.linked:
+            await self.world.get(f"/v1/mailboxes/{one.box.address}", method="PATCH", body=change)
+        else:
+            self.world.config["mailbox"][self.watched.index(one)] |= change
+            await self.world.reload()
+
+    async def selection_changes(self, _):
+        await self.tagged.toggle_typo()
+
+    async def relink(self, _):
+        self.world.gmail.fault = lambda call: None
+        await self.world.get(f"/v1/mailboxes/{self.linked.box.address}", method="DELETE")
+        await self.world.advance(5)
+        if self.linked.box.address in self.world.supervisor.mailboxes:  # Google had told it to wait
+            await self.world.advance(30 * MINUTE, step=MINUTE)
+        self.erased(self.linked)
+        await self.connect()
+
+    def erased(self, one):
+        for receiver in (self.everything, self.first_only, self.tagged.receiver):
+            receiver.accepted = [pair for pair in receiver.accepted if one.box.address.encode() not in pair[0]]
+        self.purges.append(self.world.db.tail.last_seq)
+        one.enrol()
 
     async def time_passes(self, _):
         await self.world.advance(self.pick([0, 2, 40]))
@@ -164,11 +274,9 @@ class History:
         self.world.gmail.fault = lambda call: None
         await self.world.post(f"/v1/mailboxes/{one.box.address}/purge")
         await self.world.advance(5)
+        self.erased(one)
         await self.world.post(f"/v1/mailboxes/{one.box.address}/start")
         await self.world.advance(5)
-        for receiver in (self.everything, self.first_only):
-            receiver.accepted = [pair for pair in receiver.accepted if one.box.address.encode() not in pair[0]]
-        one.enrol()
 
     async def crash(self, _):
         """In the middle of a call, and with whatever is not on disk yet lost."""
@@ -190,7 +298,7 @@ class History:
         await self.world.start(settle=False)
 
     async def check_the_end(self):
-        self.world.gmail.fault = lambda call: None
+        self.world.gmail.fault, self.tagged.status = lambda call: None, 204
         await self.world.advance(25 * MINUTE, step=60)
         events = await self.world.events()
         for one in self.watched:
@@ -199,6 +307,21 @@ class History:
             for receiver, wanted in ((self.everything, own), (self.first_only, own * (one is self.watched[0]))):
                 sent = (event["seq"] for event in receiver.events if event["data"]["mailbox"] == one.box.address)
                 assert list(dict.fromkeys(sent)) == [event["seq"] for event in wanted]
+        await self.tagged.check(events)
+        self.check_once_per_mail([event for event in events if event["type"] == "message.added"])
+        linked = [event["seq"] for event in events if event["data"]["mailbox"] == self.linked.box.address]
+        await until(lambda: not linked or linked[-1] in self.streamed)
+        assert [seq for seq in self.streamed if seq in linked] == linked
+
+    def check_once_per_mail(self, announcements):
+        """A purge ends its claims, so each may let one more copy through, or take an unsent one away."""
+        sent = defaultdict(set)
+        for event in self.once.events:
+            sent[event["data"]["message"]["fingerprint"]].add(event["seq"])
+        assert all(len(seqs) <= len(self.purges) for fingerprint, seqs in sent.items() if fingerprint)
+        assert {one["data"]["message"]["fingerprint"] for one in announcements if one["seq"] > self.purges[-1]} <= set(
+            sent
+        )
 
 
 def assert_labels_only_move_forward(events, labels_over_time):

@@ -6,6 +6,7 @@ import sys
 
 import jsonschema
 import pytest
+import tomli_w
 
 from gmaild.model import EVENT_TYPES
 from gmaild.simulator import replies
@@ -29,10 +30,13 @@ def test_the_document_has_lost_nothing_since_a_release(file):
 
 
 async def test_every_type_of_event_is_as_the_document_says(world):
-    box, receiver = world.add(), world.add_receiver()
+    box, receiver = world.add(backfill="1d"), world.add_receiver()
     world.allow_links()
     await world.start()
     await world.connect(world.google.mailbox("someone@gmail.com"))
+    await world.post(f"/v1/mailboxes/{box.address}/purge")
+    await world.post(f"/v1/mailboxes/{box.address}/start")
+    await world.advance(5)
     receiver.answer = lambda event: 500
     world.gmail.fault = lambda call: replies.backend_error() if call.method == "get" else None
     sent = box.deliver(mail(files={"a.pdf": b"x"}))
@@ -64,19 +68,22 @@ async def test_schemathesis_finds_no_500_and_no_reply_outside_the_document(world
     await world.start()
     sent = box.deliver(mail(files={"a.pdf": b"x"}))
     await world.advance(10)
-    (world.folder / "real.toml").write_text(
-        f'[parameters]\naddress = "{box.address}"\nid = "{sent}"\nname = "helpdesk"\nwait = 0\n'
+    real = {"address": box.address, "id": sent, "name": "helpdesk"}  # used most of the time, and made up otherwise
+    settings = {
+        "dictionaries": {name: {"values": [value]} for name, value in real.items()},
+        "parameters": {f"path.{name}": {"dictionary": name, "probability": 0.7} for name in real} | {"wait": 0},
+    }
+    (world.folder / "schemathesis.toml").write_text(tomli_w.dumps(settings))
+    line = f"""run {world.api_url}/openapi.json --generation-deterministic --max-examples 15 --phases coverage,fuzzing
+        --exclude-path-regex stream|purge|readyz --exclude-method DELETE --request-timeout 120
+        --checks not_a_server_error,response_schema_conformance,content_type_conformance"""
+    run = await asyncio.create_subprocess_exec(
+        *(sys.executable, "-c", SCHEMATHESIS, *line.split(), "--header", f"Authorization: Bearer {TOKEN}"),
+        cwd=world.folder,
+        stdout=asyncio.subprocess.PIPE,
     )
-    (world.folder / "random.toml").write_text("[parameters]\nwait = 0\n")
-    for config in ("real.toml", "random.toml"):
-        line = f"""--config-file {config} run {world.api_url}/openapi.json --generation-deterministic --max-examples 20
-            --phases coverage,fuzzing --exclude-path-regex stream|purge|readyz --exclude-method DELETE
-            --request-timeout 120
-            --checks not_a_server_error,response_schema_conformance,content_type_conformance"""
-        run = await asyncio.create_subprocess_exec(
-            *(sys.executable, "-c", SCHEMATHESIS, *line.split(), "--header", f"Authorization: Bearer {TOKEN}"),
-            cwd=world.folder,
-            stdout=asyncio.subprocess.PIPE,
-        )
-        output = (await run.communicate())[0].decode()
-        assert (run.returncode, " passed" in output) == (0, True), output
+    output = (await run.communicate())[0].decode()
+    assert run.returncode == 0, output
+    assert " passed" in output, output
+    actions = {entry["action"] for entry in (await world.get("/v1/audit", mailbox=box.address, limit=500))["entries"]}
+    assert {"message.read", "thread.read"} <= actions  # so the real values were reached

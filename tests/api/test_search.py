@@ -91,7 +91,7 @@ async def test_search_the_feed_and_filters_agree_on_every_query(world):
 
 @pytest.mark.parametrize("few_matches", [5000, 3])
 async def test_pages_are_newest_first_and_repeat_nothing_on_either_plan(world, monkeypatch, few_matches):
-    monkeypatch.setattr("gmaild.store.search.FEW_MATCHES", few_matches)
+    monkeypatch.setattr("gmaild.store.mail.search.FEW_MATCHES", few_matches)
     box, raw = world.add(), mail("report")
     await world.start()
     sent = [box.deliver(raw, age=100 - number // 3) for number in range(20)]  # some share a time

@@ -9,6 +9,8 @@ from playwright.async_api import expect
 from tests.support import mail, until
 from tests.support.browser import PHONE, visit
 
+pytestmark = pytest.mark.asyncio(loop_scope="session")
+
 
 def button(page, name):
     return page.get_by_role("button", name=name, exact=True)

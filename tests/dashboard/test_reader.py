@@ -10,6 +10,8 @@ from tests.support import BOUNCE, mail, shared, until
 from tests.support.browser import PHONE
 from tests.support.world import TOKEN
 
+pytestmark = pytest.mark.asyncio(loop_scope="session")
+
 in_both_browsers = pytest.mark.parametrize("page", ["chromium", "firefox"], indirect=True)
 
 

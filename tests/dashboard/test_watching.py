@@ -11,6 +11,8 @@ from tests.support.browser import PHONE, visit
 from tests.support.process import free_port
 from tests.support.world import TOKEN
 
+pytestmark = pytest.mark.asyncio(loop_scope="session")
+
 
 async def test_signing_in_by_keyboard_leads_to_the_verdict_and_the_remedy(world, page):
     world.add(), setattr(world.add("sales@acme.com"), "is_revoked", True)

@@ -15,16 +15,22 @@ _LOOPBACK_ONLY = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
 
 
 @asynccontextmanager
-async def open_page(**options):
+async def open_browser():
     found = map(shutil.which, (os.environ.get("CHROMIUM", "chromium"), "chromium-browser", "google-chrome"))
     program = require(next(filter(None, found), None), "Chromium (set CHROMIUM if it is not on the PATH)")
     expect.set_options(timeout=PATIENCE * 1000)
     async with async_playwright() as playwright:
         browser = await playwright.chromium.launch(executable_path=program, args=[*_QUIET, _LOOPBACK_ONLY])
-        context = await browser.new_context(**options)
+        yield browser
+        await browser.close()
+
+
+@asynccontextmanager
+async def open_page(browser, **options):
+    """In a context of its own, which shares no storage with another."""
+    async with await browser.new_context(**options) as context:
         context.set_default_timeout(PATIENCE * 1000)
         yield await context.new_page()
-        await browser.close()
 
 
 async def visit(page, world, view=None, token=TOKEN):

@@ -3,6 +3,8 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint requirements.lock --editable
 
+unexport PYTHONDONTWRITEBYTECODE # or each process that a test starts would compile gmaild again
+
 .PHONY: demo test lint histories growth bench lock
 
 demo: .venv/has-gmaild

@@ -1,7 +1,9 @@
 import gc
 import os
 import random
+import shutil
 import time
+from pathlib import Path
 
 import pytest
 import uvloop
@@ -17,6 +19,12 @@ settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+
+
+def pytest_configure():
+    """Keeps the tests' files in memory where there is room. No test cuts the power, so syncing only costs time."""
+    if Path("/dev/shm").is_dir() and shutil.disk_usage("/dev/shm").free > 4 << 30:
+        os.environ.setdefault("PYTEST_DEBUG_TEMPROOT", "/dev/shm")
 
 
 def pytest_collection_finish():

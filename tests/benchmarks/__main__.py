@@ -10,7 +10,16 @@ import uvloop
 from tests.benchmarks import awkward, lieer, many, size, soak, speed
 from tests.support import process
 
-REPEATED = [speed.burst, speed.encrypted, speed.pushes, speed.delay, many.tenfold, many.tenants, size.purge]
+REPEATED = [
+    speed.burst,
+    speed.encrypted,
+    speed.pushes,
+    speed.delay,
+    many.tenfold,
+    many.tenants,
+    many.adding_tenants,
+    size.purge,
+]
 REPEATED += [size.fleet, size.large_mail, size.all_staff, awkward.awkward, lieer.lieer]
 LONG = [speed.idle, size.store, soak.soak]  # run once each
 BENCHMARKS = {benchmark.__name__: benchmark for benchmark in REPEATED + LONG}

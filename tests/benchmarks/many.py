@@ -1,6 +1,8 @@
 """What a message costs as destinations, keys and readers multiply."""
 
 import asyncio
+import statistics
+import time
 
 import aiohttp
 
@@ -33,6 +35,21 @@ async def _with_readers(mailboxes, destinations, readers):
             for task in following:
                 task.cancel()
             return cpu
+
+
+async def adding_tenants():
+    """A tenant is a mailbox, a key and a webhook, each made through the API."""
+    async with stage(mailboxes=0) as world, gmaild(world):
+        costs = []
+        for number in range(3000):
+            began, own = time.perf_counter(), {"name": f"t{number}", "mailboxes": [f"tag:t{number}"]}
+            address = world.google.mailbox(f"user{number}@acme.com").address
+            await world.make("mailboxes", address=address, tags=[f"t{number}"])
+            await world.make("keys", **own)
+            await world.make("destinations", **own, url=f"{world.google.url}/hooks/none")
+            costs.append((time.perf_counter() - began) * 1000)
+    first, last = statistics.median(costs[:100]), statistics.median(costs[-100:])
+    return {"ms, the first 100": first, "ms, the last 100": last, "ratio": last / first}
 
 
 async def tenants():

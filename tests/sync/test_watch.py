@@ -52,8 +52,8 @@ async def test_a_short_lived_watch_is_renewed_before_it_lapses(world):
 
 
 async def test_failing_renewals_are_shown_starve_no_others_and_raise_the_alarm_before_the_lapse(world):
-    world.config["sync"]["poll_interval"] = "1d"
-    boxes = [world.add(f"user{n}@acme.com") for n in range(30)]
+    world.config["sync"] |= {"poll_interval": "1d", "sweep_interval": "never"}
+    boxes = [world.add_user(f"user{n}@acme.com") for n in range(30)]
     await world.start()
     failing = boxes[:10]
     world.gmail.fault = lambda call: (
@@ -61,11 +61,9 @@ async def test_failing_renewals_are_shown_starve_no_others_and_raise_the_alarm_b
     )
     await world.advance(2 * DAY, step=HOUR)
     status = await world.status(failing[0])
-    assert ("Backend Error" in status["watch_error"], bool(status["watch_renews_at"]), status["error"]) == (
-        True,
-        True,
-        None,
-    )
+    assert "Backend Error" in status["watch_error"]
+    assert status["watch_renews_at"]
+    assert status["error"] is None
     assert b"gmaild_watches_failing 10.0" in await world.get("/metrics")
     await world.advance(4.5 * DAY, step=3 * HOUR)
     assert all(box.watch.expires_at - world.clock.now() > 5 * DAY for box in boxes[10:])

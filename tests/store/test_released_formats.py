@@ -42,3 +42,22 @@ async def test_mail_events_cursors_and_unfinished_work_are_all_there(world, vers
             table: sql.execute(f"SELECT count(*) FROM {table}").fetchone()[0] for table in released["unseen_rows"]
         }
     assert counts == released["unseen_rows"]
+
+
+async def test_a_purge_and_the_claims_of_format_2_carry_over(world, tmp_path_factory):
+    released, old = json.loads((FIXTURES / "store-2.json").read_text()), tmp_path_factory.mktemp("old") / "2.db"
+    shutil.copy(FIXTURES / "store-2.db", old)
+    with closing(connect(old)) as sql, sql:
+        sql.execute("UPDATE mailboxes SET stopped = 1, purging = 1, cursor = NULL WHERE address = 'sales@acme.com'")
+        sql.execute(
+            """INSERT OR IGNORE INTO sent_once SELECT r.id, CAST(summary AS TEXT) ->> 'fingerprint' AS fingerprint
+               FROM messages m JOIN mailboxes b ON b.key = m.mailbox, registry r
+               WHERE r.name = 'helpdesk' AND b.address = 'support@acme.com' AND fingerprint IS NOT NULL"""
+        )
+        [(claims,)] = sql.execute("SELECT count(*) FROM sent_once")
+    await open_without_gmail(world, old, released)
+    await world.advance(5)
+    assert (await world.get("/v1/search", mailbox="sales@acme.com"))["messages"] == []
+    assert (await world.get("/v1/mailboxes/sales@acme.com"))["state"] == "stopped"
+    with closing(connect(world.folder / "gmaild.db")) as sql:
+        assert sql.execute("SELECT count(*) FROM claims WHERE mailbox > 0").fetchone()[0] == claims > 0

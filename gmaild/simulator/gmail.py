@@ -212,6 +212,8 @@ class Gmail:
     def _get(self, call: Call) -> Json:
         if call.mailbox.refuses_fetches:
             raise Refusal(403, "forbidden", "Forbidden")
+        if not re.fullmatch("[0-9a-f]{1,16}", call.message_id):
+            raise replies.invalid("Invalid id value")
         if (message := call.mailbox.messages.get(call.message_id)) is None:
             raise replies.not_found()
         body = message.stub() | {

@@ -26,7 +26,7 @@ SYSTEM_LABELS = (
 _message_numbers = itertools.count(0x19A0000000000000, 7919)
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class Message:
     id: str
     thread_id: str
@@ -48,8 +48,7 @@ class Message:
 class Record:
     id: int
     kind: str | None  # None is a record that shows no change
-    message: Message
-    labels_then: frozenset[str]
+    labels_then: dict[Message, frozenset[str]]  # one record can cover a whole thread
     delta: frozenset[str]
     readable_at: float
 
@@ -79,6 +78,7 @@ class Mailbox:
         self.refuses_fetches = False
         self.notifies_as: str | None = None
         self.records_arrivals: Literal["yes", "bare", "no"] = "yes"
+        self.unrecorded_labels: set[str] = set()  # a change of these leaves only bare records
         self.banned_until = 0.0
         self.history_lag = 0.0
         self.labels_in_records: Literal["then", "today", "absent"] = "then"
@@ -99,23 +99,44 @@ class Mailbox:
         if self.records_arrivals == "no":
             message.history_id = self.head
         else:
-            self._record("messagesAdded" if self.records_arrivals == "yes" else None, message)
+            self._record("messagesAdded" if self.records_arrivals == "yes" else None, [message])
         return message_id
 
     def relabel(self, message_id: str, add: Iterable[str] = (), remove: Iterable[str] = ()) -> None:
-        message = self.messages[message_id]
-        if added := set(add) - message.labels:
-            message.labels |= added
-            self._record("labelsAdded", message, added)
-        if removed := set(remove) & message.labels:
-            message.labels -= removed
-            self._record("labelsRemoved", message, removed)
+        self._relabel([self.messages[message_id]], set(add), set(remove))
+
+    def relabel_thread(self, thread_id: str, add: Iterable[str] = (), remove: Iterable[str] = ()) -> None:
+        self._relabel([one for one in self.messages.values() if one.thread_id == thread_id], set(add), set(remove))
+
+    def _relabel(self, messages: list[Message], add: set[str], remove: set[str]) -> None:
+        for kind, deltas in (
+            ("labelsAdded", {message: add - message.labels for message in messages}),
+            ("labelsRemoved", {message: remove & (message.labels | add) for message in messages}),
+        ):
+            for delta in dict.fromkeys(frozenset(delta) for delta in deltas.values() if delta):
+                changed = [message for message in messages if deltas[message] == delta]
+                for message in changed:
+                    message.labels ^= delta
+                self._record(kind if delta.isdisjoint(self.unrecorded_labels) else None, changed, delta)
+
+    def discard(self, message_id: str, label: Literal["TRASH", "SPAM"]) -> None:
+        self.relabel(message_id, add=[label], remove=["INBOX"])
+
+    def save_draft(self, raw: bytes, earlier: str | None = None, labels: Iterable[str] = ("DRAFT",)) -> str:
+        """Each save makes a new id, and deletes the earlier one."""
+        saved = self.deliver(raw, labels, thread_id=self.messages[earlier].thread_id if earlier else None)
+        if earlier:
+            self.delete(earlier)
+        return saved
+
+    def send_draft(self, draft: str) -> str:
+        return self.save_draft(self.messages[draft].raw, draft, ["SENT"])
 
     def delete(self, message_id: str) -> None:
-        self._record("messagesDeleted", self.messages.pop(message_id))
+        self._record("messagesDeleted", [self.messages.pop(message_id)])
 
     def touch(self, message_id: str) -> None:
-        self._record(None, self.messages[message_id])
+        self._record(None, [self.messages[message_id]])
 
     def create_label(self, name: str) -> str:
         label = f"Label_{next(self._label_numbers)}"
@@ -137,24 +158,29 @@ class Mailbox:
         return list(itertools.takewhile(lambda record: record.readable_at <= now, self.history[first : first + limit]))
 
     def render(self, record: Record) -> Json:
-        body: Json = {"id": str(record.id), "messages": [record.message.stub()]}
-        if record.kind:
-            labels = {"then": record.labels_then, "today": record.message.labels, "absent": ()}[self.labels_in_records]
-            message = without_empty(record.message.stub() | {"labelIds": sorted(labels)})
-            body[record.kind] = [without_empty({"message": message, "labelIds": sorted(record.delta)})]
+        body: Json = {"id": str(record.id), "messages": [message.stub() for message in record.labels_then]}
+        for message, then in record.labels_then.items() if record.kind else ():
+            labels = {"then": then, "today": message.labels, "absent": ()}[self.labels_in_records]
+            stub = without_empty(message.stub() | {"labelIds": sorted(labels)})
+            item = without_empty({"message": stub, "labelIds": sorted(record.delta)})
+            body.setdefault(str(record.kind), []).append(item)
         return body
 
     def notify(self) -> None:
         if self.watch and self.watch.expires_at > self._now() and not self.drops_notifications:
             self._publish(self.watch.topic, {"emailAddress": self.notifies_as or self.address, "historyId": self.head})
 
-    def _record(self, kind: str | None, message: Message, delta: Iterable[str] = ()) -> None:
-        now = self._now()
-        self.head += self._gaps.randint(1, 50)
-        message.history_id = self.head
-        record = Record(self.head, kind, message, frozenset(message.labels), frozenset(delta), now + self.history_lag)
-        self.history.append(record)
-        is_watched = self.watch and (not self.watch.labels or self.watch.labels & (record.labels_then | record.delta))
+    def _record(self, kind: str | None, messages: list[Message], delta: Iterable[str] = ()) -> None:
+        """As in recordings of Gmail: bare records surround the real one, and the mailbox's id ends up past them."""
+        now, labels = self._now(), {message: frozenset(message.labels) for message in messages}
+        for one_kind in (None, kind, None) if kind else (None,):
+            self.head += self._gaps.randint(1, 12)
+            self.history.append(Record(self.head, one_kind, labels, frozenset(delta), now + self.history_lag))
+        for message in messages:
+            message.history_id = self.head
+        self.head += self._gaps.randint(4, 70)
+        touched = set(delta).union(*labels.values())
+        is_watched = self.watch and (not self.watch.labels or self.watch.labels & touched)
         if is_watched and now - self._notified_at >= self.notification_gap:
             self._notified_at = now
             self.notify()

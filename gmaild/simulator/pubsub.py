@@ -105,6 +105,13 @@ class PubSub:
             return response.status
 
     async def _request(self, request: web.Request) -> web.Response:
+        try:
+            return await self._answer(request)
+        except Refusal as refusal:
+            refusal.body["error"].pop("errors", None)  # only Gmail's errors have that list
+            raise
+
+    async def _answer(self, request: web.Request) -> web.Response:
         name, _, verb = request.match_info["name"].partition(":")
         verb = verb or request.method.lower()
         self.counts[verb] += 1
@@ -127,7 +134,7 @@ class PubSub:
             sent = [(base64.urlsafe_b64decode(message.pop("data")), message) for message in body["messages"]]
             return {"messageIds": [self.publish(name, data, extras) for data, extras in sent]}
         subscription = self.subscriptions[name]
-        if subscription.settings["pushConfig"] or subscription.settings.get("detached"):
+        if subscription.settings["pushConfig"].get("pushEndpoint") or subscription.settings.get("detached"):
             raise replies.precondition_failed("This method is not supported for this subscription type.")
         if verb == "pull":
             return without_empty({"receivedMessages": await subscription.pull(body["maxMessages"], self.pull_patience)})
@@ -141,6 +148,8 @@ class PubSub:
                 self._create(name, body)
             case "patch":
                 changed = {field: body["subscription"][field] for field in body["updateMask"].split(",")}
+                if "pushConfig" in changed:  # even for one that is pulled
+                    changed["pushConfig"] |= {"attributes": {"x-goog-version": "v1"}}
                 self.subscriptions[name].settings |= changed
             case "delete":
                 del self.subscriptions[name]

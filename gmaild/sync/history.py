@@ -27,6 +27,9 @@ from gmaild.sync.scope import Scope
 HEAD_SETTLES_AFTER = 15 * MINUTE  # far above any reported lag, and far below the hours that a cursor lasts
 FINDS_BEFORE_SILENCE = 3
 LAG_RETRIES = (2.0, 5.0, 15.0)  # history can be readable later than its notification
+RETRIES_AFTER_CHANGES = (2.0, 20.0)  # a notification's id is always past the last record, so it proves no lag
+EXPLAINED_FOR = MINUTE
+MOST_REMEMBERED = 2000
 SECOND_READ = 2.0  # Gmail drops notifications above one a second, and may send no last one
 SETTLED_AFTER = 3.0
 
@@ -43,7 +46,8 @@ class ReadSchedule:
         self.due = 0.0
         self.notifications = 0
         self._notified_id = 0
-        self._lag_retries = 0
+        self._chased_id = 0  # the highest that was notified, and read for until the retries ran out
+        self._retries: tuple[float, ...] = ()
         self._unanswered_since: float | None = None
         self._last_notified_at = 0.0
         self._last_read_at = 0.0
@@ -55,8 +59,8 @@ class ReadSchedule:
         self.notifications += 1
         self._last_notified_at = now
         self._unanswered_since = self._unanswered_since or now
-        if history_id > cursor:
-            self._notified_id, self._lag_retries, self.due = max(self._notified_id, history_id), 0, 0.0
+        if history_id > max(cursor, self._chased_id):
+            self._notified_id, self._retries, self.due = max(self._notified_id, history_id), LAG_RETRIES, 0.0
         else:  # probably stale, so a flood of these costs one call every two seconds
             self.due = min(self.due, self._last_read_at + SECOND_READ)
 
@@ -69,7 +73,9 @@ class ReadSchedule:
         )
         return HistoryRead(now, self.notifications, self._unanswered_since, not is_prompted)
 
-    def end(self, reading: HistoryRead, now: float, cursor: int, found_changes: bool, poll_interval: float) -> None:
+    def end(
+        self, reading: HistoryRead, now: float, cursor: int, head: int, found_changes: bool, poll_interval: float
+    ) -> None:
         """Called once the last page is read."""
         self._last_read_at = now
         delay = SECOND_READ if found_changes else poll_interval * random.uniform(0.8, 1.0)
@@ -78,11 +84,11 @@ class ReadSchedule:
             delay = 0 if self._notified_id > cursor else SECOND_READ
         else:
             self._unanswered_since = None
-            if self._notified_id > cursor and self._lag_retries < len(LAG_RETRIES):
-                delay = min(delay, LAG_RETRIES[self._lag_retries])
-                self._lag_retries += 1
+            if self._notified_id > cursor and self._retries:
+                first, *later = RETRIES_AFTER_CHANGES if found_changes else self._retries
+                delay, self._retries = min(delay, first), tuple(later)
             else:
-                self._notified_id = 0
+                self._chased_id, self._notified_id = max(self._chased_id, min(self._notified_id, head)), 0
         self.due = now + min(delay, poll_interval)
 
 
@@ -120,7 +126,32 @@ class Gap(NamedTuple):
 
 class Applied(NamedTuple):
     owed: list[Owed]
-    has_unknown_ids: bool  # a record named mail that gmaild does not know, and did not say what happened to it
+    bare_ids: set[str]  # of mail that gmaild does not know, which a record named with no word of what happened
+
+
+class BareRecords:
+    """Gmail writes bare records around almost every change. One that no real record explains may be omitted mail."""
+
+    def __init__(self) -> None:
+        self._explained_at: dict[str, float] = {}  # by message id, oldest first
+        self._suspects: dict[str, float] = {}
+
+    def has_unexplained(self, page: ReadPage, bare_ids: set[str]) -> bool:
+        """A suspect gets until the second read, since its real record may not be readable yet."""
+        now = page.reading.began
+        for change in page.changes:
+            if not change.is_bare:
+                self._suspects.pop(change.message.id, None)
+                self._explained_at.pop(change.message.id, None)
+                self._explained_at[change.message.id] = now
+        recent = {one: at for one, at in self._explained_at.items() if now - at < EXPLAINED_FOR}
+        self._suspects = dict.fromkeys(bare_ids - recent.keys(), now) | self._suspects
+        self._explained_at = dict(list(recent.items())[-MOST_REMEMBERED:])
+        is_overdue = any(now - at >= SECOND_READ for at in self._suspects.values())
+        if is_overdue or len(self._suspects) > MOST_REMEMBERED:
+            self._suspects.clear()
+            return True
+        return False
 
 
 class History:
@@ -130,6 +161,7 @@ class History:
         self._head: _Head | None = None
         self._unnotified_finds = 0
         self.schedule = ReadSchedule()
+        self.bare_records = BareRecords()
         self.cursor = row.cursor
         self.enrolled_at = row.enrolled_at
         self.synced_at = row.synced_at
@@ -186,7 +218,7 @@ class History:
         tx.on_commit(partial(setattr, self, "_head", None))
 
     async def apply(self, page: ReadPage, scope: Scope, poll_interval: float) -> Applied:
-        cursor, token, applied = self.cursor or 0, page.reply.next_page_token, Applied([], False)
+        cursor, token, applied = self.cursor or 0, page.reply.next_page_token, Applied([], set())
         reached = max([cursor, *(int(record.id) for record in page.reply.history)])
         # A reply's own id can run ahead of records that are not readable yet, so it is trusted only once it has aged.
         is_settled = self._head and page.reading.began - self._head.seen_at >= HEAD_SETTLES_AFTER and not self._paging
@@ -203,7 +235,7 @@ class History:
         self.synced_at = self._context.clock.now()  # stored by the next commit of the cursor, or by a chore
         if is_settled or not self._head:
             self._head = _Head(int(page.reply.history_id), now)
-        self.schedule.end(page.reading, now, reached, bool(page.changes), poll_interval)
+        self.schedule.end(page.reading, now, reached, int(page.reply.history_id), bool(page.changes), poll_interval)
         return applied
 
     def _count_unnotified(self, owed: list[Owed], reading: HistoryRead) -> None:
@@ -221,9 +253,7 @@ class History:
         ids = {change.message.id for change in found}
         rows = messages.stored(tx.sql, owner.key, ids)
         pruned = messages.tombstoned(tx.sql, owner.key, ids - rows.keys())
-        explained = (
-            rows.keys() | pruned | {change.message.id for change in found if change.is_arrival or change.deleted}
-        )
+        known = rows.keys() | pruned
         arrivals = {change.message.id for change in found if change.is_arrival}
         owed: dict[str, Owed] = {}
         for change in found:
@@ -246,6 +276,4 @@ class History:
                 owed[message_id] = Owed(message_id, change.message.thread_id, cause)
         fetches.owe(tx, owner.key, list(owed.values()))
         self._advance(tx, reached, tx.now)
-        return Applied(
-            list(owed.values()), any(change.is_bare and change.message.id not in explained for change in found)
-        )
+        return Applied(list(owed.values()), {change.message.id for change in found if change.is_bare} - known)

@@ -279,7 +279,9 @@ class MailboxSync:
         applied = await self.history.apply(page, scope, interval)
         self.fetcher.forget(change.message.id for change in page.changes if change.deleted)
         self.fetcher.owe(applied.owed, page.reading.notified_at)
-        if applied.has_unknown_ids:  # a sweep is cheaper than a fetch for each
+        if self.history.bare_records.has_unexplained(
+            page, applied.bare_ids
+        ):  # a sweep is cheaper than a fetch for each
             self.sweep.bring_forward()
         if page.changes:  # a deletion may have settled the last fetch that one of these was waiting for
             self._fetches_settled()

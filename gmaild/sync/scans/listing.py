@@ -1,5 +1,6 @@
 """What backfill, resync and the sweep share: walking `messages.list` a page a turn, and backing off alone."""
 
+import re
 from abc import ABC, abstractmethod
 from typing import TypeVar
 
@@ -25,6 +26,10 @@ from gmaild.sync.scope import DISCARDED
 AnyScan = TypeVar("AnyScan", bound=Scan)
 
 
+def means_no_such_label(error: Rejected) -> bool:
+    return error.status == 404 or bool(re.search("invalid label|labelid not found", str(error), re.IGNORECASE))
+
+
 async def list_page(gmail: Gmail, listing: Listing, page_token: str | None) -> MessagePage:
     label = None if listing.label == ALL_MAIL else listing.label
     with_discarded = label in DISCARDED or listing.purpose in ("compare", "overlap")
@@ -32,7 +37,7 @@ async def list_page(gmail: Gmail, listing: Listing, page_token: str | None) -> M
     try:
         return await gmail.list_messages(label, int(listing.after) - 1, with_discarded, page_token, priority)
     except Rejected as error:
-        if label and not page_token and (error.status == 404 or "invalid label" in str(error).lower()):
+        if label and not page_token and means_no_such_label(error):
             return MessagePage()  # the label was deleted, so nothing has it
         raise
 

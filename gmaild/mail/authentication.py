@@ -1,31 +1,70 @@
-"""Gmail's verdict on who sent a message. Any sender can write such a header, so only the topmost counts."""
+"""Gmail's verdict on who sent a message. Any sender can write such a header, so only the topmost can prove anything.
 
+A group or a forwarder signs what it relays, and so vouches for a forgery too. The verdict from before it then
+lowers the result, and can never raise it.
+"""
+
+import re
+from itertools import takewhile
 from typing import NamedTuple
 
 from gmaild.mail import tokens
 from gmaild.mail.addresses import domain_of
+from gmaild.mail.headers import Headers
 from gmaild.mail.tokens import Token
 from gmaild.model import Address, Authentication
 
 GMAIL = "mx.google.com"
-_DOMAIN_IN = {"dmarc": ("header.from",), "dkim": ("header.d", "header.i"), "spf": ("smtp.mailfrom",)}
+_DOMAIN_IN = {"dmarc": ("header.from",), "dkim": ("header.d", "header.i"), "spf": ("smtp.mailfrom", "smtp.mail")}
+_FORWARDED_ENVELOPE = re.compile(r"\+caf_=|^SRS[01][=+-]", re.IGNORECASE)
+_RECEIVED_BY = re.compile(r"(?:^|\s)by\s+([\w.-]+)")
 
 
 class _Result(NamedTuple):
     method: str
     word: str
-    domain: str  # that it speaks for
+    identity: str  # the domain that it speaks for, or an address in it
+
+    @property
+    def domain(self) -> str:
+        return self.identity.rpartition("@")[2].lower()
 
 
-def read(header: str, authors: list[Address]) -> Authentication | None:
-    server, *clauses = tokens.split(tokens.scan(header), ";")
-    if tokens.text(server).lower().split()[:1] != [GMAIL]:
+def read(headers: Headers, authors: list[Address]) -> Authentication | None:
+    topmost, *earlier = headers.all("authentication-results") or [""]
+    if not (results := _results(topmost)) or not _came_by_smtp(headers):
         return None
-    results = [result for clause in clauses if (result := _result(clause))]
-    if not results:
-        return None
-    words = {method: [result.word for result in results if result.method == method] for method in _DOMAIN_IN}
     domain = domain_of(authors[0].address) if len(authors) == 1 else ""  # of several, a reader may be shown another
+    verdict = _judge(results, domain)
+    originals = [_results(header) for header in headers.all("x-original-authentication-results")]
+    if any(_FORWARDED_ENVELOPE.search(one.identity) and _is_aligned(domain, one) for one in results):
+        # The forwarder's own envelope passes SPF, and with it DMARC.
+        verdict.verified &= _judge([one for one in results if one.method == "dkim"], domain).verified
+        originals += filter(None, map(_results, earlier))
+    elif "x-google-group-id" in headers and not originals:
+        verdict.verified = False
+    for original in (_judge(one, domain) for one in originals):
+        verdict.verified &= original.verified
+        verdict.dmarc = "fail" if original.dmarc == "fail" else verdict.dmarc
+    return verdict
+
+
+def _came_by_smtp(headers: Headers) -> bool:
+    """Gmail adds no verdict to inserted mail, or inside a Workspace. There, a writer's own would be topmost."""
+    above = takewhile(lambda field: field[0].lower() != "authentication-results", headers.fields)
+    hops = [tokens.text(tokens.scan(value)) for name, value in above if name.lower() == "received"]
+    servers = [server.lower() for hop in hops for server in _RECEIVED_BY.findall(hop)[-1:]]
+    return not hops or (servers[-1:] == [GMAIL] and "gmailapi.google.com" not in servers)
+
+
+def _results(header: str) -> list[_Result]:
+    server, *clauses = tokens.split(tokens.scan(header), ";")
+    is_gmails = tokens.text(server).lower().split()[:1] == [GMAIL]
+    return [result for clause in clauses if (result := _result(clause))] if is_gmails else []
+
+
+def _judge(results: list[_Result], domain: str) -> Authentication:
+    words = {method: [result.word for result in results if result.method == method] for method in _DOMAIN_IN}
     is_proved = any(result.word == "pass" and _is_aligned(domain, result) for result in results)
     return Authentication(
         spf=next(iter(words["spf"]), None),
@@ -47,12 +86,14 @@ def _result(clause: list[Token]) -> _Result | None:
         return None
     (method, word), *properties = values
     named = [value for wanted in _DOMAIN_IN[method] for name, value in properties if name == wanted]
-    domain = tokens.text(named[0]).rpartition("@")[2].lower() if named else ""
-    return _Result(method, word[0].text.lower()[:20], domain)
+    return _Result(method, word[0].text.lower()[:20], tokens.text(named[0]) if named else "")
 
 
 def _is_aligned(author: str, result: _Result) -> bool:
     """The same domain, or one under the other. Siblings would need the list of public suffixes, so they do not
     count."""
     shorter, longer = sorted((author, result.domain), key=len)
-    return "." in shorter and (longer == shorter or (result.method != "dmarc" and longer.endswith(f".{shorter}")))
+    is_child = longer.endswith(f".{shorter}") and (
+        result.method != "dmarc" or longer == author
+    )  # DMARC may name a parent
+    return "." in shorter and (longer == shorter or is_child)

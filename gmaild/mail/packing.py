@@ -66,11 +66,9 @@ def pack(raw: bytes, mail: Mail, mailbox: str) -> Packed:
     return Packed(words, compress(msgspec.json.encode(words)), compress(rest), cuts)
 
 
-def parse_and_pack(
-    raw: bytes, depth: parse.Depth, content: Content, mailbox: str, own_domains: frozenset[str]
-) -> tuple[Summary, Packed]:
-    mail = parse.read(raw, content, depth, own_domains)
-    return mail.summary, pack(raw, mail, mailbox)
+def parse_and_pack(raw: bytes, depth: parse.Depth, content: Content, place: parse.Place) -> tuple[Summary, Packed]:
+    mail = parse.read(raw, content, depth, place)
+    return mail.summary, pack(raw, mail, place.mailbox)
 
 
 def _cut_out(raw: bytes, mail: Mail, compress: Callable[[bytes], bytes]) -> tuple[bytes, list[Cut]]:

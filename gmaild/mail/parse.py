@@ -4,7 +4,7 @@ import hashlib
 import re
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import msgspec
 
@@ -25,6 +25,17 @@ _VACATION_HEADERS = ("x-autoreply", "x-autorespond", "x-autoreply-from", "x-vaca
 _VACATION_SUBJECT = re.compile(r"auto(?:matic|mated)?[ -]?(?:reply|response)\b|out of (?:the )?office\b", re.IGNORECASE)
 
 
+class Place(NamedTuple):
+    """What reading a message needs to know of where it is."""
+
+    mailbox: str = ""
+    own_domains: frozenset[str] = frozenset()
+    is_sent: bool = False
+
+
+NOWHERE = Place()
+
+
 @dataclass
 class Mail:
     summary: Summary = field(default_factory=Summary)
@@ -40,13 +51,13 @@ class Mail:
         return self.body.html if self.body else None
 
 
-def read(raw: bytes, content: Content, depth: Depth, own_domains: Collection[str] = ()) -> Mail:
+def read(raw: bytes, content: Content, depth: Depth, place: Place = NOWHERE) -> Mail:
     if depth == "nothing":
         return Mail(Summary(damage="too_complex"))
     if depth == "whole" and content == "full":
-        return parse(raw, own_domains)
+        return parse(raw, place)
     headers, body_start = Splitter().headers(raw)
-    summary = _summarise(headers, own_domains)
+    summary = _summarise(headers, place)
     if content == "full":  # the unread body still tells this mail from another with the same headers
         summary.damage = "too_complex"
         summary.fingerprint = _fingerprint(summary, hashlib.sha256(memoryview(raw)[body_start:]).hexdigest())
@@ -56,10 +67,10 @@ def read(raw: bytes, content: Content, depth: Depth, own_domains: Collection[str
     return Mail(summary, headers)
 
 
-def parse(raw: bytes, own_domains: Collection[str] = ()) -> Mail:
+def parse(raw: bytes, place: Place = NOWHERE) -> Mail:
     splitter = Splitter()
     root = splitter.message(raw)
-    summary, body = _summarise(root.headers, own_domains), Body(root)
+    summary, body = _summarise(root.headers, place), Body(root)
     own_damage = splitter.damage or (None if root.headers.fields or not raw.strip() else "bad_structure")
     files, text = Attachments(splitter, root, body), body.text
     opening = " ".join(piece.opening(5 * SNIPPET_LENGTH) for piece in body.pieces[:5])
@@ -81,14 +92,14 @@ def header_block(headers: Iterable[tuple[str, str]]) -> bytes:
     return "".join(f"{name}: {' '.join(value.split())}\r\n" for name, value in headers).encode() + b"\r\n"
 
 
-def _summarise(headers: Headers, own_domains: Collection[str]) -> Summary:
-    authors, verdict = headers.addresses("from"), headers.first("authentication-results")
+def _summarise(headers: Headers, place: Place) -> Summary:
+    authors = headers.addresses("from")
     sender = authors[0] if authors else Address(headers.text("from"), "") if headers.first("from") else None
     precedence = headers.first("precedence").lower()
     summary = Summary(
         subject=headers.text("subject"),
         sender=sender,
-        original_from=_original_sender(headers, sender, own_domains),
+        original_from=_original_sender(headers, sender, place.own_domains),
         to=headers.addresses("to"),
         cc=headers.addresses("cc"),
         bcc=headers.addresses("bcc"),
@@ -100,7 +111,7 @@ def _summarise(headers: Headers, own_domains: Collection[str]) -> Summary:
         references=headers.message_ids("references")[-MAX_LISTED:],
         auto_reply=_is_vacation(headers, precedence),
         list_mail=precedence in ("list", "bulk") or "list-id" in headers or "list-unsubscribe" in headers,
-        authentication=authentication.read(verdict, authors) if verdict else None,
+        authentication=None if place.is_sent else authentication.read(headers, authors),
     )
     if UNDECODED in summary.subject or (sender and UNDECODED in sender.name):
         summary.damage = "bad_encoding"

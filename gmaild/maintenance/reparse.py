@@ -82,7 +82,8 @@ class Reparser:
             return []
         address, message = found.owner.address, found.message
         source = stored_mail(self._db.read, address, message.id, message.content, message.size)
-        settings = (message.content, address, own_domains(address, self._registry.config.sync.own_domains))
+        domains = own_domains(address, self._registry.config.sync.own_domains)
+        settings = (message.content, parse.Place(address, domains, is_sent="SENT" in message.labels))
         try:
             if message.fingerprint is None and message.damage == "too_complex":  # any reading is better than none
                 name = f"{address}, message {message.id}"

@@ -21,9 +21,8 @@ def decode_message(
     if not raw and snapshot.size_estimate:
         return None
     content: Content = "full" if form == "raw" else "headers"
-    summary, body = (
-        (Summary(), None) if form == "minimal" else parse_and_pack(raw, depth, content, mailbox, own_domains)
-    )
+    place = parse.Place(mailbox, own_domains, is_sent="SENT" in snapshot.label_ids)
+    summary, body = (Summary(), None) if form == "minimal" else parse_and_pack(raw, depth, content, place)
     return Fetched(
         id=snapshot.id,
         thread_id=snapshot.thread_id,

@@ -91,9 +91,9 @@ function contents(message, sections) {
 function verdict({ authentication: proof, from }) {
   if (!proof) return badge("sender not checked", "idle");
   const words = muted(` SPF ${proof.spf ?? "none"}, DKIM ${proof.dkim ?? "none"}, DMARC ${proof.dmarc ?? "none"}`);
-  return proof.verified
-    ? badge(`verified: ${from.address.split("@").at(-1)}`, "good")
-    : [badge("not verified: may be forged", "bad"), words];
+  if (proof.verified) return badge(`verified: ${from.address.split("@").at(-1)}`, "good");
+  const hasFailed = proof.dmarc === "fail" || (proof.dmarc !== "pass" && [proof.spf, proof.dkim].includes("fail"));
+  return [hasFailed ? badge("not verified: may be forged", "bad") : badge("not verified", "idle"), words];
 }
 
 const bounce = ({ permanent, recipients }) =>

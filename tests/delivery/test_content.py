@@ -6,6 +6,7 @@ import json
 import jsonschema
 import pytest
 from aiohttp import web
+from aiohttp.test_utils import RawTestServer
 
 from gmaild.runtime.clock import DAY, HOUR, MINUTE
 from tests.support import mail
@@ -154,3 +155,39 @@ async def test_a_copy_that_is_purged_unsent_stands_for_no_other_and_a_replay_sen
         await world.command("replay", "crm", *flags)
         await world.advance(MINUTE)
     assert [event["data"]["mailbox"] for event in crm.events] == ["b@acme.com"] * 2
+
+
+@pytest.mark.parametrize(
+    ("form", "code"), [("teams", "WorkflowTriggerIsNotEnabled"), ("google_chat", "API_KEY_INVALID")]
+)
+async def test_a_chat_hook_that_is_switched_off_is_an_outage_though_it_answers_400(world, form, code):
+    box, chat = world.add(), world.add_receiver(format=form)
+
+    async def off():
+        return web.json_response({"error": {"code": code}}, status=400)
+
+    chat.answer = lambda post: off
+    await world.start()
+    box.deliver(mail())
+    await world.advance(2 * HOUR, step=10 * MINUTE)
+    assert chat.attempts > 3
+    assert (await world.destination())["backlog"] == 1
+
+
+async def test_chat_urls_are_called_as_their_services_need_and_no_text_is_empty(world):
+    calls = {}
+
+    async def receive(request):
+        calls[request.raw_path] = await request.json()
+        return web.Response()
+
+    async with RawTestServer(receive, host="127.0.0.1") as server:
+        paths = {"teams": "/flow?sp=%2Ftriggers%2Frun&sig=a", "discord": "/api/webhooks/1/a", "slack": "/slack"}
+        root = f"http://127.0.0.1:{server.port}"
+        world.config["webhook"] = [{"name": form, "format": form, "url": root + path} for form, path in paths.items()]
+        box = world.add()
+        await world.start()
+        box.deliver(b"Subject: =?utf-8?q?_?=\n\n")
+        await world.advance(5)
+    assert calls.keys() == {paths["teams"], "/api/v10/webhooks/1/a?wait=true", "/slack"}
+    assert calls["/slack"]["blocks"][0]["text"]["text"] == "(no subject)"

@@ -49,7 +49,7 @@ def post_of(event: Json, reply: str) -> Post:
         data.get("error") or reply or message.get("snippet") or "",
     ]
     footer = f"{data.get('mailbox') or data['destination']} · {event['type']}"
-    texts = (" ".join(title.split()), "\n".join(filter(None, lines)).strip(), footer)
+    texts = (" ".join(title.split()) or "(no subject)", "\n".join(filter(None, lines)).strip(), footer)
     # Each service makes links of what looks like one, and none can be told not to. An unseen character breaks them.
     return Post(*(_LINK_LIKE.sub("\u200b", text[: 2 * MAX_DETAIL]) for text in texts))
 

@@ -4,6 +4,7 @@ import asyncio
 import base64
 import hashlib
 import hmac
+import re
 from collections.abc import AsyncIterator, Mapping
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
@@ -35,6 +36,7 @@ MAX_REPLY_BYTES = 64 << 10
 LONGEST_RETRY_AFTER = HOUR
 REFUSALS_OF_THE_EVENT = (400, 413, 422)
 GONE = (401, 403, 404, 410)
+SWITCHED_OFF = ("WorkflowTriggerIsNotEnabled", "API_KEY_INVALID", "API key not valid")  # with a 400: Teams, Google Chat
 GONE_RETRY = 15 * MINUTE  # Discord blocks those who keep calling a webhook that is gone
 
 
@@ -82,7 +84,7 @@ class Webhook(EventDestination, kw_only=True):
 class WebhookSender(JsonSender):
     def __init__(self, clients: Clients, table: Webhook) -> None:
         super().__init__(clients, table, MOST_BYTES, DEFAULT_BYTES)
-        self._url: str = table.url
+        self._url = _as_written(table.url)
         self._keys = table.signing_keys
         self._timeout = aiohttp.ClientTimeout(total=table.timeout)
         fixed = {"content-type": "application/json", "user-agent": f"gmaild/{__version__}"}
@@ -102,7 +104,7 @@ class WebhookSender(JsonSender):
         except TimeoutError:
             return Outcome(Problem.of("no_reply", seconds=f"{self._timeout.total:g}"))
         except (aiohttp.ClientError, ValueError) as error:
-            return Outcome(explain(error, self._url))
+            return Outcome(explain(error, str(self._url)))
         status, said = (
             response.status,
             reply[: 4 * MAX_RESPONSE_CHARACTERS].decode(errors="replace")[:MAX_RESPONSE_CHARACTERS],
@@ -141,8 +143,9 @@ class ChatSender(WebhookSender):
     def __init__(self, clients: Clients, table: Webhook) -> None:
         super().__init__(clients, table)
         self._render, self.gap = chat.FORMATS[table.format]
-        if table.format == "discord":  # which otherwise reports no error for a post that it did not save
-            self._url = str(URL(table.url).update_query(wait="true"))
+        if table.format == "discord":
+            # Without a version, Retry-After is in milliseconds. Without `wait`, a post that is not saved gives no error.
+            self._url = URL(table.url.replace("/api/webhooks/", "/api/v10/webhooks/", 1)).update_query(wait="true")
 
     def needs_mail(self, event_type: str) -> bool:
         return event_type in WITH_CONTENT
@@ -160,7 +163,15 @@ class ChatSender(WebhookSender):
 
     async def _transmit(self, envelope: Envelope, body: Spool) -> Outcome:
         outcome = await super()._transmit(envelope, body)
-        return outcome._replace(slows_down=True, retry_after=GONE_RETRY) if outcome.status in GONE else outcome
+        is_off = outcome.status == 400 and any(code in (outcome.response or "") for code in SWITCHED_OFF)
+        if outcome.status in GONE or is_off:
+            return outcome._replace(blames_event=False, slows_down=True, retry_after=GONE_RETRY)
+        return outcome
+
+
+def _as_written(url: str) -> URL:
+    """A signed query, as Teams has, must not be encoded in another way."""
+    return URL(url, encoded=bool(re.fullmatch(r"(?:[\w\-.~:/?\[\]!$&'()*+,;=]|%[0-9A-Fa-f]{2})+", url, re.ASCII)))
 
 
 async def _streamed(body: Spool) -> AsyncIterator[bytes]:

@@ -2,9 +2,15 @@
 
 import json
 import shutil
+from types import SimpleNamespace
 
+import pytest
+from aiohttp import web
+from aiohttp.test_utils import RawTestServer
 from obstore.store import S3Store
 
+from gmaild.admin.check import load
+from gmaild.errors import ConfigError
 from gmaild.runtime import files
 from gmaild.runtime.clock import MINUTE
 from tests.support import mail, require, until
@@ -77,3 +83,54 @@ async def test_drafts_that_a_kill_left_are_removed_and_one_that_is_being_written
         await until(lambda: not left.exists())
         files.remove_drafts(month)
         assert live.exists()
+
+
+@pytest.fixture
+async def strict_bucket(world):
+    """It lets a file be created and never replaced, or it refuses everything with its reason."""
+    bucket = SimpleNamespace(files={}, reason=None, checksums=[])
+
+    async def put(request):
+        bucket.checksums.append(request.headers.get("x-amz-checksum-sha256"))
+        if bucket.reason or request.path in bucket.files:
+            is_create = request.headers.get("If-None-Match") == "*" and not bucket.reason
+            return web.Response(status=412 if is_create else 403, text=f"<Error><Code>{bucket.reason}</Code></Error>")
+        bucket.files[request.path] = await request.read()
+        return web.Response(headers={"ETag": '"1"'})
+
+    async with RawTestServer(put, host="127.0.0.1") as server:
+        keys = {"access_key_id": "a", "secret_access_key": "b", "region": "us-east-1", "checksum_algorithm": "SHA256"}
+        options = keys | {"endpoint": f"http://127.0.0.1:{server.port}"}
+        world.config["archive"] = [{"name": "all", "url": "s3://books", "options": options}]
+        yield bucket
+
+
+async def test_a_retry_succeeds_where_files_cannot_be_replaced(world, strict_bucket):
+    box = world.add()
+    await world.start()
+    box.deliver(mail())
+    await world.advance(5)
+    await world.command("replay", "all", "--after", 0)
+    await world.advance(5)
+    assert (await world.destination("all"))["backlog"] == 0
+    assert len(strict_bucket.files) == 2
+    assert all(strict_bucket.checksums)
+
+
+async def test_a_long_subject_does_not_hide_the_stores_reason(world, strict_bucket):
+    box, strict_bucket.reason = world.add(), "SignatureDoesNotMatch"
+    await world.start()
+    box.deliver(mail("Счёт на оплату " * 10))
+    await world.advance(1)
+    assert "SignatureDoesNotMatch" in (await world.get("/v1/destinations/all/attempts"))["attempts"][0]["response"]
+
+
+@pytest.mark.parametrize("form", ["{}", "# ours\nservice_account_key = {}\nregion = eu"])
+def test_a_google_key_of_many_lines_can_go_in_the_options_file(world, form):
+    key = json.dumps(world.google.oauth.service_account_key(), indent=2)
+    world.config["archive"] = [{"name": "all", "url": "gs://books", "options_file": "options"}]
+    (world.folder / "options").write_text(form.format(key))
+    assert load(world.write_config()).destinations[0].options["service_account_key"] == key
+    (world.folder / "options").write_text(form.format(key[:-20]))
+    with pytest.raises(ConfigError, match="not complete"):
+        load(world.path)

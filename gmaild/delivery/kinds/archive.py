@@ -3,6 +3,8 @@
 A file's name depends only on its message, so a retry overwrites itself.
 """
 
+import json
+import re
 from contextlib import closing
 from typing import Annotated, Any, ClassVar, Literal, NamedTuple
 
@@ -25,12 +27,25 @@ from gmaild.store.mail.mail_loader import NotStored
 
 # The store has other options, which name files on this machine.
 _OPTIONS_BY_API = {"endpoint", "region", "access_key_id", "secret_access_key", "session_token", "service_account_key"}
-_OPTIONS_BY_API |= {"virtual_hosted_style_request", "allow_http"}
+_OPTIONS_BY_API |= {"virtual_hosted_style_request", "allow_http", "checksum_algorithm"}
+
+
+_OPTION = re.compile(r"\s*(\w+)[ \t]*=[ \t]*")
 
 
 def _option_lines(text: str) -> dict[str, str]:
-    pairs = (line.partition("=") for line in text.splitlines() if line.strip())
-    return {name.strip(): value.strip(' "') for name, _, value in pairs}
+    """Lines of `name = value`. A value may be a JSON object of many lines, and a Google key may stand alone."""
+    options, rest = {}, f"service_account_key = {text}" if text.startswith("{") else text
+    while rest := re.sub(r"\A(?:\s*#.*)+", "", rest).strip():
+        if not (start := _OPTION.match(rest)):
+            raise ValueError("expected lines of `name = value`, or the JSON of a service account's key")
+        rest = rest[start.end() :]
+        try:
+            end = json.JSONDecoder().raw_decode(rest)[1] if rest.startswith("{") else len(rest.partition("\n")[0])
+        except (ValueError, RecursionError):
+            raise ValueError(f"the JSON of {start[1]} is not complete. Paste the whole key, with its braces") from None
+        options[start[1]], rest = rest[:end].strip(' "'), rest[end:]
+    return options
 
 
 class Archive(DestinationKind, kw_only=True):

@@ -1,8 +1,10 @@
 """Where an archive's files go: a folder, or a bucket. Each method gives None, or the Outcome of its failure."""
 
 import asyncio
+import re
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
@@ -69,6 +71,8 @@ class Bucket:
             ) from None
         options: dict[str, Any] = dict(given)
         usual = "https://storage.googleapis.com" if url.startswith("gs:") else "https://s3.amazonaws.com"
+        if url.startswith("s3:") and not any("endpoint" in option for option in options):
+            options.setdefault("checksum_algorithm", "SHA256")  # Object Lock needs one; other servers may refuse it
         client: dict[str, Any] = {
             "timeout": "300s",
             "connect_timeout": "10s",
@@ -86,14 +90,23 @@ class Bucket:
         return None
 
     async def put(self, name: str, spool: Spool, number: int) -> Outcome | None:
-        from obstore.exceptions import BaseError
+        from obstore.exceptions import AlreadyExistsError, BaseError, PermissionDeniedError
 
         content = await spool.piece(number)
         try:
-            await self._store.put_async(name, content, use_multipart=False)
+            try:
+                await self._store.put_async(name, content, use_multipart=False)
+            except PermissionDeniedError:  # a bucket may allow new files and no replacing, and this may be a retry
+                with suppress(AlreadyExistsError):
+                    await self._store.put_async(name, content, mode="create")
         except (BaseError, OSError) as error:  # its text has the file's name, which is mail, so it is not for the log
             said = _REFUSALS.get(
                 type(error).__name__, "the store failed. `gmaild destination attempts` has what it said"
             )
-            return Outcome(Problem.of("archive_failed", said=said), response=str(error)[:MAX_RESPONSE_CHARACTERS])
+            return Outcome(Problem.of("archive_failed", said=said), response=_without_names(str(error), name))
         return None
+
+
+def _without_names(said: str, name: str) -> str:
+    """The store repeats the file's name before its reason, and a long subject would push that out of sight."""
+    return re.sub(r"https?://\S+|\S*%[0-9A-F]{2}\S*", "…", said.replace(name, "…"))[:MAX_RESPONSE_CHARACTERS]

@@ -94,7 +94,7 @@ def systemd(path: Path) -> Iterator[Finding]:
 
 async def network_and_clock(google: Google) -> AsyncIterator[Finding]:
     url = URL(google.endpoints.token)
-    proxy = google.network.proxy_for(url.scheme, url.host or "")
+    proxy = google.network.proxy_for(url.scheme, url.host or "", url.port)
     try:
         reply = await google.http.send("POST", str(url), {}, form={})  # refused, but dated and uncached
     except GoogleError as error:

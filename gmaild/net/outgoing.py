@@ -32,6 +32,10 @@ def file_limit() -> int:
     return resource.getrlimit(resource.RLIMIT_NOFILE)[0]
 
 
+class _SocksProxy(aiohttp.ClientError):
+    pass
+
+
 class Network:
     def __init__(self, table: schema.Network) -> None:
         environment = getproxies_environment()
@@ -43,9 +47,9 @@ class Network:
         self._direct = [entry.lower() for entry in (unlisted if table.no_proxy is None else table.no_proxy)]
         self.proxy_for = lru_cache(maxsize=1024)(self._proxy_for)
 
-    def _proxy_for(self, scheme: str, host: str) -> URL | None:
+    def _proxy_for(self, scheme: str, host: str, port: int | None) -> URL | None:
         proxy = self._proxies.get(scheme)
-        if not proxy or any(_is_within(host, entry) for entry in self._direct):
+        if not proxy or any(_is_within(host, entry.removesuffix(f":{port}")) for entry in self._direct):
             return None
         return URL(proxy if "://" in proxy else f"http://{proxy}")
 
@@ -64,7 +68,7 @@ class Network:
 
     def for_object_store(self, endpoint: URL) -> dict[str, str]:
         """obstore's client is not aiohttp. It reads the environment too, unless it is given a proxy of its own."""
-        proxy = self.proxy_for(endpoint.scheme, endpoint.host or "")
+        proxy = self.proxy_for(endpoint.scheme, endpoint.host or "", endpoint.port)
         options = {
             "proxy_url": str(proxy or "http://127.0.0.1:1"),
             "proxy_excludes": ",".join(self._direct) if proxy else "*,0.0.0.0/0,::/0",
@@ -77,7 +81,10 @@ class Network:
 
         class Request(aiohttp.ClientRequest):
             def update_proxy(self, *_: Any) -> None:
-                super().update_proxy(proxy_for(self.url.scheme, self.url.host or ""), None, None)
+                proxy = proxy_for(self.url.scheme, self.url.host or "", self.url.port)
+                if proxy and proxy.scheme.startswith("socks"):
+                    raise _SocksProxy
+                super().update_proxy(proxy, None, None)
 
         # An idle connection counts against no limit of the pool's, so where files are few it is not kept for long.
         connector = aiohttp.TCPConnector(
@@ -90,7 +97,7 @@ class Network:
 
 def _is_within(host: str, entry: str) -> bool:
     with suppress(ValueError):
-        return ipaddress.ip_address(host) in ipaddress.ip_network(entry, strict=False)
+        return ipaddress.ip_address(host) in ipaddress.ip_network(entry.strip("[]"), strict=False)
     domain = entry.lstrip("*.")
     return entry == "*" or host == domain or host.endswith(f".{domain}")
 
@@ -101,6 +108,10 @@ def explain(error: BaseException, url: str) -> Problem:
     if getattr(error, "errno", None) in (errno.EMFILE, errno.ENFILE):
         return Problem.of("out_of_files", limit=file_limit())
     match error:
+        case _SocksProxy():
+            return Problem.of(
+                "proxy_failed", said="from ALL_PROXY or HTTPS_PROXY is SOCKS, and gmaild needs an HTTP one"
+            )
         case aiohttp.ClientHttpProxyError():
             return Problem.of("proxy_failed", said=f"answered {error.status} for {host}")
         case aiohttp.ClientProxyConnectionError():

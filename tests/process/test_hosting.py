@@ -146,3 +146,14 @@ async def test_the_recipes_run_as_written(world):
             async with launch(consumer, command=python, GMAILD_URL=world.api_url, GMAILD_TOKEN=TOKEN) as consuming:
                 assert (await consuming.line("evt_")).endswith(f"'{word}'")
                 await until((world.folder / "position").exists)
+
+
+async def test_a_socks_proxy_is_refused_by_name_and_no_proxy_may_give_a_port(world, monkeypatch):
+    monkeypatch.setenv("ALL_PROXY", "socks5://127.0.0.1:1")
+    world.config["network"] = {"no_proxy": [world.google.url.removeprefix("http://")]}
+    box = world.add()
+    world.add_receiver(url="http://127.0.0.1:2/hook")
+    await world.start()
+    box.deliver(mail())
+    await world.advance(5)
+    assert "SOCKS" in (await world.destination())["error"]

@@ -110,6 +110,11 @@ _CAUSES = {
     "see_doctor": _GOOGLE_SAID + "Run `gmaild doctor`.",
     "clock_wrong": _GOOGLE_SAID + "This machine's clock is wrong: run `timedatectl set-ntp true`.",
     "key_deleted": _GOOGLE_SAID + "The key was deleted or disabled: make a new google.service_account_file.",
+    "service_account_off": _GOOGLE_SAID + "The service account is disabled or deleted: see IAM > Service accounts.",
+    "blocked_by_their_admin": _GOOGLE_SAID
+    + "Only an admin of this user's own Workspace can allow the app, under Security > API controls.",
+    "account_closed": _GOOGLE_SAID
+    + "This user's account is deleted, suspended or restricted. Others are not affected.",
     "no_such_user": _GOOGLE_SAID + "The Workspace has no such user: check the address.",
     "client_deleted": _GOOGLE_SAID
     + "The OAuth client was deleted, as Google does with unused ones. Restore it within 30 days, under APIs & Services "

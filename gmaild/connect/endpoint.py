@@ -13,9 +13,10 @@ from yarl import URL
 
 from gmaild.config import schema
 from gmaild.connect import page
-from gmaild.errors import GmaildError, NotNow
+from gmaild.errors import ConfigError, GmaildError, NotNow
 from gmaild.google.consent import Consent, NotGranted
 from gmaild.google.credentials import read_web_client
+from gmaild.google.errors import SetupBroken
 from gmaild.google.window import Window
 from gmaild.registry import edits
 from gmaild.registry.entries import digest
@@ -146,9 +147,7 @@ class ConnectEndpoint:
             return partial(self._failed, flow, link, refusal.why, refusal.detail)
         except GmaildError as error:
             log.warning("a link connected nothing: %s", error)
-            return partial(
-                self._failed, flow, link, "not_allowed" if isinstance(error, NotNow | edits.Invalid) else "unavailable"
-            )
+            return partial(self._failed, flow, link, _why(error))
         services.db.write_soon(audit.record, services.clock.now(), "link", "mailbox.connect", address, address)
         log.info("%s was connected with a link", address)
         if link.return_url:
@@ -161,6 +160,17 @@ class ConnectEndpoint:
         return page.failed(
             why, f"{self._root}/{flow.secret}", asker=self._asker, detail=detail, address=link.address or ""
         )
+
+
+def _why(error: GmaildError) -> str:
+    """Only what may pass by itself is put down to a bad moment."""
+    if isinstance(error, NotNow | edits.Invalid):
+        return "not_allowed"
+    if error.problem.code == "no_gmail" or "precondition check failed" in str(error).lower():
+        return "no_gmail"
+    if error.problem.code in ("blocked_by_their_admin", "app_blocked"):
+        return "access_denied"
+    return "misconfigured" if isinstance(error, SetupBroken | ConfigError) else "unavailable"
 
 
 def _go_back(return_url: str, **outcome: str) -> web.Response:

@@ -33,6 +33,8 @@ ERRORS = {
     "no_refresh_token": "Google did not grant lasting access. Please try again.",
     "wrong_account": "You signed in as {detail}, and this link is for {address}. Please choose that account.",
     "not_allowed": "That mailbox cannot be connected with this link. Please tell {asker}.",
+    "no_gmail": "That Google account has no Gmail. Please choose another account.",
+    "misconfigured": "This service is not set up correctly, and trying again will not help. Please tell {asker}.",
     "unavailable": "Google or this service did not answer as it should. Please try again in a minute.",
 }
 

@@ -191,6 +191,12 @@ def classify_token(status: int, body: bytes, remedy: Problem) -> GoogleError:
         return SetupBroken(Problem.of("clock_wrong", said=said))
     if "jwt signature" in text:
         return SetupBroken(Problem.of("key_deleted", said=said))
+    if "robot is disabled" in text or "no valid verifier" in text:
+        return SetupBroken(Problem.of("service_account_off", said=said))
+    if code == "admin_policy_enforced":
+        return AccessDenied(Problem.of("blocked_by_their_admin", said=said))
+    if any(words in text for words in ("account has been deleted", "invalid impersonation", "account restricted")):
+        return AccessDenied(Problem.of("account_closed", said=said))
     if "invalid email" in text or "not a valid email" in text:
         return AccessDenied(Problem.of("no_such_user", said=said))
     return (AccessDenied if code == "invalid_grant" else SetupBroken)(Problem.of("grant_refused", remedy, said=said))

@@ -1,5 +1,6 @@
 """Mailboxes, destinations and keys that are made while gmaild runs."""
 
+import json
 import sqlite3
 from contextlib import closing
 
@@ -248,3 +249,13 @@ async def test_a_stored_row_that_fails_its_checks_is_a_problem_of_its_own(world)
     assert "gone" in (await world.get("/v1/mailboxes/odd@acme.com"))["error"]
     assert (await world.status(box))["state"] == "live"
     await world.get("/v1/destinations/torn", method="DELETE")
+
+
+@pytest.mark.parametrize(("cause", "said"), [("no Gmail", "has no Gmail"), ("wrong secret", "not set up correctly")])
+async def test_a_link_does_not_say_to_try_again_when_that_cannot_help(world, person, cause, said):
+    if cause == "wrong secret":
+        client = json.loads((world.folder / "client.json").read_text())
+        world.write_json("client.json", {"web": client["web"] | {"client_secret": "wrong"}})
+    person.has_gmail = cause != "no Gmail"
+    await world.start()
+    assert said in (await world.connect(person))[1]

@@ -4,7 +4,9 @@ import json
 
 import pytest
 
+from gmaild.google import errors
 from gmaild.google.errors import classify, classify_token
+from gmaild.problems import Problem
 from gmaild.simulator.replies import Refusal
 from tests.support import shared
 
@@ -74,3 +76,21 @@ def test_pubsubs_cancelling_is_transient_and_its_scope_refusal_names_the_vm():
     )
     refused = classify(403, refusal(403, "insufficientPermissions", "Insufficient scopes."), NOW, is_gmail=False)
     assert (refused.kind, "cloud-platform" in str(refused)) == ("setup_broken", True)
+
+
+@pytest.mark.parametrize(
+    ("code", "description", "cause", "is_everyones"),
+    [
+        ("invalid_grant", "The account has been deleted", "account_closed", False),
+        ("invalid_request", "Invalid impersonation prn email address.", "account_closed", False),
+        ("access_not_configured", "Account restricted", "account_closed", False),
+        ("admin_policy_enforced", "Access blocked", "blocked_by_their_admin", False),
+        ("invalid_grant", "Robot is disabled.", "service_account_off", True),
+        ("invalid_grant", "No valid verifier found for issuer", "service_account_off", True),
+    ],
+)
+def test_a_token_error_is_put_down_to_one_user_or_to_the_service_account(code, description, cause, is_everyones):
+    body = json.dumps({"error": code, "error_description": description}).encode()
+    error = errors.classify_token(400, body, Problem.of("check_client"))
+    assert error.problem.code == cause
+    assert isinstance(error, errors.SetupBroken) == is_everyones

@@ -24,7 +24,7 @@ from gmaild.store.transaction import Commit, Sql, Transaction
 MAX_JOBS_PER_COMMIT = 256
 MAX_PUT_OFF = 50_000
 PUT_OFF_FOR = 1.0
-LOCK_PATIENCE_MS = 2000
+LOCK_PATIENCE_MS = 5000  # Litestream can hold the write lock for seconds
 READER_PATIENCE_MS = 100
 PROBE_BYTES = 4 << 20
 

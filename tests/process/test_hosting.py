@@ -2,13 +2,17 @@
 
 import asyncio
 import json
+import os
 import re
 import shutil
 import signal
+import sqlite3
 import ssl
+import subprocess
 import sys
 import tomllib
 from collections import defaultdict
+from contextlib import AsyncExitStack, closing
 
 import pytest
 import trustme
@@ -157,3 +161,43 @@ async def test_a_socks_proxy_is_refused_by_name_and_no_proxy_may_give_a_port(wor
     box.deliver(mail())
     await world.advance(5)
     assert "SOCKS" in (await world.destination())["error"]
+
+
+async def test_the_documented_restore_leaves_a_sound_replica(real_world):
+    world, program = real_world, require(shutil.which("litestream"), "litestream")
+    box, database, replica = world.add(), world.folder / "gmaild.db", f"file://{world.folder}/replica"
+    unit = (ROOT / "systemd/gmaild-litestream.service").read_text()
+    assert "PartOf=gmaild.service" in unit and "WantedBy=gmaild.service" in unit  # which `start` and `stop` imitate
+    units = AsyncExitStack()
+
+    async def start():
+        daemon = await units.enter_async_context(daemon_process(world))
+        units.push_async_callback(daemon.wait, signal.SIGTERM)
+        litestream = await units.enter_async_context(launch("replicate", database, replica, command=[program]))
+        units.push_async_callback(litestream.wait, signal.SIGTERM)
+        await world.until_live()
+
+    async def replica_has_all_mail():
+        (copy := world.folder / "copy.db").unlink(missing_ok=True)
+        async with launch("restore", "-o", copy, replica, command=[program]) as restoring:
+            if await restoring.wait() != 0:
+                return False
+        with closing(sqlite3.connect(copy)) as sql:
+            assert sql.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
+            return {row[0] for row in sql.execute("SELECT id FROM messages")} == box.messages.keys()
+
+    async with units:
+        await start()
+        await world.command("backup", world.folder / "backup.db")
+        for _ in range(40):
+            box.deliver(mail(text=os.urandom(4000).hex()))
+        await until(replica_has_all_mail, pause=0.3)
+        steps = re.search(r"(?s)## Restore\n\n```sh\n(.+?)```", (ROOT / "docs/operations.md").read_text())[1]
+        for step in steps.replace("sudo ", "").splitlines():
+            if step.startswith("systemctl"):
+                await {"systemctl stop gmaild": units.aclose, "systemctl start gmaild": start}[step]()
+            else:
+                step = step.replace("/srv/backups/gmaild.db", "backup.db").replace("/var/lib/gmaild/", "")
+                subprocess.run(step.replace("-o gmaild -g gmaild", "").split(), cwd=world.folder, check=True)
+        box.deliver(mail())
+        await until(replica_has_all_mail, pause=0.3)

@@ -61,6 +61,7 @@ async def test_a_database_that_was_emptied_is_refused(world):
 async def test_another_programs_lock_is_waited_out_and_reported(world):
     box = world.add()
     await world.start()
+    await world.db.write(lambda tx: tx.sql.execute("PRAGMA busy_timeout = 50").fetchall())
     with outsider(world) as sql:
         sql.execute("BEGIN IMMEDIATE")
         sent = box.deliver(mail())

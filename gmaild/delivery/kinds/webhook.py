@@ -144,7 +144,7 @@ class ChatSender(WebhookSender):
         super().__init__(clients, table)
         self._render, self.gap = chat.FORMATS[table.format]
         if table.format == "discord":
-            # Without a version, Retry-After is in milliseconds. Without `wait`, a post that is not saved gives no error.
+            # With no version, Retry-After is in milliseconds. Without `wait`, a post that is not saved gives no error.
             self._url = URL(table.url.replace("/api/webhooks/", "/api/v10/webhooks/", 1)).update_query(wait="true")
 
     def needs_mail(self, event_type: str) -> bool:

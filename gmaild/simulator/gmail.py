@@ -15,7 +15,7 @@ from yarl import URL
 
 from gmaild.simulator import replies
 from gmaild.simulator.mailbox import SYSTEM_LABELS, Mailbox, Watch
-from gmaild.simulator.project import PROJECT, Project
+from gmaild.simulator.project import FULL_ACCESS, PROJECT, Project
 from gmaild.simulator.pubsub import PubSub
 from gmaild.simulator.replies import Json, Refusal, json_reply, without_empty
 
@@ -48,6 +48,10 @@ class Gmail:
         self.page_size = 500
         self.pads_base64 = True
         self.sends_empty_pages = False
+        self.listing_lag = 0.0
+        self.minimal_has_history_id = True
+        self.knows_expired_cursors = True
+        self.unknown_label: Callable[[str], Refusal] = lambda label: replies.invalid(f"Invalid label: {label}")
         self.watch_lifetime = 7 * 86400.0
         self.units_per_minute: int | None = 6000
         self.max_concurrent: int | None = None
@@ -85,7 +89,7 @@ class Gmail:
         )
 
     async def _answer(self, url: URL, authorization: str, body: bytes) -> Json | None:
-        bearer = self._project.authorise(authorization, "Gmail", "gmail.readonly")
+        bearer = self._project.authorise(authorization, "Gmail", "gmail.readonly", FULL_ACCESS)
         user, resource, *rest = url.path.removeprefix("/gmail/v1/users/").split("/")
         method = ("get" if rest else "list") if resource == "messages" else resource
         if method not in UNITS:
@@ -178,7 +182,7 @@ class Gmail:
 
     def _history(self, call: Call) -> Json:
         box, start, token = call.mailbox, int(call.query["startHistoryId"]), call.query.get("pageToken")
-        if not box.oldest_cursor <= start <= box.head:
+        if self.knows_expired_cursors and not box.oldest_cursor <= start <= box.head:
             raise replies.not_found()
         if token and not token.startswith(f"{start}-"):
             raise replies.invalid("Invalid pageToken")
@@ -193,12 +197,14 @@ class Gmail:
     def _list(self, call: Call) -> Json:
         box, wanted, limit = call.mailbox, set(call.query.getall("labelIds", ())), self._limit(call)
         for label in wanted - box.labels.keys():
-            raise replies.invalid(f"Invalid label: {label}")
+            raise self.unknown_label(label)
         hidden = set() if call.query.get("includeSpamTrash") == "true" else {"SPAM", "TRASH"}
         after = int(bound[1]) if (bound := re.search(r"after:(\d+)", call.query.get("q", ""))) else float("-inf")
         found = [
             m for m in box.messages.values() if wanted <= m.labels and not hidden & m.labels and m.received_at >= after
         ]
+        if self.listing_lag:
+            found = [message for message in found if message.received_at <= self._project.now() - self.listing_lag]
         before = call.query.get("pageToken", "~")
         rest = sorted(
             ((key, m) for m in found if (key := f"{m.received_at:017.3f}{m.id}") < before),
@@ -229,6 +235,8 @@ class Gmail:
                 head = email.message_from_string(message.raw.decode(errors="replace"))
                 headers = [{"name": name, "value": " ".join(str(value).split())} for name, value in head.items()]
                 body["payload"] = {"mimeType": head.get_content_type(), "headers": headers}
+            case "minimal" if not self.minimal_has_history_id:
+                del body["historyId"]
             case "full":
                 raise replies.invalid("The simulator has no format=full.")
         return without_empty(body)

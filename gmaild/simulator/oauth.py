@@ -17,7 +17,16 @@ from cryptography.hazmat.primitives.asymmetric import rsa
 from jwt.algorithms import RSAAlgorithm
 from yarl import URL
 
-from gmaild.simulator.project import OWNER, PROJECT, PROJECT_NUMBER, SCOPES, SERVICE_ACCOUNT, Bearer, Project
+from gmaild.simulator.project import (
+    FULL_ACCESS,
+    OWNER,
+    PROJECT,
+    PROJECT_NUMBER,
+    SCOPES,
+    SERVICE_ACCOUNT,
+    Bearer,
+    Project,
+)
 from gmaild.simulator.replies import Json, Refusal, TokenRefusal, json_reply
 
 CLIENT_ID, CLIENT_SECRET = f"{PROJECT_NUMBER}-desktop.apps.googleusercontent.com", "simulated-client-secret"
@@ -80,6 +89,10 @@ class OAuth:
         client = {"client_id": CLIENT_ID, "client_secret": CLIENT_SECRET}
         return {"type": "authorized_user", "refresh_token": f"1//refresh-{address}"} | client
 
+    def writer_grant(self, address: str) -> Json:
+        """With full access to the mailbox."""
+        return self.user_grant(f"writer-{address}")
+
     @staticmethod
     def desktop_client() -> Json:
         return {"installed": {"client_id": CLIENT_ID, "client_secret": CLIENT_SECRET, "project_id": PROJECT}}
@@ -125,6 +138,8 @@ class OAuth:
     def _refresh(self, form: dict[str, str]) -> Json:
         self._check_client(form)
         address = form.get("refresh_token", "").removeprefix("1//refresh-")
+        if address.startswith("writer-"):
+            return self.issue(address.removeprefix("writer-"), {FULL_ACCESS}) | {"scope": FULL_ACCESS}
         if address == OWNER:
             return self.issue(OWNER, {"cloud-platform"})
         if (box := self._project.mailboxes.get(address)) is None or box.is_revoked:

@@ -13,6 +13,7 @@ SERVICE_ACCOUNT = "gmaild@acme.iam.gserviceaccount.com"
 OWNER = "owner@acme.com"
 GMAIL_PUBLISHER = "gmail-api-push@system.gserviceaccount.com"
 SCOPES = "https://www.googleapis.com/auth/"
+FULL_ACCESS = "https://mail.google.com/"
 
 
 class Bearer(NamedTuple):

@@ -15,6 +15,7 @@ from gmaild.simulator.oauth import OAuth
 from gmaild.simulator.project import GMAIL_PUBLISHER, SERVICE_ACCOUNT, Project
 from gmaild.simulator.pubsub import PUBLISHER, SUBSCRIBER, PubSub
 from gmaild.simulator.replies import Json, refusals
+from gmaild.simulator.writing import GmailWriting
 
 
 class Simulator:
@@ -25,9 +26,10 @@ class Simulator:
         self.oauth = OAuth(self.project)
         self.pubsub = PubSub(self.project, self.oauth)
         self.gmail = Gmail(self.project, self.pubsub)
+        self.writing = GmailWriting(self.project)
         self.directory = Directory(self.project)
         self.app = web.Application(middlewares=[refusals], client_max_size=16 << 20)
-        for service in (self.oauth, self.gmail, self.pubsub, self.directory):
+        for service in (self.oauth, self.writing, self.gmail, self.pubsub, self.directory):
             self.app.add_routes(service.routes())
         self._port = port
         self._tls = tls

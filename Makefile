@@ -5,7 +5,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --co
 
 unexport PYTHONDONTWRITEBYTECODE # or each process that a test starts would compile gmaild again
 
-.PHONY: demo test lint histories growth bench lock
+.PHONY: demo test lint live histories growth bench lock
 
 demo: .venv/has-gmaild
 	$(BIN)/gmaild demo $(ARGS)
@@ -18,6 +18,9 @@ lint: .venv/has-lint
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy --strict gmaild
 	$(BIN)/lint-imports --no-cache
+
+live: .venv/has-test # against a real Google account: see docs/live-test.md
+	@$(BIN)/python -m tests.live --config "$(CONFIG)" --mailbox "$(MAILBOX)" --writer "$(WRITER)" $(ARGS)
 
 histories: .venv/has-test
 	$(BIN)/python -m tests.sync.test_random_histories $(or $(CRASHES),1000)

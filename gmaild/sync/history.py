@@ -37,6 +37,7 @@ SETTLED_AFTER = 3.0
 class HistoryRead(NamedTuple):
     began: float
     notifications: int
+    notified_id: int
     notified_at: float | None  # of the first notification that this reading answers
     is_unprompted: bool  # whatever it finds, no notification told of
 
@@ -59,8 +60,8 @@ class ReadSchedule:
         self.notifications += 1
         self._last_notified_at = now
         self._unanswered_since = self._unanswered_since or now
-        if history_id > max(cursor, self._chased_id):
-            self._notified_id, self._retries, self.due = max(self._notified_id, history_id), LAG_RETRIES, 0.0
+        if history_id > max(cursor, self._chased_id, self._notified_id):
+            self._notified_id, self._retries, self.due = history_id, LAG_RETRIES, 0.0
         else:  # probably stale, so a flood of these costs one call every two seconds
             self.due = min(self.due, self._last_read_at + SECOND_READ)
 
@@ -71,7 +72,7 @@ class ReadSchedule:
             or self._notified_id > cursor
             or now - self._last_notified_at < SETTLED_AFTER
         )
-        return HistoryRead(now, self.notifications, self._unanswered_since, not is_prompted)
+        return HistoryRead(now, self.notifications, self._notified_id, self._unanswered_since, not is_prompted)
 
     def end(
         self, reading: HistoryRead, now: float, cursor: int, head: int, found_changes: bool, poll_interval: float
@@ -81,7 +82,7 @@ class ReadSchedule:
         delay = SECOND_READ if found_changes else poll_interval * random.uniform(0.8, 1.0)
         if self.notifications != reading.notifications:
             self._unanswered_since = self._last_notified_at
-            delay = 0 if self._notified_id > cursor else SECOND_READ
+            delay = 0 if self._notified_id > max(cursor, reading.notified_id) else SECOND_READ
         else:
             self._unanswered_since = None
             if self._notified_id > cursor and self._retries:

@@ -25,7 +25,7 @@ async def test_metrics_and_stats_count_what_happened(world):
     await world.start()
     before, units = await scrape(world), world.gmail.counts["units"]
     box.deliver(mail())
-    await world.advance(10)
+    await world.advance(30)
     box.drops_notifications = True
     box.deliver(mail())
     await world.advance(310)

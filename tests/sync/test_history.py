@@ -24,7 +24,7 @@ async def test_a_notification_alone_brings_new_mail(world, transport):
     assert event["data"]["message"]["from"] == {"name": "Billing", "address": "billing@vendor.com"}
     assert (await world.message(box, new))["text"] == "Please pay.\n"
     assert await world.message(box, new, "/raw") == raw
-    assert (await world.status(box))["cursor"] == str(box.head)
+    assert (await world.status(box))["cursor"] == str(box.history[-1].id)
 
 
 async def test_label_changes_and_deletions_cost_no_fetch(world):
@@ -68,7 +68,7 @@ async def test_repeated_and_stale_notifications_change_nothing_and_cost_little(w
     await world.advance(5)
     assert await world.announced() == [new]
     assert world.gmail.counts["history"] - calls <= 2
-    assert (await world.status(box))["cursor"] == str(box.head)
+    assert (await world.status(box))["cursor"] == str(box.history[-1].id)
 
 
 async def test_a_notification_equal_to_the_cursor_is_still_looked_into(world):

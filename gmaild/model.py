@@ -83,6 +83,13 @@ class Invitation(Struct):
     organizer: Address | None
 
 
+class Forwarded(Struct):
+    """The mail that this one passes on. It is only the sender's word."""
+
+    sender: Address | None = field(name="from")
+    subject: str | None
+
+
 class Link(Struct):
     url: str
     text: str
@@ -112,6 +119,7 @@ class Summary(Struct, kw_only=True):
     authentication: Authentication | None = None
     bounce: Bounce | None = None
     invitation: Invitation | None = None
+    forwarded: Forwarded | None = None
 
 
 class Message(Summary, kw_only=True):
@@ -134,7 +142,7 @@ class Header(Struct):
 
 
 class MessageDetail(Message, kw_only=True):
-    """A message with its body. `text` is what a reader sees, and `reply_text` the part of it that is not quoted."""
+    """A message with its body. `text` is what a reader sees, and `reply_text` is that without quoted history."""
 
     text: str | None
     html: str | None

@@ -25,6 +25,7 @@ class Attachments:
     def __init__(self, splitter: Splitter, root: Part, body: Body) -> None:
         self.listed: list[Attachment] = []
         self.parts: list[Part] = []
+        self.first_message: Part | None = None  # the root of the first message that is attached
         self.damage: Damage | None = None
         self._splitter = splitter
         self._inner = deque[tuple[Part, int]]()
@@ -45,6 +46,7 @@ class Attachments:
             filename = name = part.filename
             if part.is_message and depth < MAX_FORWARD_DEPTH:
                 self._inner.append((self._splitter.attached(part), depth + 1))
+                self.first_message = self.first_message or self._inner[-1][0]
                 name = name or f"{self._inner[-1][0].headers.text('subject')[:100] or 'message'}.eml"
             content_id = part.headers.first("content-id").strip("<>")[:MAX_FIELD] or None
             is_picture = not part.content_type.startswith(("application/pdf", "text/", "message/"))

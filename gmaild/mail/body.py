@@ -54,6 +54,11 @@ class Body:
         return "\n".join(piece.text for piece in self.pieces)[:MAX_BODY_BYTES]
 
     @property
+    def text_with_quotes(self) -> str:
+        """With ">" before the lines of HTML's blockquotes too."""
+        return "\n".join(piece.seen.text_with_quotes if piece.is_html else piece.content for piece in self.pieces)
+
+    @property
     def html(self) -> str | None:
         return "\n".join(piece.content for piece in self.html_pieces) or None
 

@@ -55,7 +55,7 @@ class Headers:
     def addresses(self, name: str) -> list[Address]:
         if name not in self._values:
             return []
-        return list(islice(_addresses(", ".join(self._values[name])), MAX_LISTED))
+        return list(islice(parse_addresses(", ".join(self._values[name])), MAX_LISTED))
 
     def with_parameters(self, name: str) -> tuple[str, dict[str, str]]:
         """As of Content-Type: the value in lower case, and its parameters, with those of RFC 2231 put together."""
@@ -81,7 +81,7 @@ def _join(pieces: list[tuple[str, bool]]) -> str:
     return decode(content, charset)[0]
 
 
-def _addresses(value: str) -> Iterator[Address]:
+def parse_addresses(value: str) -> Iterator[Address]:
     """An entry that is no address is left out, and spoils no other."""
     name: list[Token] = []
     bracketed: list[Token] | None = None

@@ -11,11 +11,14 @@ MAX_CHARACTERS = 1 << 20
 MAX_DEPTH = 500  # the parser looks through every open element for each end tag
 MAX_ATTRIBUTE_WORDS = 20_000  # in one tag
 MAX_QUOTE_DEPTH = 10
+MAX_RED_ENDINGS = 20
 INDENTED = "\ue001"  # follows the > of a blockquote that no mail program marked as a citation
 RULE = "-" * 10
 _UNSEEN = {"title", "script", "style", "template"}
 _BLOCKS = {*"p div br tr li dt dd h1 h2 h3 h4 h5 h6 hr pre table blockquote section article header footer".split()}
 _NOT_DISPLAYED = re.compile(r"display\s{0,20}:\s{0,20}none", re.IGNORECASE)
+_COLOUR = re.compile(r"(?<![\w-])color\s{0,20}:\s{0,20}([^;]{1,40})")
+_RED = re.compile(r"red|#f00\b|#[c-f][0-9a-f]0000|rgb\(\s?(?:19|2\d)\d,\s?0,\s?0", re.IGNORECASE)
 _FOLLOWED = re.compile(r"(?:https?://|mailto:|tel:)\S{1,8000}", re.IGNORECASE)
 _LONG_TAG = re.compile(r"<[A-Za-z][^<>]{%d,}" % (2 * MAX_ATTRIBUTE_WORDS))  # noqa: UP031
 _CHUNK = 4096
@@ -25,6 +28,7 @@ class Seen(NamedTuple):
     lines: list[tuple[str, str]]  # each after the marks of the blockquotes that it is in
     links: list[Link]
     is_whole: bool
+    red_endings: list[str]  # of lines that turn red after a question or the like, as an answer typed into a quote does
 
     @property
     def text(self) -> str:
@@ -39,6 +43,7 @@ class _Open(NamedTuple):
     is_hidden: bool = False
     keeps_lines: bool = False
     marks: str = ""
+    is_red: bool = False
 
 
 class _Reader:
@@ -47,7 +52,9 @@ class _Reader:
     def __init__(self, shows_hidden: bool) -> None:
         self.lines: list[tuple[str, str]] = []
         self.links: list[Link] = []
+        self.red_endings: list[str] = []
         self.has_hidden_text = False
+        self._red_from = 0  # the piece of the line where its red ending begins
         self._shows_hidden = shows_hidden
         self._open = [_Open()]
         self._line: list[str] = []
@@ -58,8 +65,8 @@ class _Reader:
         return len(self._open) > MAX_DEPTH
 
     def start(self, tag: str, attributes: Mapping[str, str]) -> None:
-        outer = self._open[-1]
-        hides = "hidden" in attributes or bool(_NOT_DISPLAYED.search(attributes.get("style", "")))
+        outer, style = self._open[-1], attributes.get("style", "")
+        hides = "hidden" in attributes or bool(_NOT_DISPLAYED.search(style))
         self.has_hidden_text |= hides
         is_hidden = outer.is_hidden or tag in _UNSEEN or (hides and not self._shows_hidden)
         marks = outer.marks
@@ -75,7 +82,10 @@ class _Reader:
                 self._link[1].append(f" {attributes.get('alt', '')} ")
             elif tag == "blockquote" and len(marks) < MAX_QUOTE_DEPTH:
                 marks += ">" if attributes.get("type") == "cite" else f">{INDENTED}"
-        self._open.append(_Open(is_hidden, outer.keeps_lines or tag == "pre", marks))
+        colour = _COLOUR.search(style) if "color" in style else None
+        named = colour[1] if colour else attributes.get("color")
+        is_red = outer.is_red if named is None else bool(_RED.match(named))
+        self._open.append(_Open(is_hidden, outer.keeps_lines or tag == "pre", marks, is_red))
 
     def end(self, tag: str) -> None:
         if not self._open[-1].is_hidden:
@@ -95,6 +105,8 @@ class _Reader:
             self._line.append(line)
             self._separate("br", even_if_empty=True)
         self._line.append(rest)
+        if not self._open[-1].is_red and rest.strip():
+            self._red_from = len(self._line)
 
     def close(self) -> None:
         self._end_link()
@@ -102,6 +114,9 @@ class _Reader:
 
     def _separate(self, tag: str, even_if_empty: bool = False) -> None:
         if tag in _BLOCKS:
+            if self._red_from and len(red := "".join(self._line[self._red_from :]).split()) > 1:
+                self.red_endings += [" ".join(red)] * (not red[-1].startswith("<http"))
+            self._red_from = 0
             line, self._line = " ".join("".join(self._line).split()), []
             if line or (even_if_empty and any(text for _, text in self.lines[-2:])):  # two blank lines say it all
                 self.lines.append((self._open[-1].marks, line))
@@ -123,7 +138,7 @@ def read(markup: str) -> Seen:
     reader, is_read = _parse(markup, shows_hidden=False)
     if reader.has_hidden_text and not any(line for _, line in reader.lines):  # a hidden tag was never closed
         reader, is_read = _parse(markup, shows_hidden=True)
-    return Seen(reader.lines, reader.links, is_whole and is_read)
+    return Seen(reader.lines, reader.links, is_whole and is_read, reader.red_endings[:MAX_RED_ENDINGS])
 
 
 def _cut_attributes(tag: re.Match[str]) -> str:

@@ -15,7 +15,7 @@ from gmaild.mail.words import MARK, fold
 from gmaild.model import Address, Summary
 
 COLUMNS = ("from", "to", "cc", "deliveredto", "subject", "filename", "body")
-ROLES = ("from", "to", "cc", "bcc", "deliveredto", "replyto")
+ROLES = ("from", "to", "cc", "bcc", "deliveredto", "replyto", "forwarded")
 MAX_INDEXED_CHARACTERS = 200_000  # of each column
 MAX_DOMAIN_LABELS = 8
 HAS_MARKS = f"{MARK}v2"  # mail that format version 1 indexed has none until it is read again
@@ -37,9 +37,10 @@ def words_of(field: str, text: str) -> str:
 
 def participants(summary: Summary) -> dict[str, list[Address]]:
     senders = [entry for entry in (summary.sender, summary.original_from) if entry]
-    return dict(
-        zip(ROLES, (senders, summary.to, summary.cc, summary.bcc, summary.delivered_to, summary.reply_to), strict=True)
-    )
+    forwarded = [summary.forwarded.sender] if summary.forwarded and summary.forwarded.sender else []
+    forwarded = [entry for entry in forwarded if entry.address]
+    each = (senders, summary.to, summary.cc, summary.bcc, summary.delivered_to, summary.reply_to, forwarded)
+    return dict(zip(ROLES, each, strict=True))
 
 
 def columns(mail: Mail, mailbox: str) -> list[str]:
@@ -49,12 +50,14 @@ def columns(mail: Mail, mailbox: str) -> list[str]:
     original = mail.summary.original_from
     names = " ".join(file.filename or file.save_as for file in mail.summary.attachments)
     sender = header("from") + (f" {original.name} {original.address}" if original else "")
-    texts = (sender, header("to"), header("cc"), header("delivered-to"), header("subject"), names, mail.text or "")
+    body = f"{mail.text or ''}\n{mail.attached_forward}".rstrip()
+    texts = (sender, header("to"), header("cc"), header("delivered-to"), header("subject"), names, body)
     folded = [fold(text[:MAX_INDEXED_CHARACTERS])[: 3 * MAX_INDEXED_CHARACTERS] for text in texts]
     marks = [HAS_MARKS, *dict.fromkeys(_marks(mail, canonical(mailbox)))]
     marks += [
         words_of(field, header(name)) for field, name in (("bcc", "bcc"), ("list", "list-id")) if name in mail.headers
     ]
+    marks += [words_of("forwarded", f"{one.name} {one.address}") for one in participants(mail.summary)["forwarded"]]
     folded[COLUMNS.index("deliveredto")] += f" {' '.join(marks)}"
     return folded
 
@@ -71,6 +74,7 @@ def _marks(mail: Mail, mailbox: str) -> Iterator[str]:
     if summary.message_id:
         yield exact("rfc822msgid", summary.message_id.strip("<>"))
     facts = {"bounce": summary.bounce, "autoreply": summary.auto_reply, "list": summary.list_mail}
+    facts |= {"forward": summary.forwarded}  # type: ignore[dict-item]
     facts |= {"invitation": summary.invitation, "verified": _is_verified(summary)}  # type: ignore[dict-item]
     yield from (fact(name) for name, holds in facts.items() if holds)
 

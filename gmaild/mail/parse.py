@@ -8,14 +8,14 @@ from typing import Literal, NamedTuple
 
 import msgspec
 
-from gmaild.mail import authentication, bounce, invitation, summary_limit
+from gmaild.mail import authentication, bounce, forward, invitation, subject, summary_limit
 from gmaild.mail.addresses import domain_of
 from gmaild.mail.attachments import Attachments
 from gmaild.mail.body import Body
 from gmaild.mail.decoding import UNDECODED
 from gmaild.mail.headers import MAX_LISTED, Headers
 from gmaild.mail.mime import Part, Splitter
-from gmaild.model import Address, Content, Summary
+from gmaild.model import Address, Content, Forwarded, Summary
 
 VERSION = 3  # raise it whenever a Summary or the index would come out differently: stored mail is then read again
 SNIPPET_LENGTH = 200
@@ -45,6 +45,7 @@ class Mail:
     files: list[Part] = field(default_factory=list)  # one for each of summary.attachments
     root: Part | None = None
     has_all_files: bool = False
+    attached_forward: str = ""  # the text of a mail that this one passes on as a file
 
     @property
     def html(self) -> str | None:
@@ -81,10 +82,25 @@ def parse(raw: bytes, place: Place = NOWHERE) -> Mail:
     summary.bounce = bounce.read(root, summary.sender, text, summary.auto_reply)
     summary.auto_reply |= summary.bounce is not None
     summary.fingerprint = _fingerprint(summary, text.strip(), (body.html or "").replace("\r", "").strip())
+    summary.forwarded, attached_forward = _forwarded(summary, root, body, files.first_message)
     summary_limit.shorten(summary)
     parts = files.parts[: len(summary.attachments)]
     has_all_files = "too_complex" not in (files.damage, splitter.damage) and parts == files.parts
-    return Mail(summary, root.headers, body, text, parts, root, has_all_files)
+    return Mail(summary, root.headers, body, text, parts, root, has_all_files, attached_forward)
+
+
+def _forwarded(summary: Summary, root: Part, body: Body, attached: Part | None) -> tuple[Forwarded | None, str]:
+    """With the text of the forwarded mail, if it is attached."""
+    if summary.auto_reply or root.content_type in ("multipart/report", "multipart/digest"):
+        return None, ""
+    found = forward.inline(summary, body.text_with_quotes)
+    if attached is None or (found and found.sender) or subject.prefix_of(summary.subject) == "reply":
+        return found, ""
+    author, title = next(iter(attached.headers.addresses("from")), None), attached.headers.text("subject")
+    head = [
+        f"{name.title()}: {value}" for name in ("from", "date", "subject") if (value := attached.headers.text(name))
+    ]
+    return Forwarded(author, title or None), "\n".join([*head, "", Body(attached).text]).strip()
 
 
 def header_block(headers: Iterable[tuple[str, str]]) -> bytes:

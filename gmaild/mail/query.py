@@ -82,7 +82,7 @@ _CHOICES: dict[str, dict[str, Query]] = {
         "read": Not(Label("unread")),
         **{
             name: Words(None, index.fact(name.replace("-", "")))
-            for name in ("bounce", "auto-reply", "list", "verified")
+            for name in ("bounce", "auto-reply", "list", "verified", "forward")
         },
         "internal": State("internal"),
         "deleted": State("deleted"),
@@ -297,6 +297,6 @@ def with_benefit_of_doubt(query: Query, *, has_headers: bool, negated: bool = Fa
 
 
 def _needs_body(term: Query) -> bool:
-    if term in (_CHOICES["is"]["bounce"], *_CHOICES["has"].values()):
+    if term in (_CHOICES["is"]["bounce"], _CHOICES["is"]["forward"], *_CHOICES["has"].values()):
         return True
     return isinstance(term, Words) and term.field in (None, "filename") and not term.folded.startswith(MARK)

@@ -5,47 +5,39 @@ headers. Words of particular languages only settle the cases in which the shape 
 """
 
 import re
+from collections.abc import Sequence
 
+from gmaild.mail import header_block
+from gmaild.mail.header_block import ADDRESS, DATE, FIELD, TIME
 from gmaild.mail.html import INDENTED
 
 MAX_LINES = 20_000  # the rest goes with the last of these
+MAX_ORIGINAL_LINES = 500  # of a quoted mail in which answers are looked for
+MAX_NOTE_LENGTH = 2000
 MAX_ATTRIBUTION_LINES = 4
 MAX_ATTRIBUTION_LENGTH = 400
 _QUOTED = re.compile(r" {0,3}>(?!From )")
-_ADDRESS = re.compile(r"[\w.+-]@[\w-]{1,63}\.\w")
-_TIME = re.compile(r"(?<!\d)\d{1,2}(?:[:h]|时|時|시 ?)\d\d|(?<![\d.])\d{1,2}\.\d\d(?![\d.])")
-_DATE = re.compile(r"(?<!\d)(?:19|20)\d\d(?!\d)|(?<!\d)\d{1,2}[/.-]\d{1,2}[/.-]\d\d(?!\d)")
 _WROTE = re.compile(
-    r"\b(?:wrote|writes|schrieb|écrit|escribió|escreveu|scritto|schreef|geschreven|skrev|kirjoitti|napisa[łl]\w?|pisze"
+    r"\b(?:wrote|writes|schrieb|écrit|escribió|escreveu|scritto|schreef|geschreven|skrev|kirjoitti|nap[ií]sa[łl]\w?|pisze"
     r"|napsal\w?|írta|scris|yazdı|menulis|viết|написа\w{1,2}|пишет|пише|έγραψε|כתב|كتب)\b|写道|寫道|작성|書きました|のメール",
     re.IGNORECASE,
 )
-_FIELD = re.compile(r"[\s*]{0,20}([^\W\d][^:：*<>@\d]{0,24}?)[\s*]{0,3}[:：](?!//)")
-_FROM = {
-    *(
-        "from von de da van fra från od от від lähettäjä feladó kimden "
-        "από dari từ מאת من 发件人 寄件者 寄件人 差出人 送信者"
-    ).split()
-}
-_FROM |= {"보낸 사람", "보낸사람", "de la", "expéditeur", "mittente", "remitente"}
-_SUBJECT = {
-    *(
-        "subject betreff objet sujet asunto assunto oggetto onderwerp emne ämne aihe temat тема 主题 主旨 件名 제목"
-    ).split()
-}
-_SENT = {
-    *"sent gesendet envoyé enviado enviada inviato verzonden sendt skickat wysłano отправлено 发送时间 送信日時".split()
-}
-_ANSWERED_SUBJECT = re.compile(r"[:：][\s*]{0,3}(?:re|aw|sv|fwd?|vs|wg|tr|回复)\s?[:：]", re.IGNORECASE)
 _RULE = re.compile(r"[\s*]{0,20}[-_=—]{2,}(?:[^-_=—]{1,60}[-_=—]{2,})?[\s*]{0,20}")
 _TITLED_RULE = re.compile(r"\s{0,20}-{3,} ?(?:original|reply|forwarded) message ?-{3,}\s{0,20}", re.IGNORECASE)
 _NAMES_A_SENDER = re.compile(r"[<(\[] ?[\w.+:-]{1,80}@|\A[\w.+-]{1,80}@\S{1,100}\Z")
+_POINTS_TO_ANSWERS = re.compile(
+    r"\b(?:answer|repl[iy]|respon|comment|remark|antwort|kommentar|anmerkung|réponse|respuesta|comentario|resposta"
+    r"|rispost|antwoord|opmerking)\w{0,6}\b[^.\n]{0,40}\b(?:below|in-?line|unten|ci-dessous|abajo|abaixo|sotto|hieronder)"
+    r"|\b(?:in|en|em) (?:red|blue|green|bold|rot|blau|rouge|bleu|rojo|azul|vermelho|rosso|het rood)\b|\bsee in-?line",
+    re.IGNORECASE,
+)
 _COLONS = (":", "：")
 _SENTENCE_ENDS = tuple(".?!。？！")
 
 
-def newly_written(text: str) -> str | None:
-    """None if nothing is quoted, or nothing else is there."""
+def newly_written(text: str, *, is_reply: bool = True, answer_marks: Sequence[str] = ()) -> str | None:
+    """None if nothing is quoted, or nothing else is there. `answer_marks` are texts that, in the quoted mail, show
+    that the sender typed into it."""
     lines = text.split("\n", MAX_LINES)
     kept: list[str] = []
     own_from = position = 0  # own_from: the first of the unquoted lines that lead up to `position`
@@ -63,7 +55,10 @@ def newly_written(text: str) -> str | None:
             else:
                 kept += lines[position:end]
             own_from = position = end
-        elif lines[position].strip() and has_own_words and _starts_history(lines, position):
+        elif lines[position].strip() and has_own_words and _starts_history(lines, position, is_reply):
+            original = lines[position : _end_of_original(lines, position)]
+            if _has_answers("\n".join(kept), "\n".join(original), answer_marks):
+                kept += original
             has_cut = True
             break
         else:
@@ -74,6 +69,23 @@ def newly_written(text: str) -> str | None:
         kept.pop()
     reply = re.sub(r"\n{3,}", "\n\n", "\n".join(kept).replace(INDENTED, "")).strip()
     return reply if has_cut and reply else None
+
+
+def is_attribution(text: str) -> bool:
+    """Whether this is a line such as "On Monday, Jo <jo@example.org> wrote:"."""
+    return text.rstrip().endswith(_COLONS) and len(text) <= MAX_ATTRIBUTION_LENGTH and _evidence(text) > 1
+
+
+def _has_answers(note: str, original: str, marks: Sequence[str]) -> bool:
+    return bool(_POINTS_TO_ANSWERS.search(note[:MAX_NOTE_LENGTH])) or any(mark in original for mark in marks)
+
+
+def _end_of_original(lines: list[str], position: int) -> int:
+    """Where the history that begins here gives way to older history."""
+    headers_at = _next_filled(lines, position + bool(_RULE.fullmatch(lines[position])))
+    block = header_block.read(lines, headers_at)
+    later = range(headers_at + (block.length if block else 1), min(position + MAX_ORIGINAL_LINES, len(lines)))
+    return next((end for end in later if lines[end].strip() and _starts_history(lines, end, True)), later.stop)
 
 
 def _next_filled(lines: list[str], position: int) -> int:
@@ -89,7 +101,7 @@ def _end_of_quote(lines: list[str], position: int) -> int:
 
 
 def _evidence(text: str) -> int:
-    return sum(bool(sign.search(text)) for sign in (_ADDRESS, _TIME, _DATE, _WROTE))
+    return sum(bool(sign.search(text)) for sign in (ADDRESS, TIME, DATE, _WROTE))
 
 
 def _leads_in(before: list[str]) -> bool:
@@ -129,7 +141,7 @@ def _is_wrapped(line: str, following: str) -> bool:
     is_tail = following.startswith("<") or bool(_WROTE.search(following) and len(following.split()) <= 3)
     if is_tail and _evidence(line) and not line.endswith((".", "?", "!")):
         return True
-    return line.endswith("<") or (is_full and bool(_DATE.search(line) or _ADDRESS.search(line)))
+    return line.endswith("<") or (is_full and bool(DATE.search(line) or ADDRESS.search(line)))
 
 
 def _opens_with_attribution(quote: list[str]) -> bool:
@@ -137,7 +149,7 @@ def _opens_with_attribution(quote: list[str]) -> bool:
     return first.endswith(_COLONS) and _evidence(first) > 1
 
 
-def _starts_history(lines: list[str], position: int) -> bool:
+def _starts_history(lines: list[str], position: int, is_reply: bool) -> bool:
     """History that has no marks of its own, and so runs to the end."""
     line = lines[position]
     if len(line) > 2 * MAX_ATTRIBUTION_LENGTH:
@@ -145,22 +157,26 @@ def _starts_history(lines: list[str], position: int) -> bool:
     if _RULE.fullmatch(line):
         following = _next_filled(lines, position + 1)
         is_titled = bool(_TITLED_RULE.fullmatch(line)) or _evidence(line) > 2
-        return not _is_marked(lines, following) and (
-            is_titled or _is_header_block(lines[following : following + 12], is_ruled_off=True)
-        )
-    if _is_header_block(lines[position : position + 12], is_ruled_off=False):
+        return not _is_marked(lines, following) and (is_titled or _is_header_block(lines, following, is_reply, True))
+    if _is_header_block(lines, position, is_reply, False):
         return not _is_marked(lines, position) and not _leads_in(lines[max(position - 3, 0) : position])
     return _is_bare_attribution(lines, position)
 
 
+def _is_header_block(lines: list[str], position: int, is_reply: bool, is_ruled_off: bool) -> bool:
+    """A contact form also writes From and Subject, but it answers nothing, and gives no time."""
+    block = header_block.read(lines, position)
+    return block is not None and block.is_of_a_mail(is_ruled_off) and (is_reply or block.has_time or block.says_sent)
+
+
 def _is_marked(lines: list[str], position: int) -> bool:
     """Whether quote marks begin here, or just after some headers. Then answers may stand between them."""
-    rest = (line for line in lines[position : position + 12] if line.strip() and not _FIELD.match(line))
+    rest = (line for line in lines[position : position + 12] if line.strip() and not FIELD.match(line))
     return bool(_QUOTED.match(next(rest, "")))
 
 
 def _is_bare_attribution(lines: list[str], position: int) -> bool:
-    if not _DATE.search(lines[position]):
+    if not DATE.search(lines[position]):
         return False
     for end in range(position + 1, min(position + MAX_ATTRIBUTION_LINES + 1, len(lines)) + 1):
         text = " ".join(lines[position:end]).strip()
@@ -179,34 +195,6 @@ def _is_bare_attribution(lines: list[str], position: int) -> bool:
             and not _is_wrapped(lines[end - 1], lines[end])
         ):
             break
-        if text.endswith((".", "?", "!")) or (end < len(lines) and _DATE.search(lines[end][:MAX_ATTRIBUTION_LENGTH])):
+        if text.endswith((".", "?", "!")) or (end < len(lines) and DATE.search(lines[end][:MAX_ATTRIBUTION_LENGTH])):
             break
     return False
-
-
-def _is_header_block(lines: list[str], is_ruled_off: bool) -> bool:
-    """A form or an itinerary has such lines too, so it takes a sender and the signs of a mail."""
-    if not lines or not _FIELD.match(lines[0]):
-        return False
-    names, block, others = [], "", 0
-    for line in lines:
-        if found := _FIELD.match(line):
-            names.append(found[1].strip().casefold())
-            others = 0
-        elif (others := others + 1) > 1:  # one may be blank, or the rest of a long list
-            break
-        block += f"{line[:MAX_ATTRIBUTION_LENGTH]}\n"
-    block = block.replace("\u200e", "")  # Windows puts this mark of direction around every number
-    has_address, has_time = bool(_ADDRESS.search(block)), bool(_DATE.search(block) and _TIME.search(block))
-    has_subject = not _SUBJECT.isdisjoint(names) or bool(_ANSWERED_SUBJECT.search(block))
-    opens_as_mail = names[0] in _FROM or (names[0] in (*_SUBJECT, "date", "to", "sent") and not _FROM.isdisjoint(names))
-    if opens_as_mail:
-        signs = has_address + has_time + has_subject + is_ruled_off
-        is_sent = not _SENT.isdisjoint(names)
-        return (
-            signs + is_sent >= 2
-            and (len(names) > 1 or is_ruled_off)
-            and (has_address or is_sent or (has_subject and is_ruled_off))
-        )
-    is_sender_first = bool(_ADDRESS.search(lines[0][:MAX_ATTRIBUTION_LENGTH]))
-    return len(names) >= 4 and has_time and is_sender_first and (is_ruled_off or bool(_ANSWERED_SUBJECT.search(block)))

@@ -53,7 +53,7 @@ def _sections(mail: Mail, within: AttachedMessage | None) -> list[Section]:
     found = []
     for piece in mail.body.drawn(mail.root) if mail.body and mail.root else ():
         written = reply.newly_written(piece.seen.text_with_quotes if piece.is_html else piece.content)
-        has_quote = written and written.split() != piece.text.split()
+        has_quote = not mail.summary.forwarded and written and written.split() != piece.text.split()
         found.append(
             Section(piece.text, piece.content if piece.is_html else None, written if has_quote else None, within)
         )

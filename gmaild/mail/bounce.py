@@ -5,6 +5,7 @@ import re
 from email.policy import Compat32
 from itertools import islice
 
+from gmaild.mail import subject
 from gmaild.mail.decoding import utf8
 from gmaild.mail.headers import MAX_FIELD, MAX_LISTED, Headers
 from gmaild.mail.mime import Part
@@ -46,6 +47,9 @@ def read(root: Part, sender: Address | None, text: str, is_vacation: bool) -> Bo
     is_automatic |= "daemon" in headers.first("from").lower()
     if not (is_automatic or is_report or reports or (is_from_daemon and (says_so or _returns_original(root)))):
         return None  # a person who asks about a bounce, or a postmaster's ordinary mail
+    is_passed_on = subject.prefix_of(headers.text("subject")) or not (is_automatic or says_so)
+    if is_passed_on and not (is_report or is_from_daemon or has_no_return_path):
+        return None  # a person who sends a report along
     if any(part.content_type.endswith(("feedback-report", "disposition-notification")) for part in leaves):
         return None
     text = text[:MAX_REPORT_BYTES]

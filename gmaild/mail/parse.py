@@ -1,14 +1,13 @@
 """MIME in, a Mail out. What cannot be read is left out, and `damage` says why. Call it only through the sandbox."""
 
 import hashlib
-import re
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 import msgspec
 
-from gmaild.mail import authentication, bounce, forward, invitation, subject, summary_limit
+from gmaild.mail import authentication, automatic, bounce, forward, invitation, subject, summary_limit
 from gmaild.mail.addresses import domain_of
 from gmaild.mail.attachments import Attachments
 from gmaild.mail.body import Body
@@ -21,8 +20,6 @@ VERSION = 3  # raise it whenever a Summary or the index would come out different
 SNIPPET_LENGTH = 200
 
 Depth = Literal["whole", "headers", "nothing"]  # how much to parse: each is tried when the one before has failed
-_VACATION_HEADERS = ("x-autoreply", "x-autorespond", "x-autoreply-from", "x-vacation-message")
-_VACATION_SUBJECT = re.compile(r"auto(?:matic|mated)?[ -]?(?:reply|response)\b|out of (?:the )?office\b", re.IGNORECASE)
 
 
 class Place(NamedTuple):
@@ -111,7 +108,6 @@ def header_block(headers: Iterable[tuple[str, str]]) -> bytes:
 def _summarise(headers: Headers, place: Place) -> Summary:
     authors = headers.addresses("from")
     sender = authors[0] if authors else Address(headers.text("from"), "") if headers.first("from") else None
-    precedence = headers.first("precedence").lower()
     summary = Summary(
         subject=headers.text("subject"),
         sender=sender,
@@ -125,32 +121,13 @@ def _summarise(headers: Headers, place: Place) -> Summary:
         message_id=next(iter(headers.message_ids("message-id")), None),
         in_reply_to=next(iter(headers.message_ids("in-reply-to")), None),
         references=headers.message_ids("references")[-MAX_LISTED:],
-        auto_reply=_is_vacation(headers, precedence),
-        list_mail=precedence in ("list", "bulk") or "list-id" in headers or "list-unsubscribe" in headers,
+        auto_reply=automatic.is_auto_reply(headers),
+        list_mail=automatic.is_list_mail(headers),
         authentication=None if place.is_sent else authentication.read(headers, authors),
     )
     if UNDECODED in summary.subject or (sender and UNDECODED in sender.name):
         summary.damage = "bad_encoding"
     return summary
-
-
-def _is_vacation(headers: Headers, precedence: str) -> bool:
-    submitted = headers.first("auto-submitted").lower()
-    if (
-        submitted.startswith("auto-replied")
-        or precedence == "auto_reply"
-        or any(map(headers.__contains__, _VACATION_HEADERS))
-    ):
-        return True
-    if headers.first("x-apple-action").lower() == "vacation":
-        return True
-    # Exchange marks whatever a rule sends, forwards too. Only its replies have no return path.
-    has_no_return_path = headers.first("return-path").replace(" ", "") == "<>"
-    if "x-ms-exchange-inbox-rules-loop" in headers and has_no_return_path:
-        return True
-    subject = _VACATION_SUBJECT.match(headers.text("subject"))
-    is_automatic = has_no_return_path or submitted.startswith("auto") or "x-auto-response-suppress" in headers
-    return bool(subject and (is_automatic or subject.string[subject.end() :].startswith(":")))
 
 
 def _original_sender(headers: Headers, sender: Address | None, own_domains: Collection[str]) -> Address | None:

@@ -165,3 +165,31 @@ async def test_a_colleague_cannot_pass_for_a_verified_vendor(world):
     box.deliver(mail(sender="intern@acme.com", Authentication_Results=proof("acme.com"), **forged))
     await world.advance(5)
     assert await world.found("from:@vendor.example is:verified") == [real]
+
+
+ANSWERS = {"In_Reply_To": "<1@acme.com>"}
+
+
+@pytest.mark.parametrize(
+    ("subject", "headers", "is_auto_reply"),
+    [
+        ("AUTO: Pat Lee is out of the office (returning 04/01/2027)", {}, True),
+        ("Out of Office", {}, True),
+        ("Out of office cover for next week", {}, False),
+        ("Away", {"Auto_Submitted": "auto-replied", "Precedence": "bulk"}, True),
+        ("[Ticket#41] Re: Router", {"X_Loop": "yes", "Precedence": "bulk", **ANSWERS}, True),
+        ("[Request received] Router", {"Auto_Submitted": "auto-generated", **ANSWERS}, True),
+        ("Re: [Request received] Router", {"Auto_Submitted": "auto-generated", **ANSWERS}, False),
+        ("Ticket 7 opened: checkout is failing", {"Auto_Submitted": "auto-generated"}, False),
+    ],
+)
+def test_a_machines_answer_is_an_auto_reply_and_no_list_mail(subject, headers, is_auto_reply):
+    summary = parse(mail(subject, **headers)).summary
+    assert (summary.auto_reply, summary.list_mail) == (is_auto_reply, False)
+
+
+def test_a_read_receipt_is_an_auto_reply_and_a_forwarded_bounce_is_neither():
+    receipt = parse(b"Content-Type: multipart/report; report-type=disposition-notification; boundary=b\n\n--b\n\nRead")
+    passed_on = BOUNCE.replace(b"MAILER-DAEMON@example.org", b"pat@example.org\nSubject: Fwd: Returned mail")
+    forward = parse(passed_on.replace(b"multipart/report", b"multipart/mixed"))
+    assert (receipt.summary.auto_reply, forward.summary.auto_reply, forward.summary.bounce) == (True, False, None)

@@ -76,6 +76,8 @@ def read(lines: list[str], position: int) -> HeaderBlock | None:
     for count, whole_line in enumerate(lines[position : position + MAX_LINES], 1):
         line = whole_line[:MAX_LINE].replace("\u200e", "")  # Windows puts this mark of direction around every number
         if found := FIELD.match(line):
+            if fields and found[1].strip().casefold() == fields[0][0]:  # the next block has begun
+                break
             fields.append((found[1].strip().casefold(), line[found.end() :].strip("* \t")))
             others, length = 0, count
         elif (others := others + 1) > 1:  # one may be blank, or the rest of a long list

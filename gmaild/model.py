@@ -36,7 +36,8 @@ class Address(Struct):
 
 
 class Attachment(Struct):
-    """`filename` is the sender's, and may be empty or hostile. `save_as` is neither."""
+    """`filename` is the sender's, and may be empty or hostile. `save_as` is neither. `inline` is true for what no
+    person attached, and `detected_type` is what the file is, whatever it was called."""
 
     index: int
     filename: str
@@ -46,6 +47,7 @@ class Attachment(Struct):
     sha256: str | None = None
     inline: bool = False
     save_as: str = "attachment"
+    detected_type: str | None = None
 
 
 class Authentication(Struct):
@@ -120,6 +122,7 @@ class Summary(Struct, kw_only=True):
     bounce: Bounce | None = None
     invitation: Invitation | None = None
     forwarded: Forwarded | None = None
+    encrypted: bool = False
 
 
 class Message(Summary, kw_only=True):

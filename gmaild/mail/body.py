@@ -12,7 +12,9 @@ from gmaild.model import Damage
 MAX_BODY_BYTES = 4 << 20  # of each of text and HTML
 MAX_PIECES = 200
 STUB_CHARACTERS = 1000  # a longer plain part is believed, unless the HTML dwarfs it
+COMPARED_CHARACTERS = 100_000
 _WORD = re.compile(r"\w+")
+_PADDING = re.compile("[\\s\u00ad\u034f\u180e\u200b-\u200f\u2060\u2800\ufeff]{2,}")  # one alone may join letters
 _SHOWN_LINK = re.compile(r" ?<https?://[^\s<>]*>?")
 
 
@@ -32,8 +34,10 @@ class Piece:
         return self.seen.text if self.is_html else self.content
 
     def opening(self, length: int) -> str:
-        """Without the addresses of links, which would fill a snippet."""
-        return _SHOWN_LINK.sub("", self.text[: 50 * length])[:length] if self.is_html else self.content[:length]
+        """Without the addresses of links, or the invisible padding of newsletters, which would fill a snippet."""
+        text = self.text[: 50 * length]
+        text = _SHOWN_LINK.sub("", text) if self.is_html else text
+        return (text if text.isascii() else _PADDING.sub(" ", text))[:length]
 
 
 class Body:
@@ -61,6 +65,11 @@ class Body:
     @property
     def html(self) -> str | None:
         return "\n".join(piece.content for piece in self.html_pieces) or None
+
+    def adds_to(self, text: str) -> bool:
+        """Whether it says much that `text` does not. winmail.dat usually repeats the mail's plain part."""
+        said, shown = (set(_WORD.findall(one[:COMPARED_CHARACTERS].lower())) for one in (text, self.text))
+        return len(shown - said) > len(shown) / 5
 
     def drawn(self, part: Part) -> list[Piece]:
         """As a mail program shows them: of alternatives, the HTML."""

@@ -19,6 +19,8 @@ MAX_FIELD = 2000  # characters kept of a subject, a name or an address
 _FOLD = re.compile(r"\r?\n[ \t]+")
 _FIELD = re.compile(r"^([!-9;-~]{1,200})[ \t]{0,20}:(.*)", re.MULTILINE)
 _MESSAGE_ID = re.compile(r"<[^<>\s]{1,998}>")
+_FOLDED_ID = re.compile(r"<[^<>]{1,998}>")
+_BARE_ID = re.compile(r"(?<![^\s,;<])[^\s,;<>@]{1,500}@[^\s,;<>]{1,255}")
 _PARAMETER = re.compile(r'[;\s]([^\s;="]{1,100})\s{0,20}=\s{0,20}(?:"((?:[^"\\]|\\.)*)["\\]?|([^;]*))')
 _CONTINUED = re.compile(r"([^*]+)(?:\*([0-9]{1,3}))?(\*?)")
 
@@ -43,8 +45,14 @@ class Headers:
     def text(self, name: str) -> str:
         return decode_words(self.first(name))[:MAX_FIELD]
 
-    def message_ids(self, name: str) -> list[str]:
+    def well_formed_ids(self, name: str) -> list[str]:
         return _MESSAGE_ID.findall(self.first(name))
+
+    def message_ids(self, name: str) -> list[str]:
+        """Mailers also fold an id in the middle, encode it as a word, or leave its brackets out."""
+        value = decode_words(self.first(name))
+        bracketed = ["".join(found.split()) for found in _FOLDED_ID.findall(value)]
+        return [found for found in bracketed if found != "<>"] or [f"<{found}>" for found in _BARE_ID.findall(value)]
 
     def date(self) -> datetime | None:
         with suppress(ValueError, OverflowError, IndexError):

@@ -10,15 +10,13 @@ from gmaild.mail.mime import Part
 from gmaild.model import Address, Invitation
 from gmaild.sandbox.budget import third_party_parser
 
-CALENDAR_TYPES = ("text/calendar", "application/ics")
 MAX_BYTES = 1 << 20
 _FOLD = re.compile(r"\r?\n[ \t]")
 _WANTED = re.compile(r"^(UID|SUMMARY|DTSTART|DTEND|DURATION|LOCATION|ORGANIZER)[;:].{0,4000}", re.I | re.M)
 _METHOD = re.compile(r"^METHOD:([A-Z-]{1,20})", re.I | re.M)
 
 
-def read(root: Part) -> Invitation | None:
-    part = next((part for part in root.leaves() if part.content_type in CALENDAR_TYPES), None)
+def read(part: Part | None) -> Invitation | None:
     if part is None:
         return None
     text = _FOLD.sub("", decode(part.content()[:MAX_BYTES], part.parameters.get("charset", ""))[0])

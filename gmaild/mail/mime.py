@@ -1,6 +1,7 @@
 """Finds the parts of a message, as places in its bytes. Nothing is copied or decoded until it is asked for."""
 
 import binascii
+import codecs
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -18,7 +19,8 @@ _END_OF_HEADERS = re.compile(rb"\n\r?\n")
 _AFTER_BOUNDARY = re.compile(rb"(--)|[ \t]{0,200}(?:\r?\n|\Z)")
 _BEFORE_HEADERS = re.compile(rb"(?:\xef\xbb\xbf)?(?:[ \t]\s{0,200})?")
 _BASE64 = re.compile(rb"[A-Za-z0-9+/]*")
-_ENCODINGS = ("base64", "quoted-printable")
+_UUENCODED = ("uuencode", "x-uuencode", "uue", "x-uue")
+_ENCODINGS = ("base64", "quoted-printable", *_UUENCODED)
 
 
 @dataclass(eq=False, slots=True)
@@ -29,7 +31,17 @@ class Part:
     headers: Headers
     content_type: str
     parameters: dict[str, str]
+    parent_type: str = ""
     children: list["Part"] = field(default_factory=list)  # an attached message has none: its parts are not the sender's
+
+    @classmethod
+    def of(cls, content: bytes, content_type: str, headers: str = "", **parameters: str) -> "Part":
+        """For what came out of a container that is not MIME."""
+        return cls(content, 0, len(content), Headers(headers.encode()), content_type, parameters)
+
+    @classmethod
+    def holding(cls, children: list["Part"]) -> "Part":
+        return cls(b"", 0, 0, Headers(b""), "multipart/mixed", {}, children=children)
 
     @property
     def encoding(self) -> str:
@@ -66,6 +78,11 @@ class Part:
             except ValueError:
                 readable = _BASE64.match(content)[0]  # type: ignore[index]
                 return binascii.a2b_base64(readable[: len(readable) - (len(readable) % 4 == 1)] + b"=="), False
+        if self.encoding in _UUENCODED:
+            try:
+                return codecs.decode(content, "uu"), True
+            except ValueError:
+                return content, False
         return binascii.a2b_qp(content) if self.encoding == "quoted-printable" else content, True
 
     def content(self) -> bytes:
@@ -100,6 +117,8 @@ class Splitter:
             inner_type = "message/rfc822" if content_type == "multipart/digest" else "text/plain"
             if depth < MAX_DEPTH:
                 part.children = [self._part(source, *span, inner_type, depth + 1) for span in self._spans(part)]
+                for child in part.children:
+                    child.parent_type = content_type
             else:
                 self.damage = "too_complex"
             if not part.children:

@@ -5,9 +5,17 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-import msgspec
-
-from gmaild.mail import authentication, automatic, bounce, forward, invitation, subject, summary_limit
+from gmaild.mail import (
+    authentication,
+    automatic,
+    bounce,
+    envelopes,
+    fingerprint,
+    forward,
+    invitation,
+    subject,
+    summary_limit,
+)
 from gmaild.mail.addresses import domain_of
 from gmaild.mail.attachments import Attachments
 from gmaild.mail.body import Body
@@ -58,9 +66,11 @@ def read(raw: bytes, content: Content, depth: Depth, place: Place = NOWHERE) -> 
     summary = _summarise(headers, place)
     if content == "full":  # the unread body still tells this mail from another with the same headers
         summary.damage = "too_complex"
-        summary.fingerprint = _fingerprint(summary, hashlib.sha256(memoryview(raw)[body_start:]).hexdigest())
+        summary.fingerprint = fingerprint.of(
+            headers, summary, [], hashlib.sha256(memoryview(raw)[body_start:]).hexdigest()
+        )
     else:
-        summary.fingerprint = _fingerprint(summary)
+        summary.fingerprint = fingerprint.of(headers, summary, [])
     summary_limit.shorten(summary)
     return Mail(summary, headers)
 
@@ -68,22 +78,28 @@ def read(raw: bytes, content: Content, depth: Depth, place: Place = NOWHERE) -> 
 def parse(raw: bytes, place: Place = NOWHERE) -> Mail:
     splitter = Splitter()
     root = splitter.message(raw)
-    summary, body = _summarise(root.headers, place), Body(root)
-    own_damage = splitter.damage or (None if root.headers.fields or not raw.strip() else "bad_structure")
+    headers, summary, body = root.headers, _summarise(root.headers, place), Body(root)
+    own_damage = splitter.damage or (None if headers.fields or not raw.strip() else "bad_structure")
     files, text = Attachments(splitter, root, body), body.text
-    opening = " ".join(piece.opening(5 * SNIPPET_LENGTH) for piece in body.pieces[:5])
-    summary.snippet = " ".join(opening.split())[:SNIPPET_LENGTH]
     summary.attachments = files.listed
-    summary.damage = files.damage or body.damage or own_damage or summary.damage
-    summary.invitation = invitation.read(root)
+    summary.fingerprint = fingerprint.of_whole(headers, summary, files.listed[: files.outer_count], text, body.html)
     summary.bounce = bounce.read(root, summary.sender, text, summary.auto_reply)
     summary.auto_reply |= summary.bounce is not None
-    summary.fingerprint = _fingerprint(summary, text.strip(), (body.html or "").replace("\r", "").strip())
+    summary.encrypted = files.is_encrypted or envelopes.is_pgp_encrypted(root, text)
+    shown = root
+    if unwrapped := [inner for inner in files.unwrapped if Body(inner).adds_to(text)]:
+        shown = Part.holding([root, *unwrapped])
+        body = Body(shown)
+        text = body.text
+    opening = " ".join(piece.opening(5 * SNIPPET_LENGTH) for piece in body.pieces[:5])
+    summary.snippet = " ".join(opening.split())[:SNIPPET_LENGTH]
+    summary.damage = files.damage or body.damage or own_damage or summary.damage
+    summary.invitation = invitation.read(files.own_calendar)
     summary.forwarded, attached_forward = _forwarded(summary, root, body, files.first_message)
     summary_limit.shorten(summary)
     parts = files.parts[: len(summary.attachments)]
     has_all_files = "too_complex" not in (files.damage, splitter.damage) and parts == files.parts
-    return Mail(summary, root.headers, body, text, parts, root, has_all_files, attached_forward)
+    return Mail(summary, headers, body, text, parts, shown, has_all_files, attached_forward)
 
 
 def _forwarded(summary: Summary, root: Part, body: Body, attached: Part | None) -> tuple[Forwarded | None, str]:
@@ -136,14 +152,3 @@ def _original_sender(headers: Headers, sender: Address | None, own_domains: Coll
         return None
     named = headers.addresses("x-original-from") or headers.addresses("x-original-sender")
     return named[0] if named and named[0].address.lower() != sender.address.lower() else None
-
-
-def _fingerprint(summary: Summary, *bodies: str) -> str:
-    """Of what every copy shares: not Bcc, and none of the headers that servers add on the way."""
-    people = [
-        [entry.address.lower() for entry in entries]
-        for entries in ([summary.sender] if summary.sender else [], summary.to, summary.cc)
-    ]
-    files = [attachment.sha256 for attachment in summary.attachments]
-    facts = (summary.message_id, summary.date, summary.subject, people, files, bodies)
-    return hashlib.sha256(msgspec.json.encode(facts)).hexdigest()[:32]

@@ -18,6 +18,7 @@ def shorten(summary: Summary) -> None:
     summary.damage = "too_complex"
     for file in summary.attachments:
         file.filename, file.content_type = file.filename[:SHORT_NAME], file.content_type[:SHORT_NAME]
+        file.detected_type = file.detected_type and file.detected_type[:SHORT_NAME]
         file.content_id = file.content_id and file.content_id[:SHORT_NAME]
     lists: list[list[Any]] = [value for value in msgspec.structs.astuple(summary) if isinstance(value, list)]
     lists += [summary.bounce.recipients] if summary.bounce else []

@@ -65,6 +65,15 @@ def learn_copy(tx: Transaction, fingerprint: str, message_key: int) -> None:
     )
 
 
+def extend_to(tx: Transaction, fingerprint: str, corrected: str) -> None:
+    """So that a mail which was sent under its old fingerprint is not sent again under the new one."""
+    tx.sql.execute(
+        """INSERT OR IGNORE INTO claims SELECT ?, destination, mailbox, message_id, seq, announces, orphaned_at
+           FROM claims WHERE fingerprint = ?""",
+        (corrected, fingerprint),
+    )
+
+
 def orphan_unknown(tx: Transaction) -> None:
     tx.sql.execute(
         f"UPDATE claims SET orphaned_at = coalesce(orphaned_at, ?) WHERE mailbox = {UNKNOWN_COPY}", (tx.now,)

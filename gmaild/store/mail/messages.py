@@ -98,6 +98,8 @@ def replace_readings(tx: Transaction, read: list[tuple[int, Message, Summary, Pa
             bodies.erase(tx, key)
             bodies.insert(tx, key, body)
             claims.learn_copy(tx, was.fingerprint or "", key)
+            if was.fingerprint and summary.fingerprint and was.fingerprint != summary.fingerprint:
+                claims.extend_to(tx, was.fingerprint, summary.fingerprint)
 
 
 def update(tx: Transaction, row: Stored) -> None:

@@ -1,0 +1,1 @@
+"""The text inside attachments. `extract` is the entry point, and all of this runs in the child reader."""

@@ -74,7 +74,8 @@ class Bounce(Struct):
 
 
 class Invitation(Struct):
-    """`start` and `end` are times in UTC, dates for whole days, or local times where the zone is not known."""
+    """`start` and `end` are times in UTC, dates for whole days, or local times where the zone is not known.
+    `recurrence` is the series' rule, and `recurrence_id` the one occurrence that this is about."""
 
     method: str | None
     uid: str | None
@@ -83,6 +84,10 @@ class Invitation(Struct):
     end: str | None
     location: str | None
     organizer: Address | None
+    recurrence: str | None = None
+    recurrence_id: str | None = None
+    answer: str | None = None
+    description: str | None = None
 
 
 class Forwarded(Struct):

@@ -8,7 +8,7 @@ import hashlib
 import re
 from collections.abc import Iterator
 
-from gmaild.mail.addresses import canonical, domain_of
+from gmaild.mail.addresses import canonical, domain_of, in_ascii, other_spellings
 from gmaild.mail.decoding import decode_words
 from gmaild.mail.parse import Mail
 from gmaild.mail.words import MARK, fold
@@ -23,7 +23,7 @@ _WORD = re.compile(r"[^\W_]+")
 
 
 def exact(field: str, value: str) -> str:
-    return MARK + hashlib.blake2b(f"{field} {value.lower()}".encode(), digest_size=10).hexdigest()
+    return MARK + hashlib.blake2b(f"{field} {in_ascii(value)}".encode(), digest_size=10).hexdigest()
 
 
 def fact(name: str) -> str:
@@ -47,11 +47,24 @@ def columns(mail: Mail, mailbox: str) -> list[str]:
     def header(name: str) -> str:
         return decode_words(" ".join(mail.headers.all(name))[:MAX_INDEXED_CHARACTERS])
 
-    original = mail.summary.original_from
+    def people(name: str, entries: list[Address]) -> str:
+        return " ".join([header(name), *(other for entry in entries for other in other_spellings(entry.address))])
+
+    summary, original = mail.summary, mail.summary.original_from
     names = " ".join(file.filename or file.save_as for file in mail.summary.attachments)
-    sender = header("from") + (f" {original.name} {original.address}" if original else "")
+    sender = people("from", [summary.sender] if summary.sender else []) + (
+        f" {original.name} {original.address}" if original else ""
+    )
     body = f"{mail.text or ''}\n{mail.attached_forward}".rstrip()
-    texts = (sender, header("to"), header("cc"), header("delivered-to"), header("subject"), names, body)
+    texts = (
+        sender,
+        people("to", summary.to),
+        people("cc", summary.cc),
+        header("delivered-to"),
+        header("subject"),
+        names,
+        body,
+    )
     folded = [fold(text[:MAX_INDEXED_CHARACTERS])[: 3 * MAX_INDEXED_CHARACTERS] for text in texts]
     marks = [HAS_MARKS, *dict.fromkeys(_marks(mail, canonical(mailbox)))]
     marks += [

@@ -193,3 +193,13 @@ def test_a_read_receipt_is_an_auto_reply_and_a_forwarded_bounce_is_neither():
     passed_on = BOUNCE.replace(b"MAILER-DAEMON@example.org", b"pat@example.org\nSubject: Fwd: Returned mail")
     forward = parse(passed_on.replace(b"multipart/report", b"multipart/mixed"))
     assert (receipt.summary.auto_reply, forward.summary.auto_reply, forward.summary.bounce) == (True, False, None)
+
+
+async def test_an_international_domain_is_found_in_both_spellings(world):
+    box = world.add()
+    await world.start()
+    spellings = ("xn--bckerei-5wa.example", "bäckerei.example")
+    sent = [box.deliver(f"From: pat@{domain}\n\nHi".encode()) for domain in spellings]
+    await world.advance(5)
+    for query in (*(f"from:{start}{domain}" for domain in spellings for start in ("@", "pat@", "")), "bäckerei"):
+        assert await world.found(query) == sent, query

@@ -26,6 +26,7 @@ EventType = Literal[
     "destination.dead_letter",
 ]
 Included = Literal["text", "reply_text", "html", "headers", "links"]
+TextState = Literal["read", "cut", "empty", "encrypted", "unsupported", "failed"]
 PAST_A_LIMIT: tuple[Damage, ...] = ("too_large", "too_complex")
 EVENT_TYPES: tuple[EventType, ...] = get_args(EventType)
 
@@ -48,6 +49,13 @@ class Attachment(Struct):
     inline: bool = False
     save_as: str = "attachment"
     detected_type: str | None = None
+
+
+class AttachmentText(Struct):
+    """`cut` means that a limit was reached, or that only a part could be read. A scan is `empty`."""
+
+    text: str
+    state: TextState
 
 
 class Authentication(Struct):

@@ -1,0 +1,163 @@
+"""Takes the text out of one file, and out of the files that are inside it."""
+
+import re
+from collections.abc import Callable
+from functools import partial
+from html import unescape
+from typing import NamedTuple
+from zipfile import ZipFile, ZipInfo
+
+from gmaild.mail import envelopes, file_types, html, invitation, parse
+from gmaild.mail.decoding import decode
+from gmaild.mail.documents import limits, office, pdf, rtf, spreadsheet, zips
+from gmaild.mail.documents.limits import Encrypted, Output, PastLimit
+from gmaild.model import PAST_A_LIMIT, AttachmentText, TextState
+from gmaild.sandbox.budget import third_party_parser
+
+_CONTROL = re.compile("[\0-\x08\x0b-\x1f\xad\ud800-\udfff]")
+_TITLE = re.compile(r"<title>\s{0,100}([^<]{1,500})", re.IGNORECASE)
+_OLE = b"\xd0\xcf\x11\xe0"  # what Office wraps an encrypted file in
+_WORST_FIRST: tuple[TextState, ...] = ("cut", "encrypted", "failed")
+
+
+class File(NamedTuple):
+    content: bytes
+    detected_type: str
+    charset: str = ""
+    depth: int = 0
+
+
+def can_read(detected_type: str) -> bool:
+    return _reader_for(detected_type) is not None
+
+
+def text_of(file: File) -> AttachmentText:
+    if not can_read(file.detected_type):
+        return AttachmentText("", "unsupported")
+    reading = _Reading()
+    try:
+        reading.read(file)
+    except PastLimit:
+        reading.problems.add("cut")
+    text = _CONTROL.sub("", reading.output.text).strip()
+    if text:
+        return AttachmentText(text, "cut" if reading.problems else "read")
+    return AttachmentText("", next((state for state in _WORST_FIRST if state in reading.problems), "empty"))
+
+
+class _Reading:
+    def __init__(self) -> None:
+        self.output = Output()
+        self.problems: set[TextState] = set()
+
+    def read(self, file: File) -> None:
+        if reader := _reader_for(file.detected_type):
+            self._attempt(partial(reader, self, file))
+            self.output.separate("\n")
+
+    def _attempt(self, work: Callable[[], object]) -> None:
+        """One file that fails spoils no other."""
+        self.output.spend()
+        with third_party_parser():
+            try:
+                work()
+            except Encrypted:
+                self.problems.add("encrypted")
+            return
+        self.problems.add("failed")
+
+    def _read_inner(self, outer: File, name: str, content: bytes, content_type: str = "", charset: str = "") -> None:
+        if outer.depth == limits.MAX_NESTING:
+            self.problems.add("cut")
+        else:
+            self.read(File(content, file_types.detect(content, name, content_type), charset, outer.depth + 1))
+
+    def plain(self, file: File) -> None:
+        self.output.write(decode(file.content[: 4 * limits.MAX_CHARACTERS + 4], file.charset)[0])
+
+    def page(self, file: File) -> None:
+        declared = re.search(rb"""<meta[^>]{0,200}charset=["']?([\w-]{1,40})""", file.content[:2048], re.IGNORECASE)
+        charset = file.charset or (declared[1].decode() if declared else "")
+        markup = decode(file.content[: 4 * html.MAX_CHARACTERS + 4], charset)[0]
+        seen, titles = html.read(markup), _TITLE.findall(markup[:10_000])[:1]  # a mail's is unseen, but not a page's
+        self.output.write("\n".join([*map(unescape, titles), seen.text]))
+        if not seen.is_whole:
+            self.problems.add("cut")
+
+    def formatted(self, file: File) -> None:
+        self.output.write(rtf.text_of(file.content))
+
+    def portable(self, file: File) -> None:
+        pdf.read(file.content, self.output)
+
+    def meeting(self, file: File) -> None:
+        text = decode(file.content[: invitation.MAX_BYTES], file.charset)[0]
+        if event := invitation.of_calendar(text, longest=limits.MAX_CHARACTERS):
+            self.output.write("\n".join(filter(None, (event.summary, event.location, event.description))))
+
+    def office_file(self, file: File) -> None:
+        if file.content.startswith(_OLE) and "EncryptedPackage".encode("utf-16-le") in file.content:
+            raise Encrypted
+        with zips.opened(file.content) as archive:
+            if file.detected_type.startswith(file_types.OPEN_DOCUMENT):
+                office.read_open_document(archive, self.output)
+            elif file.detected_type == file_types.XLSX:
+                spreadsheet.read(archive, self.output)
+            else:
+                office.read_ooxml(archive, self.output)
+                for name, content in office.embedded_files(archive, self.output):
+                    self._read_inner(file, name, content)
+
+    def zip_file(self, file: File) -> None:
+        with zips.opened(file.content) as archive:
+            for member in zips.members(archive):
+                named = file_types.by_name(member.filename)
+                if named is None or can_read(named):  # a picture or a film is not worth unpacking
+                    self._attempt(partial(self._read_member, file, archive, member))
+
+    def _read_member(self, file: File, archive: ZipFile, member: ZipInfo) -> None:
+        self._read_inner(file, member.filename, zips.unpack(archive, member, self.output))
+
+    def signed_file(self, file: File) -> None:
+        if (signed := envelopes.open_cms(file.content)) is None:
+            self.problems.add("failed")
+        elif signed.is_encrypted:
+            raise Encrypted
+        elif signed.content:
+            self._read_inner(
+                file, "", signed.content, "application/octet-stream" if b"\0" in signed.content else "text/plain"
+            )
+
+    def message(self, file: File) -> None:
+        head = b"Content-Type: application/ms-tnef\n\n" * (file.detected_type == file_types.TNEF)
+        mail = parse.parse(head + file.content)
+        lines = [f"{name.title()}: {value}" for name in ("from", "to", "subject") if (value := mail.headers.text(name))]
+        self.output.write("\n".join([*lines, "", mail.text or "", ""]))
+        if mail.summary.encrypted or mail.summary.damage in PAST_A_LIMIT:
+            self.problems.add("encrypted" if mail.summary.encrypted else "cut")
+        for listed, part in zip(mail.summary.attachments, mail.files, strict=True):
+            # An attached message's files have indexes of their own. One in a zip lists those of all that it holds.
+            if file.depth and not listed.inline:
+                if listed.detected_type in (file_types.MESSAGE, file_types.TNEF):
+                    self.read(File(part.content(), listed.detected_type))
+                else:
+                    charset = part.parameters.get("charset", "")
+                    self._read_inner(file, listed.filename, part.content(), part.content_type, charset)
+
+
+_READERS: dict[str, Callable[[_Reading, File], None]] = {
+    file_types.PDF: _Reading.portable,
+    file_types.RTF: _Reading.formatted,
+    file_types.ZIP: _Reading.zip_file,
+    file_types.CMS: _Reading.signed_file,
+    file_types.CALENDAR: _Reading.meeting,
+    **dict.fromkeys((file_types.MESSAGE, "message/global", file_types.TNEF), _Reading.message),
+    **dict.fromkeys(("text/html", "application/xhtml+xml"), _Reading.page),
+    **dict.fromkeys(("application/json", "application/xml"), _Reading.plain),
+    **dict.fromkeys((file_types.DOCX, file_types.XLSX, file_types.PPTX), _Reading.office_file),
+    **{file_types.OPEN_DOCUMENT + kind: _Reading.office_file for kind in ("text", "spreadsheet", "presentation")},
+}
+
+
+def _reader_for(detected_type: str) -> Callable[[_Reading, File], None] | None:
+    return _READERS.get(detected_type) or (_Reading.plain if detected_type.startswith("text/") else None)

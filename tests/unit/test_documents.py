@@ -1,0 +1,97 @@
+"""The text inside files."""
+
+import json
+import unicodedata
+
+import pytest
+
+from gmaild.mail import file_types
+from gmaild.mail.documents import limits
+from gmaild.mail.documents.extract import File, text_of
+from tests.support import shared
+from tests.support.files import W, docx, pdf, with_files, zipped
+
+
+def read(content, name="", charset=""):
+    found = text_of(File(content, file_types.detect(content, name, "application/octet-stream"), charset))
+    return found.text, found.state
+
+
+def flat(text):
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+
+
+def test_public_documents_give_their_words_or_say_why_not():
+    folder, wrong = shared("labelled/documents"), []
+    for name, right in json.loads((folder / "expected.json").read_text()).items():
+        if "files" not in right:
+            text, state = read((folder / name).read_bytes(), name, right.get("charset", ""))
+            has_words = all(flat(words) in flat(text) for words in right["words"])
+            has_absent = any(flat(words) in flat(text) for words in right.get("absent", []))
+            if not has_words or has_absent or state not in (["read"] if right["readable"] else ["empty", "encrypted"]):
+                wrong.append(name)
+    assert wrong == []
+
+
+def locked(archive):
+    """Sets the flag for encryption on a zip's last member."""
+    at = archive.rindex(b"PK\x01\x02") + 8
+    return archive[:at] + b"\1" + archive[at + 1 :]
+
+
+@pytest.mark.parametrize(
+    ("content", "name", "text", "state"),
+    [
+        (zipped({"a.docx": docx("One"), "b.zip": zipped({"c": pdf("Two")}), "d.png": b"a"}), "", "One\nTwo", "read"),
+        (
+            zipped({"m.eml": with_files({"a.txt": b"Inner"}, "Hi", "Outer")}),
+            "",
+            "Subject: Hi\n\nOuter\n\nInner",
+            "read",
+        ),
+        (zipped({"broken.pdf": b"%PDF-", "a.txt": b"One"}), "", "One", "cut"),
+        (locked(zipped({"a.txt": b"One"})), "", "", "encrypted"),
+        (zipped({"a": zipped({"b": zipped({"c": zipped({"d.txt": b"Deep"})})})}), "", "", "cut"),
+        (
+            b"BEGIN:VCALENDAR\nBEGIN:VEVENT\nSUMMARY:Review\nDESCRIPTION:Bring it\nEND:VEVENT",
+            "",
+            "Review\nBring it",
+            "read",
+        ),
+        (b"<meta charset=latin1><p>Gr\xfc\xdfe<script>x</script>", "a.html", "Grüße", "read"),
+        (pdf(""), "", "", "empty"),
+        (b"%PDF-1.4 and no more", "", "", "failed"),
+        (b"\x89PNG\r\n", "a.txt", "", "unsupported"),
+    ],
+    ids=range(10),
+)
+def test_each_file_gives_its_text_or_the_reason(content, name, text, state):
+    found = read(content, name)
+    assert found[1] == state and found[0].endswith(text) and bool(found[0]) == bool(text)
+
+
+def test_a_spreadsheet_gives_rows_with_dates_and_plain_numbers():
+    cells = '<c t="s"><v>0</v></c><c s="1"><v>46388</v></c><c><v>19.989999999999998</v></c><c><v>4.1e15</v></c>'
+    workbook = {
+        "[Content_Types].xml": "<a/>",
+        "xl/workbook.xml": "<a/>",
+        "xl/styles.xml": '<a><cellXfs><xf numFmtId="0"/><xf numFmtId="14"/></cellXfs></a>',
+        "xl/sharedStrings.xml": "<a><si><t>Due</t></si></a>",
+        "xl/worksheets/sheet1.xml": f"<a><row>{cells}</row><row><c><v>2</v></c></row></a>",
+    }
+    assert read(zipped(workbook)) == ("Due\t2027-01-01\t19.99\t4100000000000000\n2", "read")
+
+
+def test_hidden_words_and_outside_entities_stay_out(tmp_path):
+    (secret := tmp_path / "secret").write_text("SECRET")
+    runs = "<w:r><w:rPr><w:vanish/></w:rPr><w:t>Hidden</w:t></w:r><w:r><w:t>Seen&e;</w:t></w:r>"
+    document = f'<!DOCTYPE d [<!ENTITY e SYSTEM "{secret.as_uri()}">]><d xmlns:w="{W}"><w:p>{runs}</w:p></d>'
+    assert read(zipped({"[Content_Types].xml": "<a/>", "word/document.xml": document}))[0] == "Seen"
+
+
+def test_a_file_past_a_limit_gives_its_start_and_says_cut(monkeypatch):
+    text, state = read(docx("a " * limits.MAX_CHARACTERS))
+    assert (len(text), state) == (limits.MAX_CHARACTERS - 1, "cut")
+    monkeypatch.setattr("gmaild.mail.documents.pdf.MAX_PAGES", 2)
+    assert read(pdf("One", "Two", "Three")) == ("One\nTwo", "cut")
+    assert read(zipped({f"{number}.txt": b"a" for number in range(limits.MAX_MEMBERS + 1)}))[1] == "cut"

@@ -22,6 +22,7 @@ from gmaild.delivery.sender import Clients
 from gmaild.errors import ConfigError, GmaildError
 from gmaild.google.client import Google
 from gmaild.intake import pull, push
+from gmaild.maintenance.attachment_indexer import AttachmentIndexer
 from gmaild.maintenance.housekeeping import Housekeeping
 from gmaild.maintenance.reparse import Reparser
 from gmaild.maintenance.scrubber import Scrubber
@@ -34,6 +35,7 @@ from gmaild.runtime import systemd
 from gmaild.runtime.clock import Clock
 from gmaild.runtime.workqueue import WorkQueue
 from gmaild.sandbox.scheduler import Sandbox
+from gmaild.store.mail.attachment_texts import AttachmentTexts
 from gmaild.store.open_database import once_unlocked, open_database
 from gmaild.store.readers import Readers, open_readers
 from gmaild.store.sync import fetches
@@ -126,6 +128,7 @@ class Daemon:
         supervisor = Supervisor(
             db, clock, sandbox, google, registry, Deployment(config.topic, bool(config.shard), config.owns)
         )
+        texts = AttachmentTexts(db, sandbox, lambda: registry.config.sync.read_attachments)
         self.services = services = Services(
             clock,
             db,
@@ -138,10 +141,12 @@ class Daemon:
                 db,
                 await readers(),
                 registry,
-                Clients(clock, google.network, receivers, google.pubsub, sandbox, db.path.parent),
+                Clients(clock, google.network, receivers, google.pubsub, sandbox, texts, db.path.parent),
             ),
             Scrubber(db, clock),
             Reparser(db, clock, sandbox, registry),
+            texts,
+            AttachmentIndexer(db, clock, registry, texts),
             readers=await readers(),
             searchers=await readers(SEARCH_TIME_LIMIT),
             reload=self.reload,
@@ -157,7 +162,14 @@ class Daemon:
         await self._open_listeners(stack, config)
         self.queues = [supervisor.turns, supervisor.renewals, housekeeping.queue]
         self.queues += [
-            part.queue for part in (services.dispatcher, services.directories, services.scrubber, services.reparser)
+            part.queue
+            for part in (
+                services.dispatcher,
+                services.directories,
+                services.scrubber,
+                services.reparser,
+                services.attachment_indexer,
+            )
         ]
         for queue in self.queues:
             self.spawn(queue.run())

@@ -124,7 +124,7 @@ async def search(
     for word in words:
         if word.startswith("--"):
             raise click.NoSuchOption(word)
-    config, wanted = file.load(), query.parse(" ".join(words))
+    config, wanted = file.load(), query.parse_search(" ".join(words))
     async with open_readers(config.store.path) as readers:
         page = await readers.read(find, wanted, await _known(config, readers, mailboxes), time.time(), limit)
     found = msgspec.to_builtins(page.messages)
@@ -161,7 +161,7 @@ async def export(file: ConfigFile, target: Path, form: str, text: str, mailboxes
 
     if str(target) == "-":
         raise click.UsageError("an export goes to a file or a folder: give its name.")
-    config, wanted, written, failures = file.load(), query.parse(text), 0, []
+    config, wanted, written, failures = file.load(), query.parse_search(text), 0, []
     async with open_readers(config.store.path) as readers, connect(config) as daemon, Sandbox() as sandbox:
         chosen = await readers.read(oldest_first, wanted, await _known(config, readers, mailboxes), time.time())
         bar = click.progressbar(

@@ -151,6 +151,7 @@ class Sync(Struct, kw_only=True):
     renew_interval: Duration = Duration(DAY)
     sweep_interval: Interval = Interval(HOUR)
     own_domains: list[Domain] = []
+    read_attachments: bool = True
     narrow_watch: bool = False
     take_over_watch: bool = False
 

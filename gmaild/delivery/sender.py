@@ -15,6 +15,7 @@ from gmaild.net.outgoing import Network
 from gmaild.problems import Problem
 from gmaild.runtime.clock import Clock
 from gmaild.sandbox.scheduler import Sandbox, Source
+from gmaild.store.mail.attachment_texts import AttachmentTexts
 from gmaild.store.mail.mail_loader import stored_mail
 from gmaild.store.readers import Readers
 
@@ -71,6 +72,7 @@ class Clients:
     session: aiohttp.ClientSession
     pubsub: PubSub
     sandbox: Sandbox
+    texts: AttachmentTexts
     spool_folder: Path
 
 

@@ -36,6 +36,13 @@ class Exact:
 
 
 @dataclass(frozen=True)
+class WordsOrFiles:
+    """A phrase, in the mail or in the text of its attachments."""
+
+    words: Words
+
+
+@dataclass(frozen=True)
 class State:
     name: Literal["internal", "deleted"]
 
@@ -67,7 +74,7 @@ class AnyOf:
     terms: tuple["Query", ...]
 
 
-Query = Words | Exact | State | Label | Bound | Not | All | AnyOf
+Query = Words | WordsOrFiles | Exact | State | Label | Bound | Not | All | AnyOf
 EVERYTHING = All(())
 
 SYSTEM_LABELS = ("inbox", "sent", "spam", "trash", "unread", "starred", "important")
@@ -139,6 +146,21 @@ def parse(text: str) -> Query:
     if odd := re.search("[\0\ud800-\udfff]", text):
         raise QueryError("this is not a character. Remove it.", odd.start())
     return _Parser(text).query() if text.strip() else EVERYTHING
+
+
+def parse_search(text: str) -> Query:
+    """A search also looks inside attachments. A filter cannot, since it is judged before they have been read."""
+    return _with_files(parse(text))
+
+
+def _with_files(query: Query) -> Query:
+    if isinstance(query, Not):
+        return Not(_with_files(query.term))
+    if isinstance(query, All | AnyOf):
+        return type(query)(tuple(map(_with_files, query.terms)))
+    if isinstance(query, Words) and query.field is None and not query.folded.startswith(MARK):
+        return WordsOrFiles(query)
+    return query
 
 
 class _Parser:

@@ -8,7 +8,8 @@ from gmaild.store.admin import registrations
 from gmaild.store.admin.registrations import Registration
 from gmaild.store.delivery import events
 from gmaild.store.delivery.claims import UNKNOWN_COPY
-from gmaild.store.mail import bodies, erasing
+from gmaild.store.mail import bodies, documents, erasing
+from gmaild.store.mail.messages import decode_summary
 from gmaild.store.sync import mailboxes
 from gmaild.store.sync.mailboxes import MailboxRow
 from gmaild.store.transaction import REPLAY_LANE, Logged, Sql, Transaction
@@ -69,9 +70,19 @@ def _take_mail(tx: Transaction, source: Sql, old_key: int, key: int) -> dict[int
         keys[old] = tx.sql.execute(insert, (key, *rest)).lastrowid or 0
         if body := bodies.load(source, old):
             bodies.insert(tx, keys[old], body)
+            _take_documents(tx, source, keys[old])
         deleted = source.execute("SELECT ?, at, is_kept FROM deleted WHERE key = ?", (keys[old], old))
         tx.sql.executemany("INSERT INTO deleted (key, at, is_kept) VALUES (?, ?, ?)", deleted)
     return keys
+
+
+def _take_documents(tx: Transaction, source: Sql, key: int) -> None:
+    received_at, summary = tx.sql.execute("SELECT received_at, summary FROM messages WHERE key = ?", (key,)).fetchone()
+    files = decode_summary(summary).attachments
+    documents.link(tx, key, received_at, files)
+    for file in files:
+        if read := documents.load(source, file.sha256, file.detected_type):
+            documents.save(tx, file.sha256, file.detected_type, read)
 
 
 def _take_events(

@@ -92,6 +92,8 @@ async def get_health(call: Call) -> Health:
     concerns = [Concern(source, str(problem), problem.code) for source, problem in found if problem]
     verdict = "failing" if services.db.problem or counts.failed else "degraded" if concerns or counts.degraded else "ok"
     poison, notes = (list(services.supervisor.activity.poison), list(_notes(services, owed))) if is_main else ([], [])
+    if is_main and not services.db.problem and (unread := await services.attachment_indexer.waiting()):
+        notes.append(f"Attachments are being read, with {unread} to go. Until then, a search misses their words.")
     return Health(verdict, counts, concerns, poison, notes)  # type: ignore[arg-type]
 
 

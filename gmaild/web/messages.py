@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+import sys
 from collections.abc import Awaitable, Callable, Collection
 from contextlib import closing
 from functools import wraps
@@ -15,7 +16,7 @@ from gmaild.google.errors import Transient
 from gmaild.google.http import NOT_GOOGLES_JSON
 from gmaild.mail import best_effort, content, detail, query, sections
 from gmaild.mail.attachments import safe_name
-from gmaild.model import Attachment, Message, MessageDetail
+from gmaild.model import Attachment, AttachmentText, Message, MessageDetail
 from gmaild.priority import Priority
 from gmaild.sandbox.scheduler import Source
 from gmaild.store.mail import messages, search
@@ -94,7 +95,7 @@ async def list_messages(call: Call, asked: PageParameters) -> MessageList:
 @routes.add("GET", "/v1/search", "any key")
 async def search_messages(call: Call, asked: SearchParameters) -> MessageList:
     """Search stored mail."""
-    where = (query.parse(asked.q), call.mailboxes(asked.mailbox))
+    where = (query.parse_search(asked.q), call.mailboxes(asked.mailbox))
     for address in map(str.lower, asked.mailbox or [""]):
         call.audit("search", address or "its mailboxes", address)
     found = await _page(call, call.services.searchers, *where, asked)
@@ -149,12 +150,31 @@ async def list_attachments(call: Call) -> web.Response:
 @_few_at_once
 async def download_attachment(call: Call) -> web.Response:
     """Download an attachment."""
-    source, index = await _raw(call), call.request.match_info["index"]
-    is_number = re.fullmatch("0|[1-9][0-9]{0,5}", index)
-    if not (is_number and (found := await call.services.sandbox.read(content.attachment, source, int(index)))):
-        count = len(await call.services.sandbox.read(content.attachments, source))
-        raise HttpError(404, f"the message has {count} attachments, numbered from 0.")
+    source = await _raw(call)
+    if not (found := await call.services.sandbox.read(content.attachment, source, _index(call))):
+        raise _no_such_attachment(await call.services.sandbox.read(content.attachments, source))
     return _download(found[1], found[0].save_as, "application/octet-stream")  # never the sender's own content type
+
+
+@routes.add("GET", f"{MESSAGE}/attachments/{{index}}/text", "any key", reply=AttachmentText)
+@_few_at_once
+async def get_attachment_text(call: Call) -> web.Response:
+    """Get the text that is inside an attachment, or the reason why there is none."""
+    source, index, files = await _raw(call), _index(call), (await _message(call)).attachments
+    if index >= len(files):  # only its headers are stored, or an older parser read it
+        files = await call.services.sandbox.read(content.attachments, source)
+    if index >= len(files):
+        raise _no_such_attachment(files)
+    return json_response(await call.services.texts.of(source, files[index]))
+
+
+def _index(call: Call) -> int:
+    written = call.request.match_info["index"]
+    return int(written) if re.fullmatch("0|[1-9][0-9]{0,5}", written) else sys.maxsize
+
+
+def _no_such_attachment(files: list[Attachment]) -> HttpError:
+    return HttpError(404, f"the message has {len(files)} attachments, numbered from 0.")
 
 
 def _id(call: Call) -> str:

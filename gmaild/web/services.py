@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from gmaild.config import Config
 from gmaild.delivery.dispatcher import Dispatcher
 from gmaild.google.client import Google
+from gmaild.maintenance.attachment_indexer import AttachmentIndexer
 from gmaild.maintenance.reparse import Reparser
 from gmaild.maintenance.scrubber import Scrubber
 from gmaild.problems import Problem
@@ -15,6 +16,7 @@ from gmaild.registry.registry import Registry
 from gmaild.runtime.clock import Clock
 from gmaild.sandbox.scheduler import Sandbox
 from gmaild.store.database import Database
+from gmaild.store.mail.attachment_texts import AttachmentTexts
 from gmaild.store.readers import Readers
 from gmaild.sync.supervisor import Supervisor
 
@@ -33,6 +35,8 @@ class Services:
     dispatcher: Dispatcher
     scrubber: Scrubber
     reparser: Reparser
+    texts: AttachmentTexts
+    attachment_indexer: AttachmentIndexer
     readers: Readers
     searchers: Readers  # apart from `readers`, so that slow searches hold up only each other
     reload: Callable[[], Awaitable[None]]

@@ -7,7 +7,7 @@ import json
 
 from gmaild.store import meta
 from gmaild.store.delivery import claims
-from gmaild.store.mail import bodies
+from gmaild.store.mail import bodies, documents
 from gmaild.store.sync import fetches
 from gmaild.store.transaction import Sql, Transaction
 
@@ -23,6 +23,7 @@ _IS_OWED = """(EXISTS (SELECT 1 FROM deliveries x WHERE x.seq = events.seq)
 
 def erase_message(tx: Transaction, key: int) -> None:
     bodies.erase(tx, key)
+    documents.unlink(tx, key)
     claims.orphan(tx, key)
     for table in ("messages", "deleted"):
         tx.sql.execute(f"DELETE FROM {table} WHERE key = ?", (key,))

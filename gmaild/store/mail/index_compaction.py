@@ -1,4 +1,4 @@
-"""Rewrites the search index in short steps, which is what drops the words of erased mail from it."""
+"""Rewrites the search indexes in short steps, which is what drops the words of erased mail from them."""
 
 import time
 
@@ -7,10 +7,11 @@ from gmaild.store.transaction import Sql, Transaction
 
 STEP_SECONDS = 0.02
 USUAL_AUTOMERGE = 8  # as the schema sets it
+_INDEXES = ("search", "document_search")
 
 
 def index_exceeds(sql: Sql, pages: int) -> bool:
-    return sql.execute("SELECT 1 FROM search_data LIMIT 1 OFFSET ?", (pages,)).fetchone() is not None
+    return any(sql.execute(f"SELECT 1 FROM {name}_data LIMIT 1 OFFSET ?", (pages,)).fetchone() for name in _INDEXES)
 
 
 def is_under_way(sql: Sql) -> bool:
@@ -20,8 +21,8 @@ def is_under_way(sql: Sql) -> bool:
 
 def begin(tx: Transaction) -> None:
     meta.put(tx, "erased_since_merge", 0)
-    _tell_index(tx, "automerge", 0)  # or one new mail could take on all the rest of the work, in its own commit
-    _tell_index(tx, "merge", -1)
+    _tell_indexes(tx, "automerge", 0)  # or one new mail could take on all the rest of the work, in its own commit
+    _tell_indexes(tx, "merge", -1)
 
 
 def step(tx: Transaction) -> bool:
@@ -31,16 +32,17 @@ def step(tx: Transaction) -> bool:
         if time.monotonic() > deadline:
             return True
         pages *= 2
-    _tell_index(tx, "automerge", USUAL_AUTOMERGE)
+    _tell_indexes(tx, "automerge", USUAL_AUTOMERGE)
     meta.put(tx, "merged_at", int(tx.now))
     return False
 
 
 def _merge(tx: Transaction, pages: int) -> bool:
     before = tx.sql.total_changes
-    _tell_index(tx, "merge", pages)
-    return tx.sql.total_changes - before > 1
+    _tell_indexes(tx, "merge", pages)
+    return tx.sql.total_changes - before > len(_INDEXES)
 
 
-def _tell_index(tx: Transaction, command: str, value: int) -> None:
-    tx.sql.execute("INSERT INTO search (search, rank) VALUES (?, ?)", (command, value))
+def _tell_indexes(tx: Transaction, command: str, value: int) -> None:
+    for name in _INDEXES:
+        tx.sql.execute(f"INSERT INTO {name} ({name}, rank) VALUES (?, ?)", (command, value))

@@ -11,7 +11,7 @@ from gmaild.mail.packing import Fetched, Packed
 from gmaild.model import Content, Message, Summary
 from gmaild.runtime.clock import to_datetime
 from gmaild.store.delivery import claims
-from gmaild.store.mail import bodies, erasing
+from gmaild.store.mail import bodies, documents, erasing
 from gmaild.store.paging import within_page_limit
 from gmaild.store.transaction import Owner, Sql, Transaction
 
@@ -82,6 +82,8 @@ def insert(tx: Transaction, mailbox: int, message: Fetched, announced: bool) -> 
         key = tx.sql.execute(statement, values).lastrowid or 0
     if message.body:
         bodies.insert(tx, key, message.body)
+        if message.summary.attachments:
+            documents.link(tx, key, message.received_at, message.summary.attachments)
     return key
 
 
@@ -97,6 +99,7 @@ def replace_readings(tx: Transaction, read: list[tuple[int, Message, Summary, Pa
         if tx.sql.execute(f"UPDATE messages SET attachments = ?, summary = ? WHERE {same}", values).rowcount:
             bodies.erase(tx, key)
             bodies.insert(tx, key, body)
+            documents.link(tx, key, was.received_at.timestamp(), summary.attachments)
             claims.learn_copy(tx, was.fingerprint or "", key)
             if was.fingerprint and summary.fingerprint and was.fingerprint != summary.fingerprint:
                 claims.extend_to(tx, was.fingerprint, summary.fingerprint)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from gmaild.mail import index, query
 from gmaild.mail.addresses import domain_of, own_domains
-from gmaild.mail.query import All, AnyOf, Bound, Exact, Label, Not, Query, State, Words
+from gmaild.mail.query import All, AnyOf, Bound, Exact, Label, Not, Query, State, Words, WordsOrFiles
 from gmaild.mail.words import label_key
 from gmaild.model import PAST_A_LIMIT, Message
 from gmaild.store import meta
@@ -27,8 +27,9 @@ _STATES = {
                                (SELECT group_concat(domain, ' ') FROM own_domains))""",
     "deleted": f"NOT {IS_IN_GMAIL}",
 }
-_MATCHES = "m.key IN (SELECT rowid FROM search WHERE search MATCH ?)"
-_MATCHES_ALONE = "EXISTS (SELECT 1 FROM search WHERE search MATCH ? AND rowid = m.key)"
+_IN_MAIL = "SELECT rowid FROM search WHERE search MATCH ?"
+_IN_DOCUMENTS = "SELECT rowid FROM document_search WHERE document_search MATCH ?"
+_IN_FILES = f"SELECT key FROM message_documents WHERE document IN ({_IN_DOCUMENTS})"
 _FIELD = "CAST(m.summary AS TEXT) ->>"
 _IS_UNREAD = f"{_FIELD} 'damage' = 'too_complex' AND {_FIELD} 'fingerprint' IS NULL"
 _NEWEST_FIRST = "ORDER BY m.received_at DESC, m.key DESC"
@@ -41,6 +42,25 @@ class Condition(NamedTuple):
 
     sql: str
     values: tuple[object, ...] = ()
+
+
+class Lookup(NamedTuple):
+    """A way to ask the indexes: the mail's own, and that of attachments as well."""
+
+    own: str
+    with_files: str
+
+    @classmethod
+    def of_all(cls, column: str = "m.key", bounds: str = "") -> "Lookup":
+        return cls(f"{column} IN ({_IN_MAIL}{bounds})", f"{column} IN ({_IN_MAIL}{bounds} UNION ALL {_IN_FILES})")
+
+
+_MATCHES = Lookup.of_all()
+_MATCHES_ALONE = Lookup(
+    f"EXISTS ({_IN_MAIL} AND rowid = m.key)",
+    f"""(EXISTS ({_IN_MAIL} AND rowid = m.key) OR EXISTS (SELECT 1 FROM message_documents d WHERE d.key = m.key
+         AND EXISTS ({_IN_DOCUMENTS} AND rowid = d.document)))""",
+)
 
 
 class Bookmark(NamedTuple):
@@ -78,15 +98,18 @@ def in_mailboxes(column: str, addresses: Collection[str]) -> Condition:
 
 
 class Translator:
-    def __init__(self, sql: Sql, now: float, words_match: str = _MATCHES_ALONE) -> None:
+    def __init__(self, sql: Sql, now: float, lookup: Lookup = _MATCHES_ALONE) -> None:
         self._sql = sql
         self._now = now
-        self._words_match = words_match
+        self._lookup = lookup
+        self._in_files: dict[str | None, bool] = {}
 
     def condition(self, wanted: Query) -> Condition:
         if expression := self.full_text(wanted):
-            return Condition(self._words_match, (expression,))
+            return Condition(self._lookup.own, (expression,))
         match wanted:
+            case WordsOrFiles(words):
+                return Condition(self._lookup.with_files, (self.full_text(words),) * 2)
             case Label(name):
                 return Condition(_HAS_LABEL, (f" {name.upper()} ", label_key(name), name))
             case State(name):
@@ -114,6 +137,8 @@ class Translator:
         if isinstance(wanted, Words):
             phrase = '"' + wanted.folded.replace('"', '""') + '"'
             return f'"{wanted.field}" : {phrase}' if wanted.field else phrase
+        if isinstance(wanted, WordsOrFiles):
+            return None if self._is_in_files(wanted.words) else self.full_text(wanted.words)
         if isinstance(wanted, Exact):
             mark, words = self.full_text(wanted.mark), self.full_text(wanted.words)
             return f'({mark} OR ({words} NOT "{index.HAS_MARKS}"))' if self._has_unmarked_mail else mark
@@ -122,6 +147,18 @@ class Translator:
             if parts and all(parts):
                 return "(" + (" AND " if isinstance(wanted, All) else " OR ").join(map(str, parts)) + ")"
         return None
+
+    def required(self, wanted: Query) -> list[Condition]:
+        """Selections of keys, each of which holds every match."""
+        words, others = self.split(wanted)
+        in_files = [self.full_text(term.words) for term in others if isinstance(term, WordsOrFiles)]
+        found = [Condition(_IN_MAIL, (self.full_text(words),))] if words.terms else []
+        return found + [Condition(f"{_IN_MAIL} UNION ALL {_IN_FILES}", (phrase, phrase)) for phrase in in_files]
+
+    def _is_in_files(self, words: Words) -> bool:
+        if (phrase := self.full_text(words)) not in self._in_files:
+            self._in_files[phrase] = bool(self._sql.execute(f"{_IN_DOCUMENTS} LIMIT 1", (phrase,)).fetchone())
+        return self._in_files[phrase]
 
     @cached_property
     def _has_unmarked_mail(self) -> bool:
@@ -208,21 +245,15 @@ def _newest_matches(
     own = [in_mailboxes("m.mailbox", mailboxes)] if mailboxes and len(mailboxes) == 1 else []
     by_time = f"messages m INDEXED BY messages_by_{'mailbox' if own else 'time'}"
 
-    def keys(source: str, words_match: str, *more: Condition) -> list[int]:
-        where = joined("AND", [Translator(sql, now, words_match).where(wanted, mailboxes), older, *more])
+    def keys(source: str, lookup: Lookup, *more: Condition) -> list[int]:
+        where = joined("AND", [Translator(sql, now, lookup).where(wanted, mailboxes), older, *more])
         statement = f"SELECT m.key FROM {source} WHERE {where.sql} {_NEWEST_FIRST} LIMIT ?"
         return [key for (key,) in sql.execute(statement, (*where.values, limit))]
 
-    translator = Translator(sql, now)
-    words = translator.full_text(translator.split(wanted)[0])
-    if (
-        words
-        and not sql.execute(
-            "SELECT 1 FROM search WHERE search MATCH ? LIMIT 1 OFFSET ?", (words, FEW_MATCHES)
-        ).fetchone()
-    ):
+    required = Translator(sql, now).required(wanted)
+    if not all(sql.execute(f"{one.sql} LIMIT 1 OFFSET {FEW_MATCHES}", one.values).fetchone() for one in required):
         return keys("messages m NOT INDEXED", _MATCHES)
-    for count in NEWEST_TRIED_FIRST if words else ():
+    for count in NEWEST_TRIED_FIRST if required else ():
         among = joined("AND", [older, *own])
         newest = f"SELECT m.key, m.received_at FROM {by_time} WHERE {among.sql} {_NEWEST_FIRST} LIMIT ?"
         extent = sql.execute(
@@ -231,10 +262,10 @@ def _newest_matches(
         lowest, highest, oldest, found = extent.fetchone()
         if found < count:
             break
-        in_range = f"+{_MATCHES[:-1]} AND rowid BETWEEN {lowest:d} AND {highest:d})"
+        in_range = Lookup.of_all("+m.key", f" AND rowid BETWEEN {lowest:d} AND {highest:d}")
         if len(matching := keys(by_time, in_range, Condition("m.received_at > ?", (oldest,)))) == limit:
             return matching
-    return keys(by_time, f"+{_MATCHES}")
+    return keys(by_time, Lookup.of_all("+m.key"))
 
 
 def oldest_first(

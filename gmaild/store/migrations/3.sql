@@ -45,3 +45,25 @@ CROSS JOIN sent_once s
 -- The others learn their copy when stored mail is read again.
 INSERT OR IGNORE INTO claims SELECT fingerprint, destination, 0, '', 0, 1, NULL FROM sent_once;
 DROP TABLE sent_once;
+
+
+-- The text of each distinct attachment, which goes with its last message. See store/mail/documents.py.
+CREATE TABLE documents (
+    id            INTEGER PRIMARY KEY,
+    sha256        TEXT NOT NULL,
+    detected_type TEXT NOT NULL,
+    received_at   REAL NOT NULL,  -- the newest are read first
+    state         TEXT,           -- NULL until it has been read
+    text          BLOB,           -- zstd, as is the next
+    indexed       BLOB,           -- what went into `document_search`, which needs the same again to delete it
+    UNIQUE (sha256, detected_type)
+) STRICT;
+CREATE INDEX documents_unread ON documents (received_at) WHERE state IS NULL;
+CREATE TABLE message_documents (
+    key INTEGER NOT NULL, position INTEGER NOT NULL, document INTEGER NOT NULL, PRIMARY KEY (key, position)
+) STRICT, WITHOUT ROWID;
+CREATE INDEX message_documents_by_document ON message_documents (document);
+CREATE VIRTUAL TABLE document_search USING fts5(
+    text, content = '', columnsize = 0, tokenize = "unicode61 remove_diacritics 0 categories 'L* N* Co M*'"
+);
+INSERT INTO document_search (document_search, rank) VALUES ('automerge', 8);

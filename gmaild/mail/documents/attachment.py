@@ -1,0 +1,39 @@
+"""The sandbox's reader for one attachment's text, which it packs for the store."""
+
+from typing import NamedTuple
+
+import zstandard
+
+from gmaild.mail import parse
+from gmaild.mail.documents import extract
+from gmaild.mail.words import fold
+from gmaild.model import AttachmentText, TextState
+from gmaild.sandbox.budget import require_child
+
+
+class PackedText(NamedTuple):
+    state: TextState
+    text: bytes
+    indexed: bytes
+
+    @classmethod
+    def of(cls, found: AttachmentText) -> "PackedText":
+        words = fold(found.text)[: 3 * len(found.text)]
+        return cls(found.state, zstandard.compress(found.text.encode()), zstandard.compress(words.encode()))
+
+    def unpack(self) -> AttachmentText:
+        return AttachmentText(zstandard.decompress(self.text).decode(), self.state)
+
+
+FAILED = AttachmentText("", "failed")
+
+
+def read_text(raw: bytes, index: int) -> PackedText:
+    require_child()
+    mail = parse.parse(raw)
+    if index >= len(mail.files):
+        return PackedText.of(FAILED)
+    part, detected_type = mail.files[index], mail.summary.attachments[index].detected_type or ""
+    return PackedText.of(
+        extract.text_of(extract.File(part.content(), detected_type, part.parameters.get("charset", "")))
+    )

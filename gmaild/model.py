@@ -25,7 +25,7 @@ EventType = Literal[
     "destination.recovered",
     "destination.dead_letter",
 ]
-Included = Literal["text", "reply_text", "html", "headers", "links"]
+Included = Literal["text", "reply_text", "html", "headers", "links", "attachment_text"]
 TextState = Literal["read", "cut", "empty", "encrypted", "unsupported", "failed"]
 PAST_A_LIMIT: tuple[Damage, ...] = ("too_large", "too_complex")
 EVENT_TYPES: tuple[EventType, ...] = get_args(EventType)

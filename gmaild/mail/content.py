@@ -1,9 +1,10 @@
 """Takes from a message what a destination or a reader of the feed asks for. These functions run in the sandbox."""
 
 import mimetypes
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from fnmatch import fnmatchcase
 from functools import partial
+from itertools import zip_longest
 from typing import Any, NamedTuple
 
 import msgspec
@@ -12,9 +13,10 @@ import pybase64
 from gmaild.mail import detail, parse
 from gmaild.mail.mime import Part
 from gmaild.mail.parse import Mail
-from gmaild.model import Attachment
+from gmaild.model import Attachment, AttachmentText
 
 _NULL = len(b"null")
+_OF_EACH_FILE = ("attachment_text", "attachments")
 
 Json = dict[str, Any]
 
@@ -39,23 +41,28 @@ class ChosenFiles(NamedTuple):
     is_complete: bool  # False if a limit kept some of the message's files from being looked at
 
 
-def with_content(raw: bytes | None, depth: parse.Depth, event_json: bytes, wanted: Wanted) -> bytes:
+def with_content(
+    raw: bytes | None, depth: parse.Depth, event_json: bytes, wanted: Wanted, texts: Sequence[AttachmentText] = ()
+) -> bytes:
     """The event, with its message's content as far as it fits. The most useful fields get the room first.
 
-    Whatever is missing, for any reason, is named in `omitted`."""
+    Whatever is missing, for any reason, is named in `omitted`. `texts` are those of its first attachments."""
     event = msgspec.json.decode(event_json)
     message = event["data"]["message"]
     mail = Mail() if raw is None else parse.read(raw, message["content"], depth)
-    names = [name for name in (*detail.FIELDS, "attachments", "raw") if name in wanted.include]
-    message |= {name: None for name in names if name != "attachments"} | {"omitted": names}
+    names = [name for name in (*detail.FIELDS, *_OF_EACH_FILE, "raw") if name in wanted.include]
+    message |= {name: None for name in names if name not in _OF_EACH_FILE} | {"omitted": names}
     if "attachments" in names:
         # The event may be from before gmaild could read this message, or all of its files.
         message["attachments"] += msgspec.to_builtins(mail.summary.attachments[len(message["attachments"]) :])
         for attachment in message["attachments"]:
             attachment["content"] = None
+    for attachment, found in zip_longest(message["attachments"], texts) if "attachment_text" in names else ():
+        attachment |= {"text": None, "text_state": found and found.state}
     room, omitted = wanted.max_bytes - len(msgspec.json.encode(event)), dict[str, None]()
     for name in names:
-        for candidate in _candidates(name, message, raw, mail, wanted):
+        is_text = name == "attachment_text"
+        for candidate in _texts(message, texts) if is_text else _candidates(name, message, raw, mail, wanted):
             if candidate is None or candidate.size - _NULL > room:
                 omitted[name] = None
             else:
@@ -80,6 +87,14 @@ def _candidates(name: str, message: Json, raw: bytes | None, mail: Mail, wanted:
         encoded = msgspec.json.encode(value)
         yield _Candidate(message, name, len(encoded), partial(bytes, encoded))
     else:
+        yield None
+
+
+def _texts(message: Json, texts: Sequence[AttachmentText]) -> Iterator[_Candidate | None]:
+    for listed, found in zip(message["attachments"], texts, strict=False):
+        encoded = msgspec.json.encode(found.text)
+        yield _Candidate(listed, "text", len(encoded), partial(bytes, encoded))
+    if len(texts) < len(message["attachments"]) or message["content"] != "full":
         yield None
 
 

@@ -145,7 +145,7 @@ class _Reader:
             return with_content(None, "nothing", event.body, wanted)
         self._call.audit("message.read", f"{address}/{message_id}", address)
         parcel = Parcel(envelope, event.body, mail_of(envelope, services.readers))
-        return (await add_content(services.sandbox, parcel, wanted)).take()
+        return (await add_content(services.sandbox, services.texts, parcel, wanted)).take()
 
 
 @routes.add("GET", "/v1/events", "any key", reply=EventList)

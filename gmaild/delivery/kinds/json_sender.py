@@ -4,14 +4,17 @@ from abc import abstractmethod
 from contextlib import closing
 from typing import Literal
 
+import msgspec
+
 from gmaild.config.values import Size
 from gmaild.delivery.sender import WITH_CONTENT, Clients, DestinationKind, Envelope, Outcome, Parcel, Sender
 from gmaild.delivery.spool import Spool
 from gmaild.mail import best_effort
 from gmaild.mail.content import Wanted, with_content
-from gmaild.model import Included
+from gmaild.model import Attachment, Included
 from gmaild.problems import Problem
 from gmaild.sandbox.scheduler import Held, Sandbox
+from gmaild.store.mail.attachment_texts import AttachmentTexts
 from gmaild.store.mail.mail_loader import NotStored
 
 MAX_TEXT_CHARACTERS = 100_000  # of `include_text`
@@ -29,10 +32,13 @@ class EventDestination(DestinationKind, kw_only=True):
         return bool(self.include or self.include_text)
 
 
-async def add_content(sandbox: Sandbox, parcel: Parcel, wanted: Wanted) -> Held[bytes]:
+async def add_content(sandbox: Sandbox, texts: AttachmentTexts, parcel: Parcel, wanted: Wanted) -> Held[bytes]:
     try:
-        name = f"event {parcel.envelope.seq}"
-        return await best_effort.hold(sandbox, name, with_content, parcel.mail, parcel.body, wanted)
+        name, read = f"event {parcel.envelope.seq}", []
+        if "attachment_text" in wanted.include:
+            listed = msgspec.json.decode(parcel.body)["data"]["message"]["attachments"]
+            read = await texts.of_each(parcel.mail, msgspec.convert(listed, list[Attachment]), wanted.max_bytes)
+        return await best_effort.hold(sandbox, name, with_content, parcel.mail, parcel.body, wanted, read)
     except NotStored:
         return Held(with_content(None, "nothing", parcel.body, wanted))
 
@@ -63,7 +69,7 @@ class JsonSender(Sender):
 
     async def _body(self, parcel: Parcel) -> Held[bytes]:
         if self.needs_mail(parcel.envelope.type):
-            return await add_content(self._clients.sandbox, parcel, self._wanted)
+            return await add_content(self._clients.sandbox, self._clients.texts, parcel, self._wanted)
         return Held(parcel.body)
 
     @abstractmethod

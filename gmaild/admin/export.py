@@ -7,8 +7,9 @@ from contextlib import AbstractContextManager, closing, contextmanager
 from pathlib import Path
 
 from gmaild.errors import GmaildError
-from gmaild.mail import best_effort, content, detail
+from gmaild.mail import best_effort, detail
 from gmaild.mail.attachments import safe_name
+from gmaild.mail.chosen_files import chosen_files
 from gmaild.model import Message, without_nul
 from gmaild.runtime import files
 from gmaild.sandbox.process import Unreadable
@@ -73,15 +74,15 @@ def _attachments(path: Path, sandbox: Sandbox) -> Iterator[Add]:
     """A name is the date, the sender's name made safe, and a mark of the message. A second export adds what is new."""
 
     async def add(message: Message, raw: bytes) -> bool:
-        chosen, is_new = await sandbox.read(content.chosen_files, Source.of(raw), None), False
-        for attachment, data in chosen.files:
-            stem, suffix = safe_name(attachment.save_as)
-            target = path / f"{message.received_at:%Y-%m-%d} {stem} {_mark(message)[:12]}-{attachment.index}{suffix}"
+        chosen, is_new = await sandbox.read(chosen_files, Source.of(raw), None), False
+        for file in chosen.files:
+            stem, suffix = safe_name(file.name)
+            target = path / f"{message.received_at:%Y-%m-%d} {stem} {_mark(message)[:12]}-{file.place}{suffix}"
             if not target.exists():
-                _write(target, data)
+                _write(target, file.content)
                 is_new = True
-        if not chosen.is_complete:
-            raise Unreadable("it has too many parts, so some of its files may be missing")
+        if chosen.shortfall:
+            raise Unreadable(f"{chosen.shortfall}, so some of its files may be missing")
         return is_new
 
     files.create_folder(path)

@@ -1,8 +1,6 @@
 """Takes from a message what a destination or a reader of the feed asks for. These functions run in the sandbox."""
 
-import mimetypes
 from collections.abc import Callable, Iterator, Sequence
-from fnmatch import fnmatchcase
 from functools import partial
 from itertools import zip_longest
 from typing import Any, NamedTuple
@@ -34,11 +32,6 @@ class _Candidate(NamedTuple):
     key: str
     size: int
     encode: Callable[[], bytes]
-
-
-class ChosenFiles(NamedTuple):
-    files: list[tuple[Attachment, bytes]]
-    is_complete: bool  # False if a limit kept some of the message's files from being looked at
 
 
 def with_content(
@@ -126,18 +119,3 @@ def attachments(raw: bytes) -> list[Attachment]:
 def attachment(raw: bytes, index: int) -> tuple[Attachment, bytes] | None:
     mail = parse.parse(raw)
     return (mail.summary.attachments[index], mail.files[index].content()) if index < len(mail.files) else None
-
-
-def chosen_files(raw: bytes, types: list[str] | None) -> ChosenFiles:
-    """With `types`, those of these media types that a person attached. Without, all."""
-    mail = parse.parse(raw)
-    listed = zip(mail.summary.attachments, mail.files, strict=True)
-    chosen = [(file, part.content()) for file, part in listed if types is None or _is_of_type(file, types)]
-    return ChosenFiles(chosen, mail.has_all_files)
-
-
-def _is_of_type(file: Attachment, patterns: list[str]) -> bool:
-    kinds = [file.content_type]
-    if file.content_type == "application/octet-stream":  # as which many a mailer sends a PDF
-        kinds.append(mimetypes.guess_type(file.save_as)[0] or file.content_type)
-    return not file.inline and any(fnmatchcase(kind, pattern.lower()) for kind in kinds for pattern in patterns)

@@ -14,6 +14,7 @@ from gmaild.errors import ConfigError
 from gmaild.runtime import files
 from gmaild.runtime.clock import MINUTE
 from tests.support import mail, require, until
+from tests.support.files import with_files, zipped
 from tests.support.process import free_port, launch
 
 
@@ -134,3 +135,21 @@ def test_a_google_key_of_many_lines_can_go_in_the_options_file(world, form):
     (world.folder / "options").write_text(form.format(key[:-20]))
     with pytest.raises(ConfigError, match="not complete"):
         load(world.path)
+
+
+async def test_types_go_by_what_a_file_is_and_reach_into_zips(world):
+    box, root = world.add(), world.folder / "bills"
+    world.config["archive"] = [
+        {"name": "bills", "url": root.as_uri(), "save": "attachments", "types": ["application/pdf"]}
+    ]
+    await world.start()
+    inner = zipped({"../../two.pdf": b"%PDF-2", "note.txt": b"Hi", "more.zip": zipped({"three": b"%PDF-3"})})
+    box.deliver(with_files({"one.bin": b"%PDF-1", "bills.zip": inner}, kind="application/x-download"))
+    box.deliver(with_files({"swollen.zip": zipped({"big.pdf": bytes(20 << 20)})}))
+    await world.advance(5)
+    box.deliver(mail())
+    await world.advance(30 * MINUTE)
+    box.deliver(mail())
+    await world.advance(30 * MINUTE)
+    assert sorted(path.read_bytes() for path in root.rglob("*") if path.is_file()) == [b"%PDF-1", b"%PDF-2", b"%PDF-3"]
+    assert "a zip in it is past a limit" in str(await world.destination("bills")) + await world.command("dead-letters")

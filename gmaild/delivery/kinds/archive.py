@@ -19,6 +19,7 @@ from gmaild.delivery.sender import WITH_CONTENT, Clients, DestinationKind, Outco
 from gmaild.delivery.spool import Spool
 from gmaild.mail import content
 from gmaild.mail.attachments import safe_name
+from gmaild.mail.chosen_files import chosen_files
 from gmaild.net.outgoing import Network
 from gmaild.problems import Problem
 from gmaild.sandbox.process import Unreadable
@@ -92,7 +93,7 @@ class Archive(DestinationKind, kw_only=True):
 class _Files(NamedTuple):
     names: list[str]
     contents: Spool
-    is_complete: bool = True
+    shortfall: str | None = None
 
 
 class ArchiveSender(Sender):
@@ -120,8 +121,8 @@ class ArchiveSender(Sender):
             for number, name in enumerate(chosen.names):
                 if failure := await self._store.put(name, chosen.contents, number):
                     return failure
-        if not chosen.is_complete:
-            raise Unreadable("it has too many parts, so some of its files may be missing from the archive")
+        if chosen.shortfall:
+            raise Unreadable(f"{chosen.shortfall}, so some of its files may be missing from the archive")
         return Outcome()
 
     async def _message(self, message: dict[str, Any], mail: Source) -> _Files:
@@ -134,13 +135,15 @@ class ArchiveSender(Sender):
             held.release()
 
     async def _attachments(self, message: dict[str, Any], mail: Source) -> _Files:
-        held = await self._clients.sandbox.hold(content.chosen_files, mail, self._table.types or ["*"])
+        held = await self._clients.sandbox.hold(chosen_files, mail, self._table.types or ["*"])
         try:
-            names, (chosen, is_complete) = [], held.value
-            for file, _ in chosen:
-                stem, suffix = safe_name(file.save_as)
-                names.append(f"{_start_of_name(message)} {stem} {_plain(message['id'])}-{file.index}{suffix}")
-            return _Files(names, await Spool.of([data for _, data in chosen], self._clients.spool_folder), is_complete)
+            names, (chosen, shortfall) = [], held.value
+            for file in chosen:
+                stem, suffix = safe_name(file.name)
+                names.append(f"{_start_of_name(message)} {stem} {_plain(message['id'])}-{file.place}{suffix}")
+            return _Files(
+                names, await Spool.of([file.content for file in chosen], self._clients.spool_folder), shortfall
+            )
         finally:
             held.release()
 

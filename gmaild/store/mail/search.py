@@ -108,8 +108,8 @@ class Translator:
         if expression := self.full_text(wanted):
             return Condition(self._lookup.own, (expression,))
         match wanted:
-            case WordsOrFiles(words):
-                return Condition(self._lookup.with_files, (self.full_text(words),) * 2)
+            case WordsOrFiles(phrase):
+                return Condition(self._lookup.with_files, (self.full_text(phrase),) * 2)
             case Label(name):
                 return Condition(_HAS_LABEL, (f" {name.upper()} ", label_key(name), name))
             case State(name):

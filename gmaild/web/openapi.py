@@ -1,5 +1,6 @@
 """Builds the OpenAPI document from the routes and the types that they use."""
 
+from gmaild.mail import detail
 import json
 import re
 from collections.abc import Iterable
@@ -8,15 +9,19 @@ from typing import Any, get_args
 import msgspec
 
 from gmaild import __version__
-from gmaild.model import DestinationTest, Event, Included
+from gmaild.model import DestinationTest, Event, TextState
 from gmaild.web.errors import ProblemDocument
 from gmaild.web.routing import Endpoint
 
 Json = dict[str, Any]
 _REFERENCE = "#/components/schemas/{name}"
 _NOT_IN_OLD_EVENTS = {  # an event is served as it was written, perhaps by release 1
-    "Message": "date bcc delivered_to original_from fingerprint authentication bounce invitation deleted_at".split(),
-    "Attachment": ["sha256", "inline", "save_as"],
+    "Message": [
+        *"date bcc delivered_to original_from fingerprint authentication bounce invitation deleted_at".split(),
+        *"forwarded encrypted".split(),
+    ],
+    "Attachment": ["sha256", "inline", "save_as", "detected_type"],
+    "Invitation": ["recurrence", "recurrence_id", "answer", "description"],
     "TroubleData": ["error_code"],
 }
 
@@ -55,10 +60,11 @@ def _describe_content(components: Json) -> None:
         return {"anyOf": [*schema.get("anyOf", [schema])[:1], {"type": "null"}], "description": "Only with `include`."}
 
     encoded = included({"type": "string", "contentEncoding": "base64"})
-    added = {name: included(components["MessageDetail"]["properties"][name]) for name in get_args(Included)}
+    added = {name: included(components["MessageDetail"]["properties"][name]) for name in detail.FIELDS}
     omitted = {"type": "array", "items": {"type": "string"}, "description": "What was asked for, and is null."}
     components["Message"]["properties"] |= added | {"raw": encoded, "omitted": omitted}
-    components["Attachment"]["properties"]["content"] = encoded
+    components["Attachment"]["properties"] |= {"content": encoded, "text": included({"type": "string"})}
+    components["Attachment"]["properties"]["text_state"] = included(msgspec.json.schema(TextState))
 
 
 def _operation(route: Endpoint, schema: Json, problem: Json) -> Json:

@@ -33,6 +33,10 @@ PLACES = {
     "bounce parts": "From: MAILER-DAEMON@a.example\nContent-Type: multipart/report; boundary=b\n\n{}",
     "event fields": "Content-Type: text/calendar\n\nBEGIN:VEVENT\nORGANIZER;CN={0}:a\nDTSTART;TZID={0}:20260101\n",
     "preformatted": "Content-Type: text/html\n\n" + "<blockquote>" * 10 + "<pre>&#128512;{}x",
+    "forward": "Subject: Fwd: a\n\n---- Forwarded message ----\nFrom: {0}\n{0}",
+    "reply": "Subject: Re: a\nX-Google-Group-Id: 1\n\nAnswers below\n\nFrom: a@a.example\nSent: 2026 10:00\n\n{}",
+    "zone": "Content-Type: text/calendar\n\nBEGIN:VTIMEZONE\nTZID:a\nBEGIN:STANDARD\nTZOFFSETTO:+0100\nRRULE:{0}\n{0}"
+    "\nBEGIN:VEVENT\nDTSTART;TZID=a:20260101T000000\nATTENDEE{0}\n",
     "report": BOUNCE.decode().replace("Status: 5.1.1", "{}"),
     "invitation": (
         "Content-Type: text/calendar; charset=utf-8\n\nBEGIN:VCALENDAR\nBEGIN:VEVENT\n{}\nEND:VEVENT\nEND:VCALENDAR"

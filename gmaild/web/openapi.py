@@ -1,14 +1,14 @@
 """Builds the OpenAPI document from the routes and the types that they use."""
 
-from gmaild.mail import detail
 import json
 import re
 from collections.abc import Iterable
-from typing import Any, get_args
+from typing import Any
 
 import msgspec
 
 from gmaild import __version__
+from gmaild.mail import detail
 from gmaild.model import DestinationTest, Event, TextState
 from gmaild.web.errors import ProblemDocument
 from gmaild.web.routing import Endpoint

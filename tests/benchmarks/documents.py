@@ -15,7 +15,9 @@ FILES = 600
 
 def _document(number):
     """Ten pages of prose, as a PDF or a Word file."""
-    texts = (message_from_bytes(next(MAIL), policy=policy.default).get_body(("plain",)).get_content() for _ in range(10))
+    texts = (
+        message_from_bytes(next(MAIL), policy=policy.default).get_body(("plain",)).get_content() for _ in range(10)
+    )
     pages = [f"{number} " + "".join(c for c in text[:2500] if c.isascii() and c not in "()\\<&") for text in texts]
     return docx(*pages) if number % 2 else pdf(*pages)
 

@@ -80,7 +80,7 @@ class Part:
                 return binascii.a2b_base64(readable[: len(readable) - (len(readable) % 4 == 1)] + b"=="), False
         if self.encoding in _UUENCODED:
             try:
-                return codecs.decode(content, "uu"), True
+                return codecs.decode(content.replace(b"\r", b"") + b"\n", "uu"), True
             except ValueError:
                 return content, False
         return binascii.a2b_qp(content) if self.encoding == "quoted-printable" else content, True

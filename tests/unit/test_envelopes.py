@@ -69,7 +69,8 @@ def test_what_no_person_attached_is_inline():
 
 def test_a_uuencoded_part_is_decoded():
     raw = b"Content-Type: application/pdf\nContent-Transfer-Encoding: x-uuencode\n\n" + codecs.encode(pdf("a"), "uu")
-    assert parse(raw).files[0].content() == pdf("a")
+    for sent in (raw, raw.replace(b"\n", b"\r\n").rstrip()):
+        assert parse(sent).files[0].content() == pdf("a")
 
 
 @pytest.mark.parametrize(

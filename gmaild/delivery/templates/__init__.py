@@ -1,0 +1,1 @@
+"""Webhooks that shape their own request, and remember a ticket for each thread."""

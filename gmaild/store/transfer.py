@@ -57,6 +57,12 @@ def take(tx: Transaction, source: Sql, row: MailboxRow, destinations: dict[int, 
     for fingerprint, destination, *rest in source.execute(own_claims, (row.key,)):
         insert = "INSERT OR REPLACE INTO claims VALUES (?, ?, ?, ?, ?, ?, ?)"
         tx.sql.execute(insert, (fingerprint, destinations[destination], key, *rest))
+    tickets = source.execute(
+        "SELECT thread_id, destination, target, value FROM remembered WHERE mailbox = ?", (row.key,)
+    )
+    for thread_id, destination, *rest in tickets:
+        insert = "INSERT OR REPLACE INTO remembered VALUES (?, ?, ?, ?, ?)"
+        tx.sql.execute(insert, (key, thread_id, destinations[destination], *rest))
     _take_events(tx, source, row.key, key, _take_mail(tx, source, row.key, key), destinations)
     if meta.get(source, "unmarked_mail") or meta.get(source, "reread_through") < meta.get(source, "reread_until"):
         meta.put(tx, "unmarked_mail", 1)

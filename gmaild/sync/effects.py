@@ -31,7 +31,7 @@ def _added(tx: Transaction, owner: Owner, about: About, reason: model.Reason) ->
 
 
 def fill_in(tx: Transaction, owner: Owner, placeholder: Stored, message: Fetched) -> None:
-    erasing.erase_message(tx, placeholder.key)
+    erasing.make_way(tx, placeholder.key)
     key = messages.insert(tx, owner.key, message._replace(version=max(message.version, placeholder.version)), True)
     data = model.MessageData(owner.address, messages.by_key(tx.sql, key))
     events.append(tx, owner, model.MessageFetched, data, About(key, data.message))

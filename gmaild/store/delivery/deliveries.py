@@ -189,6 +189,6 @@ def drop_some(tx: Transaction, destination: int) -> bool:
         finish(tx, LaneId(destination, number), seq)
     if not rows:
         discard(tx, destination, Choice())
-        for table in ("attempts", "claims", "destination_states"):
+        for table in ("attempts", "claims", "remembered", "destination_states"):
             tx.sql.execute(f"DELETE FROM {table} WHERE destination = ?", (destination,))
     return bool(rows)

@@ -6,7 +6,7 @@ Each function that returns a bool returns True while there is more.
 import json
 
 from gmaild.store import meta
-from gmaild.store.delivery import claims
+from gmaild.store.delivery import claims, remembered
 from gmaild.store.mail import bodies, documents
 from gmaild.store.sync import fetches
 from gmaild.store.transaction import Sql, Transaction
@@ -22,6 +22,14 @@ _IS_OWED = """(EXISTS (SELECT 1 FROM deliveries x WHERE x.seq = events.seq)
 
 
 def erase_message(tx: Transaction, key: int) -> None:
+    thread = tx.sql.execute("SELECT mailbox, thread_id FROM messages WHERE key = ?", (key,)).fetchone()
+    make_way(tx, key)
+    if thread:
+        remembered.forget_if_empty(tx, *thread)
+
+
+def make_way(tx: Transaction, key: int) -> None:
+    """Takes out a message that is about to be stored again."""
     bodies.erase(tx, key)
     documents.unlink(tx, key)
     claims.orphan(tx, key)

@@ -78,7 +78,7 @@ def insert(tx: Transaction, mailbox: int, message: Fetched, announced: bool) -> 
         key = tx.sql.execute(statement, values).lastrowid or 0
     except sqlite3.IntegrityError:  # Gmail has it after all, and it is still here as deleted mail
         same = f"SELECT key FROM messages m WHERE mailbox = ? AND id = ? AND NOT {IS_IN_GMAIL}"
-        erasing.erase_message(tx, tx.sql.execute(same, (mailbox, message.id)).fetchone()[0])
+        erasing.make_way(tx, tx.sql.execute(same, (mailbox, message.id)).fetchone()[0])
         key = tx.sql.execute(statement, values).lastrowid or 0
     if message.body:
         bodies.insert(tx, key, message.body)

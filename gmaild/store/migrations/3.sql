@@ -67,3 +67,14 @@ CREATE VIRTUAL TABLE document_search USING fts5(
     text, content = '', columnsize = 0, tokenize = "unicode61 remove_diacritics 0 categories 'L* N* Co M*'"
 );
 INSERT INTO document_search (document_search, rank) VALUES ('automerge', 8);
+
+
+-- See store/delivery/remembered.py.
+CREATE TABLE remembered (
+    mailbox     INTEGER NOT NULL,
+    thread_id   TEXT NOT NULL,
+    destination INTEGER NOT NULL,
+    target      TEXT NOT NULL,  -- the digest of the URL whose reply gave the value
+    value       BLOB NOT NULL,  -- JSON
+    PRIMARY KEY (mailbox, thread_id, destination)
+) STRICT, WITHOUT ROWID;

@@ -82,6 +82,12 @@ PUBLIC = {
     ),
     "publish_failed": "{cause}",
     "archive_failed": "the archive cannot be written: {said}",
+    "template_failed": "a template cannot be used on this event: {said}",
+    "nothing_remembered": (
+        "a request was accepted, but `remember` found nothing in the reply ({said}). The thread's next mail will "
+        "start anew. Compare `remember` with the reply, which is among the destination's attempts"
+    ),
+    "oauth_failed": "oauth.token_url gave no token: {cause}. Check the client's id, secret and scope",
     "too_large": "the event is over max_bytes ({limit}) even without its content",
 }
 _GOOGLE_SAID = "{said}. "

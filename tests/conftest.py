@@ -13,6 +13,7 @@ from gmaild.daemon import OBJECTS_BETWEEN_COLLECTIONS
 from gmaild.intake import pull
 from gmaild.runtime.clock import Clock
 from tests.support.clock import ManualClock
+from tests.support.desk import Desk
 from tests.support.world import World
 
 settings.register_profile(
@@ -57,4 +58,10 @@ async def real_world(tmp_path):
     """On the real clock, for a daemon in another process."""
     async with World(tmp_path, Clock()) as made:
         made.use_pull()
+        yield made
+
+
+@pytest.fixture
+async def desk():
+    async with Desk() as made:
         yield made

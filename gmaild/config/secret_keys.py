@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import cache
 
-from msgspec import Meta, inspect
+from msgspec import Meta, Struct, inspect, structs
 
 Parse = Callable[[str], object]
 
@@ -31,6 +31,14 @@ def keys_to_hide(table: type) -> frozenset[str]:
     inner = {field.name: plain(field.type) for field in _fields(table)}
     nested = {name for name, kind in inner.items() if isinstance(kind, inspect.StructType) and keys_to_hide(kind.cls)}
     return frozenset(nested.union(marked_keys(table)))
+
+
+def without_secrets(table: Struct) -> dict[str, object]:
+    """The keys that have a value and are no secret, in inner tables too."""
+    chosen = {
+        name: value for name, value in structs.asdict(table).items() if value and name not in marked_keys(type(table))
+    }
+    return {name: without_secrets(value) if isinstance(value, Struct) else value for name, value in chosen.items()}
 
 
 def plain(kind: inspect.Type) -> inspect.Type:

@@ -109,6 +109,19 @@ class Url(str):
         raise ValueError('expected a URL such as "https://example.com/path"')
 
 
+class UrlTemplate(str):
+    """A URL that may have templates after its host."""
+
+    @classmethod
+    def parse(cls, value: object) -> Self:
+        if re.match(r"https?://[^/?#]*\{[{%#]", str(value)):
+            raise ValueError(
+                'a template may stand only after the host and its "/", so that no mail can choose the host'
+            )
+        Url.parse(re.sub(r"\{\{.*?\}\}|\{%.*?%\}", "x", str(value)))
+        return cls(value)
+
+
 class StoreUrl(str):
     @classmethod
     def parse(cls, value: object) -> Self:

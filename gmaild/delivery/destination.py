@@ -6,12 +6,22 @@ import time
 from collections.abc import Callable
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass
+from weakref import WeakValueDictionary
 
-from gmaild.delivery import sample
 from gmaild.delivery.alarms import Alarms
 from gmaild.delivery.lanes import Backlog, Capacity, Pace, Stuck, StuckEvent
 from gmaild.delivery.replay import StoredMail, replay_events
-from gmaild.delivery.sender import Clients, DestinationKind, Envelope, Outcome, Parcel, Sender, decode_envelope, mail_of
+from gmaild.delivery.sender import (
+    Clients,
+    DestinationKind,
+    Envelope,
+    Outcome,
+    Parcel,
+    Sender,
+    ShownRequest,
+    decode_envelope,
+    mail_of,
+)
 from gmaild.errors import ConfigError, NotNow
 from gmaild.model import without_nul
 from gmaild.problems import Problem
@@ -22,8 +32,9 @@ from gmaild.runtime.clock import NEVER, to_datetime
 from gmaild.sandbox.process import ReaderDown, Unreadable
 from gmaild.sandbox.scheduler import SMALL_BYTES
 from gmaild.store.database import Database
-from gmaild.store.delivery import attempts, deliveries, destinations
+from gmaild.store.delivery import attempts, deliveries, destinations, remembered
 from gmaild.store.delivery.attempts import Attempt
+from gmaild.store.delivery.remembered import Thread
 from gmaild.store.failures import Unavailable, failure_of
 from gmaild.store.readers import Readers
 from gmaild.store.transaction import ALARM_LANE, REPLAY_LANE, LaneId, Logged, Transaction
@@ -53,6 +64,7 @@ class Destination:
         self._alarms = Alarms(shared.db, entry.id, entry.name)
         self._under_way: dict[LaneId, asyncio.Timeout] = {}
         self._large_mail = asyncio.Semaphore(LARGE_MAIL_AT_ONCE)
+        self._threads = WeakValueDictionary[Thread, asyncio.Lock]()
         self.pace = Pace(shared.capacity)
         self.stuck = Stuck()
         self.stored_mail = StoredMail(shared.db, shared.readers, entry.id)
@@ -61,6 +73,7 @@ class Destination:
 
     def update(self, entry: DestinationEntry) -> None:
         self.entry, self.problem = entry, entry.problem
+        self.warning: Problem | None = None  # about an event that was accepted
         self._sender: Sender | None = None
         try:
             self._sender = (
@@ -123,16 +136,24 @@ class Destination:
 
     async def _send(self, lane: LaneId, event: Logged, sender: Sender) -> bool:
         """True if the lane may go on."""
-        envelope, name = decode_envelope(event.body), self.entry.name
+        envelope = decode_envelope(event.body)
+        parcel = Parcel(envelope, without_nul(event.body), mail_of(envelope, self._shared.readers))
+        if not (sender.remembers_for and envelope.data.message):
+            return await self._send_parcel(lane, event, parcel, sender)
+        thread = Thread(event.mailbox, envelope.data.message.thread_id, self.entry.id)
+        async with self._threads.setdefault(thread, asyncio.Lock()):  # the replay lane may have the same thread
+            kept = await self._db.read(remembered.load, thread, sender.remembers_for)
+            return await self._send_parcel(lane, event, parcel._replace(remembered=kept), sender)
+
+    async def _send_parcel(self, lane: LaneId, event: Logged, parcel: Parcel, sender: Sender) -> bool:
+        envelope, name = parcel.envelope, self.entry.name
         began, target = time.monotonic(), digest(self.entry.table.target) if self.entry.table else ""
         sender.has_delivered = self._delivered_to == target
-        outcome = await self._attempt(
-            Parcel(envelope, without_nul(event.body), mail_of(envelope, self._shared.readers)), sender
-        )
+        outcome = await self._attempt(parcel, sender)
         self._record(event.mailbox, envelope, outcome, began)
         metrics.deliveries.labels(name, "failed" if outcome.problem else "accepted").inc()
         if outcome.problem is None:
-            self._db.write_soon(deliveries.finish, lane, event.seq)
+            await self._finish(lane, event, envelope, outcome, sender)
             if self._delivered_to != target:
                 self._delivered_to = target
                 self._db.write_soon(destinations.save_delivered_to, self.entry.id, target)
@@ -149,6 +170,25 @@ class Destination:
                 "%s: event %d is a dead letter (%s). See `gmaild dead-letters`.", name, event.seq, outcome.problem
             )
         return False
+
+    async def _finish(self, lane: LaneId, event: Logged, envelope: Envelope, outcome: Outcome, sender: Sender) -> None:
+        def write(tx: Transaction) -> None:
+            if outcome.remember and sender.remembers_for and envelope.data.message:
+                thread = Thread(event.mailbox, envelope.data.message.thread_id, lane.destination)
+                remembered.save(tx, thread, sender.remembers_for, outcome.remember)
+            deliveries.finish(tx, lane, event.seq)
+
+        if outcome.remember:
+            if outcome.warning and not self.warning:
+                log.warning("%s: %s", self.entry.name, outcome.warning)
+            self.warning = outcome.warning
+        if not sender.is_repeat_harmful:
+            return self._db.write_soon(write)
+        try:
+            await self._db.write(write)
+        except Unavailable:
+            self._db.write_soon(write)  # which waits for the database, as the lane does
+            raise
 
     async def _attempt(self, parcel: Parcel, sender: Sender) -> Outcome:
         is_large = parcel.mail.size > SMALL_BYTES and sender.needs_mail(parcel.envelope.type)
@@ -170,7 +210,13 @@ class Destination:
         now, duration = self._clock.now(), round((time.monotonic() - began) * 1000)
         self.pace.sent(outcome, self._clock.monotonic())
         attempt = Attempt(
-            envelope.id, envelope.seq, to_datetime(now), duration, outcome.status, outcome.response, outcome.problem
+            envelope.id,
+            envelope.seq,
+            to_datetime(now),
+            duration,
+            outcome.status,
+            outcome.response,
+            outcome.problem or outcome.warning,
         )
         self._db.write_soon(attempts.record, self.entry.id, mailbox, now, attempt)
         return attempt
@@ -269,7 +315,10 @@ class Destination:
         self.rewind(LaneId(self.entry.id, REPLAY_LANE))
         return total
 
-    async def test(self) -> Attempt:
-        parcel, began = sample.test_event(self.entry.name, self._clock.now()), time.monotonic()
+    async def show(self, parcel: Parcel) -> ShownRequest | Problem | None:
+        return await self._sender.show(parcel) if self._sender else self.problem
+
+    async def test(self, parcel: Parcel) -> Attempt:
+        began = time.monotonic()
         outcome = await self._attempt(parcel, self._sender) if self._sender else Outcome(self.problem)
         return self._record(0, parcel.envelope, outcome._replace(slows_down=False), began)

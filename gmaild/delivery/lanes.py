@@ -129,7 +129,7 @@ class Stuck:
         stuck.failed_at, stuck.problem = now, problem
         stuck.retry_at = now + max(outcome.retry_after, backoff(stuck.failures, 1, LONGEST_RETRY))
         fails_alone = others_got_through and now - stuck.alone_since >= DEAD_AFTER_FAILING_ALONE_FOR
-        return stuck.refusals >= REFUSALS_BEFORE_DEAD or fails_alone
+        return outcome.is_final or stuck.refusals >= REFUSALS_BEFORE_DEAD or fails_alone
 
 
 @dataclass

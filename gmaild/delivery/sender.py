@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import aiohttp
 import msgspec
@@ -25,6 +25,7 @@ WITH_CONTENT = ("message.added", "message.fetched", "message.changed", "destinat
 
 class _Message(msgspec.Struct):
     id: str
+    thread_id: str = ""
     size: int = 0
     content: Content | None = None
     fingerprint: str | None = None
@@ -54,6 +55,7 @@ class Parcel(NamedTuple):
     envelope: Envelope
     body: bytes
     mail: Source
+    remembered: bytes | None = None  # for its thread, as JSON
 
 
 class Outcome(NamedTuple):
@@ -63,6 +65,19 @@ class Outcome(NamedTuple):
     blames_event: bool = False
     slows_down: bool = False  # the whole destination must wait
     retry_after: float = 0
+    is_final: bool = False  # trying again could not help
+    # With a success
+    skipped: str | None = None  # a code for why there was nothing to send
+    remember: bytes | None = None  # for the thread, as JSON
+    warning: Problem | None = None
+
+
+class ShownRequest(msgspec.Struct):
+    """What a template makes. It leaves out the headers, the URL's password, and a query that is always the same."""
+
+    method: str
+    url: str
+    body: Any
 
 
 @dataclass(frozen=True)
@@ -79,12 +94,18 @@ class Clients:
 class Sender(ABC):
     gap = 0.0  # the least time between two sends
     has_delivered = False  # whether its target has ever taken an event. The Destination sets it
+    is_repeat_harmful = False  # then each success is on disk before the next event goes
+    remembers_for: str | None = None  # names its target, if it remembers something for each thread
 
     @abstractmethod
     def needs_mail(self, event_type: str) -> bool: ...
 
     @abstractmethod
     async def send(self, parcel: Parcel) -> Outcome: ...
+
+    async def show(self, parcel: Parcel) -> ShownRequest | Problem | None:
+        """The request that `send` would make, if a template shapes it."""
+        return None
 
 
 class DestinationKind(schema.Destination, kw_only=True):

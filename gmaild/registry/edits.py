@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from gmaild import model
 from gmaild.config import schema
 from gmaild.config.reader import from_json
-from gmaild.config.secret_keys import keys_to_hide
+from gmaild.config.secret_keys import keys_to_hide, marked_keys
 from gmaild.errors import ConfigError, GmaildError, NotNow
 from gmaild.google.credentials import UserGrant
 from gmaild.mail import query
@@ -222,7 +222,11 @@ async def change_destination(registry: Registry, name: str, source: str, changes
     async with registry.lock:
         before = _own_row(registry, DestinationRegistration, name, source)
         hidden = registry.maker.sealer.open(before.sealed) if before.sealed else {}
-        body = _merged(before.table | (hidden or {}) | {"name": name, "kind": before.kind}, changes, "name", "kind")
+        stored: Json = before.table | (hidden or {}) | {"name": name, "kind": before.kind}
+        # An inner table's secrets are never shown, so a change to its other keys must be able to leave them out.
+        inner = keys_to_hide(kind := _kind(registry, before.kind)).difference(marked_keys(kind)).intersection(stored)
+        merged = {key: _merged(stored[key], changes[key]) for key in inner if isinstance(changes.get(key), dict)}
+        body = _merged(stored, changes | merged, "name", "kind")
         try:
             row = _destination_row(registry, body)
         except Invalid:

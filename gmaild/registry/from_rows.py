@@ -7,7 +7,7 @@ import msgspec
 
 from gmaild.config import Config, schema
 from gmaild.config.reader import from_json
-from gmaild.config.secret_keys import keys_to_hide
+from gmaild.config.secret_keys import keys_to_hide, without_secrets
 from gmaild.config.selection import Selection
 from gmaild.config.values import as_written
 from gmaild.errors import GmaildError
@@ -85,7 +85,9 @@ class EntryMaker:
             problem = Problem.of("bad_settings", name=row.name, said=str(error))
         if row.removed_at:
             return None, route
-        shown = _shown(table) if table and row.source == "config" else row.table
+        shown = _shown(table) if table else row.table
+        if table and row.source == "api":  # as they were given, with the inner tables that are sealed whole
+            shown = row.table | {key: shown[key] for key in keys_to_hide(type(table)) if key in shown}
         problem = problem or (None if table else self.key_missing(row.name))
         return DestinationEntry(row.id, row.name, row.kind, row.source, route, shown, table, problem), route
 
@@ -103,10 +105,8 @@ class EntryMaker:
 
 
 def _shown(table: schema.Destination) -> dict[str, Any]:
-    """The keys that have a value and are no secret, as the file would have them."""
-    hidden = keys_to_hide(type(table))
-    chosen = {name: value for name, value in msgspec.structs.asdict(table).items() if value and name not in hidden}
-    return dict(msgspec.to_builtins(chosen, enc_hook=as_written))
+    """As the file would have them."""
+    return dict(msgspec.to_builtins(without_secrets(table), enc_hook=as_written))
 
 
 def _route(row: DestinationRegistration) -> Route:

@@ -8,10 +8,13 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta, Struct
 
+from gmaild.delivery import sample
 from gmaild.delivery.destination import Destination
 from gmaild.delivery.kinds import KINDS
+from gmaild.delivery.sender import ShownRequest
 from gmaild.errors import NotNow
 from gmaild.model import Event
+from gmaild.problems import Problem
 from gmaild.registry import edits
 from gmaild.runtime.clock import Clock, to_datetime
 from gmaild.store.admin.registrations import Source
@@ -102,6 +105,12 @@ class Attempt(Struct):
     error_code: str | None
 
 
+class TestAttempt(Attempt):
+    """`request` is set for a webhook that has a `body`."""
+
+    request: ShownRequest | None
+
+
 class AttemptList(Struct):
     """Newest first."""
 
@@ -122,6 +131,10 @@ class DeadLetterParameters(Parameters):
 class AttemptParameters(Parameters):
     failed: bool | None = None
     limit: Limit = 100
+
+
+class TestParameters(Parameters):
+    dry_run: Annotated[bool, Meta(description="Make the request, and do not send it.")] = False
 
 
 class ChoiceParameters(Parameters):
@@ -163,7 +176,7 @@ async def counts(services: Services) -> dict[int, Counts]:
 
 def describe(destination: Destination, owed: dict[int, Counts], clock: Clock) -> DestinationStatus:
     entry, stuck, replay = destination.entry, destination.stuck.latest, destination.stored_mail.replay
-    own, problem = owed.get(entry.id, Counts()), destination.problem or (stuck and stuck.problem)
+    own, problem = owed.get(entry.id, Counts()), destination.problem or (stuck and stuck.problem) or destination.warning
     retry_at = min((one.retry_at for one in destination.stuck.by_lane.values()), default=0)
     event = stuck and stuck.envelope
     return DestinationStatus(
@@ -243,9 +256,19 @@ async def list_attempts(call: Call, asked: AttemptParameters) -> AttemptList:
 
 
 @routes.add("POST", f"{ONE}/test", "main token", audit="destination.test")
-async def send_test_event(call: Call) -> Attempt:
+async def send_test_event(call: Call, asked: TestParameters) -> TestAttempt:
     """Send a `destination.test` event now. The reply is that attempt, whether or not it worked."""
-    return _shown(await _destination(call).test())
+    destination = _destination(call)
+    parcel = sample.test_event(destination.entry.name, call.now)
+    shown = await destination.show(parcel)
+    problem, request = (shown, None) if isinstance(shown, Problem) else (None, shown)
+    if asked.dry_run:
+        attempt = attempts.Attempt(
+            parcel.envelope.id, parcel.envelope.seq, to_datetime(call.now), 0, None, None, problem
+        )
+    else:
+        attempt = await destination.test(parcel)
+    return TestAttempt(**msgspec.structs.asdict(_shown(attempt)), request=request)
 
 
 def _shown(attempt: attempts.Attempt) -> Attempt:

@@ -9,7 +9,7 @@ import msgspec
 from aiohttp import web
 from msgspec import Meta, Struct
 
-from gmaild.delivery.kinds.json_sender import add_content
+from gmaild.delivery.json_sender import add_content
 from gmaild.delivery.sender import WITH_CONTENT, Parcel, decode_envelope, mail_of
 from gmaild.mail import query
 from gmaild.mail.content import Wanted, with_content

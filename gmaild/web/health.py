@@ -108,6 +108,8 @@ def _problems(services: Services, counts: dict[int, Counts]) -> Iterator[tuple[S
             "destination",
             Problem.of("destination_failing", stuck.problem, name=name) if stuck else destination.problem,
         )
+        if destination.warning:
+            yield "destination", Problem(destination.warning.code, worded=f"{name}: {destination.warning}")
         if dead := counts.get(number, deliveries.Counts()).dead_letters:
             yield "destination", Problem.of("dead_letters", name=name, count=dead)
 

@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, get_args
 
 import msgspec
 
@@ -90,15 +90,19 @@ def _body(route: Endpoint) -> Json:
 def _table(table: type[msgspec.Struct], is_partial: bool) -> Json:
     """The config's own types are all written as strings, and its keys that name files are refused here."""
     fields = [field for field in msgspec.structs.fields(table) if not field.name.endswith("_file")]
-    described = {
-        field.name: msgspec.json.schema(field.type, schema_hook=lambda _: {"type": "string"}) for field in fields
-    }
+    described = {field.name: _key(field.type, is_partial) for field in fields}
     portable = json.loads(json.dumps(described).replace(r"\\A", "^").replace(r"\\Z", "$"))
     required = [field.name for field in fields if field.required and field.name != "secret" and not is_partial]
     if kind := getattr(table, "kind", None):
         portable["kind"] = {"enum": [kind]}
         required += ["kind"] * (kind != "webhook" and not is_partial)
     return {"type": "object", "properties": portable, "required": required, "additionalProperties": False}
+
+
+def _key(kind: Any, is_partial: bool) -> Json:
+    if inner := [one for one in get_args(kind) if isinstance(one, type) and issubclass(one, msgspec.Struct)]:
+        return {"anyOf": [_table(inner[0], is_partial), {"type": "null"}]}
+    return msgspec.json.schema(kind, schema_hook=lambda _: {"type": "string"})
 
 
 def _path_parameters(route: Endpoint) -> list[Json]:

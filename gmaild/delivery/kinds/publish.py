@@ -4,7 +4,7 @@ from typing import ClassVar
 
 from gmaild.config import Config
 from gmaild.config.values import Topic
-from gmaild.delivery.kinds.json_sender import EventDestination, JsonSender
+from gmaild.delivery.json_sender import EventDestination, JsonSender
 from gmaild.delivery.sender import Clients, Envelope, Outcome, Sender
 from gmaild.delivery.spool import Spool
 from gmaild.google.errors import GoogleError, Rejected, Throttled

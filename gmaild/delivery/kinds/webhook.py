@@ -1,29 +1,40 @@
-"""[[webhook]]: POSTs an event, signed as the Standard Webhooks specification says, or as a post for a chat."""
+"""[[webhook]]: sends an event over HTTP: as it is, as a post for a chat, or as the request that its templates make."""
 
 from collections.abc import Mapping
 from typing import Annotated, Any, ClassVar, Literal
 
 import msgspec
+from msgspec import Meta, Struct, field
 from yarl import URL
 
-from gmaild.config import secret_keys
+from gmaild.config import schema, secret_keys
 from gmaild.config.secret_keys import SECRET
-from gmaild.config.values import Duration, HeaderName, HeaderValue, Url, new_secret, signing_key
+from gmaild.config.values import Duration, HeaderName, HeaderValue, UrlTemplate, new_secret, signing_key
 from gmaild.delivery.http_caller import HttpCaller, HttpRequest, as_written
+from gmaild.delivery.json_sender import EventDestination, JsonSender
 from gmaild.delivery.kinds import chat
-from gmaild.delivery.kinds.json_sender import EventDestination, JsonSender
+from gmaild.delivery.oauth import OAuth, OAuthCaller
 from gmaild.delivery.sender import WITH_CONTENT, Clients, Envelope, Outcome, Parcel, Sender
 from gmaild.delivery.spool import Spool
+from gmaild.delivery.templates.check import check
+from gmaild.delivery.templates.engine import TemplateError
+from gmaild.delivery.templates.request import Template, origin_of
+from gmaild.delivery.templates.sender import DEFAULT_BYTES, Plan, TemplateSender
+from gmaild.errors import ConfigError
 from gmaild.mail import content
 from gmaild.runtime.clock import MINUTE
 from gmaild.sandbox.process import Unreadable
 from gmaild.sandbox.scheduler import Held
 from gmaild.store.mail.mail_loader import NotStored
 
-DEFAULT_BYTES, MOST_BYTES = 25 << 20, 100 << 20
+MOST_BYTES = 100 << 20
 GONE = (401, 403, 404, 410)
 SWITCHED_OFF = ("WorkflowTriggerIsNotEnabled", "API_KEY_INVALID", "API key not valid")  # with a 400: Teams, Google Chat
 GONE_RETRY = 15 * MINUTE  # Discord blocks those who keep calling a webhook that is gone
+
+
+Method = Literal["POST", "PUT", "PATCH"]
+Body = dict[str, Any] | list[Any]
 
 
 def _header_lines(text: str) -> dict[str, str]:
@@ -31,18 +42,40 @@ def _header_lines(text: str) -> dict[str, str]:
     return {name.strip(): value.strip() for name, _, value in pairs}
 
 
+class Followup(Struct, kw_only=True):
+    method: Method = "POST"
+    url: Annotated[UrlTemplate, SECRET]
+    body: Body
+    start_over_on: list[Annotated[int, Meta(ge=400, le=599)]] = field(default_factory=lambda: [404, 410])
+
+
 class Webhook(EventDestination, kw_only=True):
     kind: ClassVar[str] = "webhook"
-    url: Annotated[Url, SECRET]
+    url: Annotated[UrlTemplate, SECRET]
     secret: Annotated[str | list[str], secret_keys.secret(str.split)] = []
     format: Literal["json", "slack", "discord", "teams", "google_chat"] = "json"
     headers: Annotated[dict[HeaderName, HeaderValue], secret_keys.secret(_header_lines)] = {}
     timeout: Duration = Duration(15)
+    method: Method = "POST"
+    body: Body | None = None
+    remember: str | None = None
+    followup: Followup | None = None
+    oauth: OAuth | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if not self.signing_keys and self.format == "json":
+        if not self.signing_keys and self.format == "json" and self.body is None:
             raise ValueError("secret is missing: make one with `echo whsec_$(openssl rand -base64 32)`")
+        if self.body is None and (self.remember or self.followup or " " in self.url):
+            raise ValueError("body is missing: remember, followup and a template in the url all need one")
+        if self.body is not None:
+            self.events = self.events or ["message.added", "message.fetched"]
+            if self.format != "json":
+                raise ValueError("set body or format, not both")
+        if self.followup and not self.remember:
+            raise ValueError('remember is missing: followup needs it, such as "{{ response.id }}"')
+        if self.followup and origin_of(self.followup.url).lower() != origin_of(self.url).lower():
+            raise ValueError("followup.url must have the scheme, host and port of url")
 
     @property
     def signing_keys(self) -> list[bytes]:
@@ -58,26 +91,49 @@ class Webhook(EventDestination, kw_only=True):
 
     @classmethod
     def generated_secrets(cls, given: Mapping[str, Any]) -> dict[str, str]:
-        return {"secret": new_secret()} if given.get("format", "json") == "json" and "secret" not in given else {}
+        needs_one = given.get("format", "json") == "json" and not given.keys() & {"secret", "body"}
+        return {"secret": new_secret()} if needs_one else {}
+
+    def check_offline(self, network: schema.Network) -> None:
+        if self.body is not None:
+            plan = self._plan()
+            try:
+                check([plan.first, *filter(None, [plan.followup])], plan.remember, plan.types, plan.wanted.include)
+            except TemplateError as error:
+                raise ConfigError(str(error)) from None
 
     def is_secret_in_file(self, key: str) -> bool:
         return key != "url" or self.format != "json"  # whoever has a chat's URL can post to it
 
     def caller(self, clients: Clients) -> HttpCaller:
-        return HttpCaller(clients, self.signing_keys, self.headers, self.timeout)
+        settings = (clients, self.signing_keys, self.headers, self.timeout)
+        return OAuthCaller(*settings, self.oauth) if self.oauth else HttpCaller(*settings)
 
     def sender(self, clients: Clients) -> Sender:
+        if self.body is not None:
+            return TemplateSender(clients, self.caller(clients), self._plan())
         return (WebhookSender if self.format == "json" else ChatSender)(clients, self)
+
+    def _plan(self) -> Plan:
+        later = self.followup
+        return Plan(
+            first=Template("", self.method, str(self.url), self.body),
+            followup=Template("followup.", later.method, str(later.url), later.body) if later else None,
+            remember=self.remember,
+            start_over_on=later.start_over_on if later else [],
+            types=list(self.events or ()),
+            wanted=self.wanted(MOST_BYTES, DEFAULT_BYTES),
+        )
 
 
 class WebhookSender(JsonSender):
     def __init__(self, clients: Clients, table: Webhook) -> None:
         super().__init__(clients, table, MOST_BYTES, DEFAULT_BYTES)
-        self._url = as_written(table.url)
+        self._method, self._url = table.method, as_written(table.url)
         self._caller = table.caller(clients)
 
     async def _transmit(self, envelope: Envelope, body: Spool) -> Outcome:
-        return (await self._caller.call(HttpRequest("POST", self._url, envelope.id, body)))[0]
+        return (await self._caller.call(HttpRequest(self._method, self._url, envelope.id, body)))[0]
 
 
 class ChatSender(WebhookSender):

@@ -31,6 +31,13 @@ class EventDestination(DestinationKind, kw_only=True):
     def needs_content(self) -> bool:
         return bool(self.include or self.include_text)
 
+    def wanted(self, most_bytes: int, default_bytes: int) -> Wanted:
+        return Wanted(
+            include=frozenset([*self.include, *["text"] * self.include_text]),
+            max_bytes=min(int(self.max_bytes or default_bytes), most_bytes),
+            max_text=None if "text" in self.include else MAX_TEXT_CHARACTERS,
+        )
+
 
 async def add_content(sandbox: Sandbox, texts: AttachmentTexts, parcel: Parcel, wanted: Wanted) -> Held[bytes]:
     try:
@@ -47,11 +54,7 @@ class JsonSender(Sender):
     def __init__(self, clients: Clients, table: EventDestination, most_bytes: int, default_bytes: int) -> None:
         self._clients = clients
         self._types = [name for name in WITH_CONTENT if table.include or name != "message.changed"]
-        self._wanted = Wanted(
-            include=frozenset([*table.include, *["text"] * table.include_text]),
-            max_bytes=min(table.max_bytes or default_bytes, most_bytes),
-            max_text=None if "text" in table.include else MAX_TEXT_CHARACTERS,
-        )
+        self._wanted = table.wanted(most_bytes, default_bytes)
 
     def needs_mail(self, event_type: str) -> bool:
         return bool(self._wanted.include) and event_type in self._types

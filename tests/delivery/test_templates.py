@@ -1,0 +1,184 @@
+"""A webhook that shapes its own request, and remembers the ticket for each thread."""
+
+import json
+
+import pytest
+
+from gmaild.delivery.templates import engine
+from gmaild.runtime.clock import HOUR, MINUTE
+from tests.support import mail
+
+
+async def started(world, desk, **more):
+    world.config["webhook"] = [desk.config(**more)]
+    box = world.add()
+    await world.start()
+    return box
+
+
+async def test_a_thread_is_one_ticket_across_a_crash_and_starts_over_once_it_is_closed(world, desk):
+    box = await started(world, desk)
+    thread = box.deliver(mail(text="It broke."))
+    box.deliver(mail(text="Also the lid."), thread_id=thread), box.deliver(mail(text="Another matter."))
+    await world.advance(2)
+    box.deliver(mail(text="Any news?"), thread_id=thread)
+    await world.settle()
+    await world.crash()
+    await world.start()
+    desk.solved.add(1)
+    box.deliver(mail(text="Hello?"), thread_id=thread), box.deliver(mail(text="Still there?"), thread_id=thread)
+    await world.advance(5)
+    assert desk.tickets == {
+        1: ["It broke.", "Also the lid.", "Any news?"],
+        2: ["Another matter."],
+        3: ["Hello?", "Still there?"],
+    }
+
+
+async def test_a_follow_up_waits_for_its_first_request(world, desk):
+    box, desk.status = await started(world, desk), 503
+    box.deliver(mail(text="Two"), thread_id=box.deliver(mail(text="One")))
+    await world.advance(MINUTE)
+    desk.status = None
+    await world.advance(5 * MINUTE)
+    assert desk.tickets == {1: ["One", "Two"]}
+
+
+async def test_colleagues_copies_of_a_conversation_share_a_ticket(world, desk):
+    other = world.add("sales@acme.com")
+    box = await started(world, desk, once_per_mail=True)
+    box.deliver(mail(text="One"))
+    await world.advance(5)
+    other.deliver(mail(text="Two"), thread_id=other.deliver(mail(text="One")))
+    await world.advance(5)
+    assert desk.tickets == {1: ["One", "Two"]}
+
+
+async def test_what_is_remembered_ends_with_the_threads_mail_and_with_a_new_url(world, desk):
+    box = await started(world, desk)
+    deleted, kept = box.deliver(mail(text="One")), box.deliver(mail(text="Two"))
+    await world.advance(5)
+    box.delete(deleted)
+    await world.advance(5)
+    box.deliver(mail(text="Three"), thread_id=deleted)
+    await world.advance(5)
+    world.config["webhook"][0]["url"] += "/of-another-team"
+    await world.reload()
+    box.deliver(mail(text="Four"), thread_id=kept)
+    await world.advance(5)
+    assert list(desk.tickets.values()) == [["One"], ["Two"], ["Three"], ["Four"]]
+
+
+async def test_a_reply_without_the_value_is_a_problem_and_is_not_sent_again(world, desk):
+    box, desk.reply = await started(world, desk), lambda number: {"id": number}
+    box.deliver(mail())
+    await world.advance(HOUR)
+    assert (len(desk.tickets), (await world.destination("desk"))["error_code"]) == (1, "nothing_remembered")
+    assert "response.ticket" in await world.command("status")
+
+
+async def test_mail_stays_a_value_and_one_that_fails_blocks_nothing(world, desk):
+    subject = 'a/../b?c=1#", "admin": true, "d": "{{ 7*7 }}'
+    body = {"text": "Re {{ message.subject }}", "labels": "{{ message.labels }}", "by": "{{ message.forwarded.from }}"}
+    box = await started(world, desk, url=desk.root + "/t/{{ message.subject }}/new", body=body)
+    for each in ("..", "", subject):
+        box.deliver(mail(each))
+    await world.advance(2)
+    [(path, sent, headers)] = desk.requests
+    assert sent == {"text": f"Re {subject}", "labels": ["INBOX", "UNREAD"], "by": None}
+    assert (path.count("/"), "?" in path, headers["Idempotency-Key"]) == (3, False, (await world.events())[2]["id"])
+    letters = (await world.get("/v1/destinations/desk/dead-letters"))["dead_letters"]
+    assert [letter["error_code"] for letter in letters] == ["template_failed"] * 2
+
+
+VALUES = {"m": {"none": None, "text": "a <b>\n c", "people": [{"name": "Jo"}, {"name": "Al"}], "yes": True}}
+
+
+@pytest.mark.parametrize(
+    ("template", "result"),
+    [
+        ("[{{ m.none }}{{ m.none.a.b }}{{ m.none | upper }}{{ '' ~ m.none }}{{ m.none | truncate(5) }}]", "[]"),
+        ("{{ m.none or 1 }}{{ m.none | default(2) }}{{ m.none is none }}{% for a in m.none %}x{% endfor %}", "12true"),
+        ("{{ m.text | one_line | truncate(4) }}", "a <…"),
+        ("{{ m.text | as_html }}", "a &lt;b&gt;<br>\n c"),
+        ("{{ m.people | map(attribute='name') | join(', ') }}", "Jo, Al"),
+        ("{{ m.people }}", VALUES["m"]["people"]),
+        ("{{ m.people[0] | tojson }} {{ m.yes }}", '{"name":"Jo"} true'),
+    ],
+)
+def test_what_a_template_gives(template, result):
+    assert engine.evaluate("body", template, VALUES) == result
+
+
+@pytest.mark.parametrize(
+    "template",
+    [
+        "{{ m.__class__ }}",
+        "{{ m._fields }}",
+        "{{ m.keys }}",
+        "{{ m.keys.__func__ }}",
+        "{{ debug() }}",
+        "{% include '/etc/passwd' %}",
+        "{{ 'a' * 10**9 }}",
+        "{% for a in range(99999) %}{% for b in range(99999) %}{% endfor %}{% endfor %}",
+    ],
+)
+def test_a_template_reaches_nothing_and_ends(template):
+    with pytest.raises(engine.TemplateError):
+        engine.evaluate("body", template, VALUES)
+
+
+@pytest.mark.parametrize(
+    ("settings", "said"),
+    [
+        (
+            {"body": {"a": ["Hi {{ message.subjekt }}"]}},
+            "body.a[0]: at character 7: there is no `message.subjekt`. Did",
+        ),
+        ({"body": {"a": "{% if not message.id %}{{ 1 | shout }}{% endif %}"}}, "no filter `shout`"),
+        ({"body": {"a": "{{ message.html }}"}}, 'Add "html" to include'),
+        ({"body": {"a": "{% for f in message.attachments %}{{ f.text }}{% endfor %}"}}, "f.text"),
+        ({"body": {"a": "{{ message.id "}}, "syntax error"),
+        ({"events": ["message.added", "mailbox.failed"]}, "sample mailbox.failed"),
+        ({"remember": "{{ reply.id }}"}, "remember: at character 4"),
+        ({"url": "http://{{ message.subject }}/a"}, "choose the host"),
+        ({"url": "http://elsewhere.example/a"}, "followup.url must have"),
+    ],
+)
+async def test_a_mistake_is_named_before_any_mail(world, desk, settings, said):
+    await world.start()
+    assert said in (await world.make("destinations", expect=400, **desk.config(**settings)))["detail"]
+    world.config["webhook"] = [desk.config(**settings)]
+    assert said in await world.command("check", expect=2)
+
+
+async def test_a_token_is_kept_and_renewed_and_its_secret_stays_sealed(world, desk):
+    box, oauth = world.add(), {"token_url": f"{desk.root}/token", "client_id": "gmaild", "client_secret": "wrong"}
+    await world.start()
+    await world.make("destinations", **desk.config(oauth=oauth))
+    box.deliver(mail()), box.deliver(mail())
+    await world.advance(5)
+    assert "401 (invalid_client)" in (await world.destination("desk"))["error"]
+    await world.command("destination", "change", "desk", "oauth.client_secret=the-desks-secret")
+    await world.advance(5)
+    assert (len(desk.tickets), len(desk.tokens)) == (2, 1)
+    desk.tokens.append("revoked")
+    box.deliver(mail())
+    await world.advance(1760)
+    box.deliver(mail())
+    await world.settle()
+    assert (len(desk.tickets), len(desk.tokens)) == (4, 4)
+    shown = (await world.destination("desk"))["settings"]
+    assert (shown["oauth"].keys(), world.on_disk("the-desks-secret")) == ({"token_url", "client_id"}, [])
+
+
+async def test_the_command_takes_tables_and_prints_a_request_without_sending_it(world, desk):
+    await world.start()
+    (file := world.folder / "body.toml").write_text('\ufefftext = "{{ message.subject }}"\r\n')
+    url = f"url=http://user:password@127.0.0.1:{desk.port}/tickets?key=password"
+    await world.command("destination", "add", "desk", url, f"body=@{file}", "headers.X-Team=sales")
+    printed = await world.command("destination", "test", "desk", "--dry-run")
+    assert f"POST {desk.root}/tickets?…" in printed and "Invoice 4821" in printed and not desk.requests
+    sent = json.loads(await world.command("destination", "test", "desk", "--json"))
+    assert (desk.requests[0][1], desk.requests[0][2]["X-Team"]) == (sent["request"]["body"], "sales")
+    assert "body=@FILE" in await world.command("destination", "change", "desk", "body=text", expect=2)

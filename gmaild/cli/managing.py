@@ -1,8 +1,6 @@
 """mailbox, destination, key, connect-link and audit: what can be made and changed while the daemon runs."""
 
-import json
 from collections.abc import Iterable
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -19,34 +17,12 @@ from gmaild.cli.common import (
     with_config,
     yes_option,
 )
+from gmaild.cli.settings import HELP, settings_argument, table_of
 from gmaild.runtime.terminal import printable
 
-_LISTS = ("labels", "tags", "events", "mailboxes", "include", "types")
-_TYPED = ("once_per_mail", "include_text", "headers", "options")
-settings_argument = click.argument("settings", nargs=-1, metavar="[KEY=VALUE]...")
 credentials_option = click.option(
     "--credentials", type=FILE, help="An authorized_user file. Without one, delegation is used."
 )
-
-
-def _table(settings: tuple[str, ...], credentials: Path | None = None) -> dict[str, Any]:
-    """The keys of the config file. A list has commas, a table is JSON, and no value takes a key back to its default."""
-    table: dict[str, Any] = {}
-    for setting in settings:
-        key, equals, value = setting.partition("=")
-        if not equals:
-            raise click.UsageError(f"write each setting as KEY=VALUE, such as tags=sales,emea. This is not: {key[:40]}")
-        table[key] = [item.strip() for item in value.split(",")] if key in _LISTS and value else value or None
-        if key in _TYPED or (key in (*_LISTS, "secret") and value.startswith("[")):
-            with suppress(ValueError):
-                table[key] = json.loads(value)
-    if credentials:
-        import msgspec
-
-        from gmaild.google.credentials import read_user_grant
-
-        table["credentials"] = msgspec.to_builtins(read_user_grant(credentials))
-    return table
 
 
 async def _change(file: ConfigFile, collection: str, name: str, table: dict[str, Any]) -> None:
@@ -77,7 +53,7 @@ def mailbox() -> None:
 @with_config
 async def add_mailbox(file: ConfigFile, address: str, settings: tuple[str, ...], credentials: Path | None) -> None:
     """Add a mailbox, with the keys of [[mailbox]]."""
-    added = await ask_daemon(file, "POST", "mailboxes", body=_table(settings, credentials) | {"address": address})
+    added = await ask_daemon(file, "POST", "mailboxes", body=table_of(settings, credentials) | {"address": address})
     click.echo(f"{added['address']} is added. `gmaild status` shows when it is live.")
 
 
@@ -88,7 +64,7 @@ async def add_mailbox(file: ConfigFile, address: str, settings: tuple[str, ...],
 @with_config
 async def change_mailbox(file: ConfigFile, address: str, settings: tuple[str, ...], credentials: Path | None) -> None:
     """Change some keys. KEY= takes one back to its default."""
-    await _change(file, "mailboxes", address, _table(settings, credentials))
+    await _change(file, "mailboxes", address, table_of(settings, credentials))
 
 
 @mailbox.command("delete", epilog="Example: gmaild mailbox delete leaver@acme.com")
@@ -128,26 +104,26 @@ async def list_destinations(file: ConfigFile, as_json: bool) -> None:
 
 
 @destination.command(
-    "add", epilog="Example: gmaild destination add crm url=https://crm.example.com/mail include=reply_text"
+    "add", epilog=f"{HELP}\n\nExample: gmaild destination add crm url=https://crm.example.com/mail include=reply_text"
 )
 @click.argument("name")
 @settings_argument
 @with_config
 async def add_destination(file: ConfigFile, name: str, settings: tuple[str, ...]) -> None:
     """Add one, with the keys of [[webhook]], or of another table with kind=publish or kind=archive."""
-    added = await ask_daemon(file, "POST", "destinations", body=_table(settings) | {"name": name})
+    added = await ask_daemon(file, "POST", "destinations", body=table_of(settings) | {"name": name})
     await _note_unknown(file, added["settings"].get("mailboxes"))
     secret = f" Its secret, shown only this once:\n{added['secret']}" if added["secret"] else ""
     click.echo(f"{added['name']} is added.{secret}")
 
 
-@destination.command("change", epilog="Example: gmaild destination change crm query='-is:internal'")
+@destination.command("change", epilog=f"{HELP}\n\nExample: gmaild destination change crm query='-is:internal'")
 @click.argument("name")
 @settings_argument
 @with_config
 async def change_destination(file: ConfigFile, name: str, settings: tuple[str, ...]) -> None:
     """Change some keys, and keep its backlog. KEY= takes one back to its default."""
-    await _change(file, "destinations", name, _table(settings))
+    await _change(file, "destinations", name, table_of(settings))
 
 
 @destination.command("delete", epilog="Example: gmaild destination delete crm")
@@ -162,12 +138,22 @@ async def delete_destination(file: ConfigFile, name: str, yes: bool) -> None:
 
 @destination.command("test", epilog="Example: gmaild destination test crm")
 @click.argument("name")
+@click.option("--dry-run", is_flag=True, help="Print the request that its templates make, and send nothing.")
 @json_option
 @with_config
-async def test_destination(file: ConfigFile, name: str, as_json: bool) -> None:
+async def test_destination(file: ConfigFile, name: str, dry_run: bool, as_json: bool) -> None:
     """Send a made-up event now. Exits 1 if it was not accepted."""
-    attempt = await ask_daemon(file, "POST", "destinations", name, "test")
-    echo_json(attempt) if as_json else _echo_attempts([attempt])
+    attempt = await ask_daemon(file, "POST", "destinations", name, "test", dry_run="true" if dry_run else None)
+    if as_json:
+        echo_json(attempt)
+    else:
+        if request := attempt["request"]:
+            click.echo(f"{request['method']} {request['url']}")
+            echo_json(request["body"])
+        if dry_run:
+            click.echo(attempt["error"] or f"Nothing was sent{'' if request else ', and it has no template to show'}.")
+        else:
+            _echo_attempts([attempt])
     if attempt["error"]:
         raise SystemExit(1)
 

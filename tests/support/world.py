@@ -247,7 +247,7 @@ class World:
         await until(all_live)
 
     def command(self, name, *arguments, **options):
-        return run_command(name, "--config", self.write_config(), *arguments, **options)
+        return run_command(name, *arguments, "--config", self.write_config(), **options)
 
 
 async def run_command(*arguments, expect=0, **options):

@@ -2,6 +2,7 @@
 
 import html
 import re
+import string
 from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -11,6 +12,7 @@ if TYPE_CHECKING:
     import minijinja
 
 FUEL = 500_000  # of the engine's steps, for one template. Printing a megabyte takes about 16,000
+_NAME_BYTES = f"{string.ascii_letters}{string.digits}_.".encode()
 _KINDS = {"OutOfFuel": "it takes too many steps", "UndefinedError": "there is no such value"}
 
 Json = dict[str, Any]
@@ -110,6 +112,7 @@ def render(place: str, template: str, values: Json, print_value: Callable[[objec
         return _environment(print_value).render_str(template, **{name: _view(one) for name, one in values.items()})
     except minijinja.TemplateError as error:
         start, end = error.range or (0, 0)
+        start = len(template.encode()[:start].rstrip(_NAME_BYTES))  # the engine leaves out the start of a dotted name
         quoted = template.encode()[start:end].decode(errors="ignore")[:80]
         said = _KINDS.get(error.kind) or re.sub("(?<=.)([A-Z])", r" \1", error.kind).lower()
         said += f" ({error.detail})" if error.kind == "SyntaxError" else ""
@@ -133,8 +136,13 @@ def evaluate(place: str, template: str, values: Json) -> object:
 
 
 def names_in(template: str) -> set[str]:
-    """Every dotted name that it reads, in any branch."""
-    return _environment(as_text).undeclared_variables_in_str(template, nested=True)
+    """Every dotted name that it reads, in any branch. A template that does not parse reads none: rendering says why."""
+    import minijinja
+
+    try:
+        return _environment(as_text).undeclared_variables_in_str(template, nested=True)
+    except minijinja.TemplateError:
+        return set()
 
 
 def _environment(print_value: Callable[[object], str]) -> "minijinja.Environment":

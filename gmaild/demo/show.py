@@ -86,6 +86,7 @@ async def _send_mail(stage: Stage, services: Services, own_mail: list[bytes]) ->
     for raw in own_mail:
         stage.boxes[0].deliver(raw)
     if not own_mail:
+        await stage.write_a_thread(PAUSE / 2)
         await traffic.run(lambda: [box for box in (*stage.boxes, *stage.customers) if box.watch], stage.chance, PAUSE)
 
 

@@ -18,7 +18,7 @@ async def test_the_demo_shows_mail_serves_the_whole_dashboard_and_heals():
             text = await (await http.get(link.origin() / "dashboard" / name)).text()
             files += set(re.findall(r'"(?:dashboard|\.)/([a-z-]+\.\w+)"', text)) - set(files)
         assert {"app.js", "style.css", "icon.svg", "mail-frame.html"} < set(files)
-        await demo.line("message.added")
+        await demo.line("ticket 1 has a new comment: It is serial number 5521.\n")
         headers = {"Authorization": f"Bearer {link.fragment.removeprefix('token=')}"}
         assert (await (await http.get(link.origin() / "v1/search", headers=headers)).json())["messages"]
         for word, outcome in (

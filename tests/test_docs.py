@@ -57,7 +57,8 @@ def test_writing_out_a_described_default_changes_nothing(world):
     world.config["archive"] = [{"name": "files", "url": "file:///srv/mail"}]
     world.allow_links(), world.add()
     del world.config["push"]["listen"], world.config["connect"]["listen"]
-    world.add_receiver()
+    followup = {"url": f"{world.google.url}/again", "body": {}}
+    world.add_receiver(body={}, remember="{{ response.id }}", followup=followup)
     unwritten = load(world.write_config())
     defaults = [(key, cell[1:-1]) for keys, cell in rows("configuration.md") for key in keys if cell.startswith("`")]
     for key, literal in defaults:

@@ -12,6 +12,7 @@ class Desk(RawTestServer):
         self.tickets, self.solved, self.requests, self.tokens = {}, set(), [], []
         self.reply = lambda number: {"padding": "x" * 200_000, "ticket": {"id": number}}
         self.status = None
+        self.takes_anything = False
 
     @property
     def root(self):
@@ -23,7 +24,7 @@ class Desk(RawTestServer):
         return first | {"remember": "{{ response.ticket.id }}", "followup": followup} | more
 
     async def _receive(self, request):
-        if request.path == "/token":
+        if request.path in ("/token", "/oauth/tokens"):
             if (await request.post())["client_secret"] != "the-desks-secret":
                 return web.json_response({"error": "invalid_client"}, status=401)
             self.tokens.append(f"token-{len(self.tokens)}")
@@ -32,6 +33,8 @@ class Desk(RawTestServer):
             return web.Response(status=self.status or 401)
         body = await request.json()
         self.requests.append((request.raw_path, body, request.headers))
+        if self.takes_anything:
+            return web.json_response({"id": 1, "key": 1, "number": 1, "ticket": {"id": 1}})
         if request.method == "POST":
             self.tickets[number := len(self.tickets) + 1] = [body.get("text")]
             return web.json_response(self.reply(number), status=201)

@@ -14,7 +14,7 @@ from gmaild.store.admin import audit
 from gmaild.store.database import Database
 from gmaild.store.delivery import attempts, claims, deliveries
 from gmaild.store.failures import Unavailable
-from gmaild.store.mail import erasing
+from gmaild.store.mail import change_log, erasing
 from gmaild.store.sync import mailboxes
 from gmaild.sync.quota_ledger import QuotaLedger
 from gmaild.sync.supervisor import Supervisor
@@ -74,12 +74,18 @@ class Housekeeping:
             pass
         while await db.write(claims.prune, now - store.keep_events):
             pass
+        while await db.write(change_log.prune, self._has_mirror):
+            pass
         while dropped := await db.write(deliveries.drop_withheld, now - max(store.keep_events, GRACE)):
             for number, count in dropped.items():
                 name = entry.name if (entry := self._registry.snapshot.destinations.get(number)) else "a destination"
                 log.warning("%s: %d withheld events are dropped, since their mailbox has not returned", name, count)
         await self._registry.forget_destinations(now - max(store.keep_events, GRACE))
         return self._clock.monotonic() + min(MINUTE, store.keep_mail, store.keep_events)
+
+    @property
+    def _has_mirror(self) -> bool:
+        return any(entry.kind == "database" for entry in self._registry.snapshot.destinations.values())
 
     def _keep_deleted(self, store: schema.Store, now: float) -> float:
         """A shorter time takes effect only after a while, since a half-written file may lack the key."""

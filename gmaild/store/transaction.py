@@ -58,6 +58,7 @@ class Commit:
     owed_fetches: Counter[tuple[int, Priority]] = field(default_factory=Counter)  # the change, by mailbox
     states: dict[str, State] = field(default_factory=dict)  # the new ones, by address
     has_erased: bool = False
+    has_logged_changes: bool = False
     has_unread_documents: bool = False
     pruned_through: int = 0
 

@@ -8,7 +8,7 @@ from gmaild.store.admin import registrations
 from gmaild.store.admin.registrations import Registration
 from gmaild.store.delivery import events
 from gmaild.store.delivery.claims import UNKNOWN_COPY
-from gmaild.store.mail import bodies, documents, erasing
+from gmaild.store.mail import bodies, change_log, documents, erasing
 from gmaild.store.mail.messages import decode_summary
 from gmaild.store.sync import mailboxes
 from gmaild.store.sync.mailboxes import MailboxRow
@@ -43,6 +43,7 @@ def take(tx: Transaction, source: Sql, row: MailboxRow, destinations: dict[int, 
     key = mailboxes.key_of(tx.sql, row.address) or mailboxes.create(tx, row.address)
     resync = row.resync and replace(row.resync, newest_key=2**62)  # message keys change here
     mailboxes.overwrite(tx, replace(row, key=key, resync=resync))
+    change_log.note(tx, key, None)
     _unregister(tx, row.address)
     for registration in _registrations_of(source, row.address):
         registrations.save(tx, replace(registration, id=0))

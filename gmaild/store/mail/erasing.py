@@ -7,7 +7,7 @@ import json
 
 from gmaild.store import meta
 from gmaild.store.delivery import claims, remembered
-from gmaild.store.mail import bodies, documents
+from gmaild.store.mail import bodies, change_log, documents
 from gmaild.store.sync import fetches
 from gmaild.store.transaction import Sql, Transaction
 
@@ -30,6 +30,7 @@ def erase_message(tx: Transaction, key: int) -> None:
 
 def make_way(tx: Transaction, key: int) -> None:
     """Takes out a message that is about to be stored again."""
+    change_log.note_key(tx, key)
     bodies.erase(tx, key)
     documents.unlink(tx, key)
     claims.orphan(tx, key)
@@ -40,6 +41,7 @@ def make_way(tx: Transaction, key: int) -> None:
 def remove_message(tx: Transaction, key: int, *, keep: bool) -> None:
     """It stays, out of sync's sight, if it is to be kept or a destination is owed its content."""
     if keep or tx.sql.execute(f"SELECT {_IS_HELD.format(key='?1')}", (key,)).fetchone()[0]:
+        change_log.note_key(tx, key)
         tx.sql.execute("INSERT OR REPLACE INTO deleted (key, at, is_kept) VALUES (?, ?, ?)", (key, tx.now, keep))
     else:
         erase_message(tx, key)

@@ -11,7 +11,7 @@ from gmaild.mail.packing import Fetched, Packed
 from gmaild.model import Content, Message, Summary
 from gmaild.runtime.clock import to_datetime
 from gmaild.store.delivery import claims
-from gmaild.store.mail import bodies, documents, erasing
+from gmaild.store.mail import bodies, change_log, documents, erasing
 from gmaild.store.paging import within_page_limit
 from gmaild.store.transaction import Owner, Sql, Transaction
 
@@ -80,6 +80,7 @@ def insert(tx: Transaction, mailbox: int, message: Fetched, announced: bool) -> 
         same = f"SELECT key FROM messages m WHERE mailbox = ? AND id = ? AND NOT {IS_IN_GMAIL}"
         erasing.make_way(tx, tx.sql.execute(same, (mailbox, message.id)).fetchone()[0])
         key = tx.sql.execute(statement, values).lastrowid or 0
+    change_log.note(tx, mailbox, message.id)
     if message.body:
         bodies.insert(tx, key, message.body)
         if message.summary.attachments:
@@ -97,6 +98,7 @@ def replace_readings(tx: Transaction, read: list[tuple[int, Message, Summary, Pa
     for key, was, summary, body in read:
         values = (*_summary_columns(summary), key, was.id, was.content, was.mailbox)
         if tx.sql.execute(f"UPDATE messages SET attachments = ?, summary = ? WHERE {same}", values).rowcount:
+            change_log.note_key(tx, key)
             bodies.erase(tx, key)
             bodies.insert(tx, key, body)
             documents.link(tx, key, was.received_at.timestamp(), summary.attachments)
@@ -106,6 +108,7 @@ def replace_readings(tx: Transaction, read: list[tuple[int, Message, Summary, Pa
 
 
 def update(tx: Transaction, row: Stored) -> None:
+    change_log.note_key(tx, row.key)
     tx.sql.execute(
         "UPDATE messages SET labels = ?, version = ?, announced = ? WHERE key = ?",
         (_join(row.labels), str(row.version), row.announced, row.key),

@@ -78,3 +78,11 @@ CREATE TABLE remembered (
     value       BLOB NOT NULL,  -- JSON
     PRIMARY KEY (mailbox, thread_id, destination)
 ) STRICT, WITHOUT ROWID;
+
+
+-- Which messages have changed, for the copies in PostgreSQL. See store/mail/change_log.py.
+CREATE TABLE change_log (
+    seq        INTEGER PRIMARY KEY,
+    mailbox    INTEGER NOT NULL,
+    message_id TEXT  -- NULL for all of the mailbox's
+) STRICT;

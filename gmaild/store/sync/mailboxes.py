@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from gmaild.mail.words import label_key
 from gmaild.problems import MailboxCode, Problem
+from gmaild.store.mail import change_log
 from gmaild.store.sync import lifecycle
 from gmaild.store.sync.lifecycle import Act, State
 from gmaild.store.transaction import Owner, Sql, Transaction
@@ -108,6 +109,10 @@ def key_of(sql: Sql, address: str) -> int | None:
     return int(row[0]) if row else None
 
 
+def keys(sql: Sql) -> dict[str, int]:
+    return dict(sql.execute("SELECT address, key FROM mailboxes").fetchall())
+
+
 def create(tx: Transaction, address: str) -> int:
     return tx.sql.execute("INSERT INTO mailboxes (address) VALUES (?)", (address,)).lastrowid or 0
 
@@ -205,3 +210,4 @@ def save_labels(tx: Transaction, key: int, names: dict[str, str]) -> None:
     tx.sql.execute("DELETE FROM labels WHERE mailbox = ?", (key,))
     rows = [(key, label, name, label_key(name)) for label, name in names.items()]
     tx.sql.executemany("INSERT INTO labels (mailbox, id, name, search_name) VALUES (?, ?, ?, ?)", rows)
+    change_log.note(tx, key, None)  # a message shows its labels' names

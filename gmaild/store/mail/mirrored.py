@@ -1,0 +1,43 @@
+"""What a mirror reads: the stored messages that pass its filter, by id."""
+
+import json
+from collections.abc import Iterable
+
+from gmaild.mail import query
+from gmaild.mail.query import Query, State
+from gmaild.model import Message
+from gmaild.store.mail import bodies, messages, search
+from gmaild.store.mail.messages import IS_IN_GMAIL, IS_NOT_HELD
+from gmaild.store.paging import within_page_limit
+from gmaild.store.transaction import Sql
+
+
+def ids_after(sql: Sql, mailbox: int, after: str, limit: int) -> list[str]:
+    rows = sql.execute(
+        "SELECT id FROM messages WHERE mailbox = ? AND id > ? ORDER BY id LIMIT ?", (mailbox, after, limit)
+    )
+    return [message_id for (message_id,) in rows]
+
+
+def count_after(sql: Sql, places: Iterable[tuple[int, str]]) -> int:
+    statement = "SELECT count(*) FROM messages WHERE mailbox = ? AND id > ?"
+    return sum(sql.execute(statement, place).fetchone()[0] for place in places)
+
+
+def passing(sql: Sql, places: list[tuple[int, str]], wanted: Query | None, now: float) -> tuple[list[Message], int]:
+    """Of these mailboxes and ids. With how many of them, from the first, fitted in a page."""
+    is_visible = IS_NOT_HELD if wanted and State("deleted") in query.terms(wanted) else IS_IN_GMAIL
+    where = search.Translator(sql, now).filter(wanted) if wanted else search.Condition("1")
+    statement = f"""SELECT m.key, place.key FROM json_each(?) place
+        CROSS JOIN messages m ON m.mailbox = place.value ->> 0 AND m.id = place.value ->> 1
+        WHERE {is_visible} AND {where.sql}"""
+    with sql:
+        sql.execute("BEGIN")
+        numbers = dict(sql.execute(statement, (json.dumps(places), *where.values)).fetchall())
+        rows = list(within_page_limit(messages.rows(sql, numbers), messages.size_of_row))
+        fitted = len(places) if len(rows) == len(numbers) else numbers[rows[-1][0]] + 1
+        return [messages.from_row(sql, row) for row in rows], fitted
+
+
+def raw_of_each(sql: Sql, chosen: list[Message]) -> list[bytes | None]:
+    return [bodies.raw(sql, message.mailbox, message.id) for message in chosen]

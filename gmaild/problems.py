@@ -52,7 +52,7 @@ PUBLIC = {
     "reload_failed": "the reload failed, so the old config stays in use. {said}",
     "restart_needed": "changes to {keys} wait for a restart.",
     "directory_failed": "the directory {name} was not listed, so its members stay as they were: {cause}",
-    "destination_failing": "{name}: {cause}. Its events are kept and retried.",
+    "destination_failing": "{name}: {cause}. Nothing is lost, and it is being tried again.",
     "dead_letters": "{name} has dead letters ({count}). Mend the receiver, then resend with `gmaild dead-letters`.",
     "key_missing": (
         "the secrets of {name} need the key in {path}, which is missing or is another. Add its line to that file, "
@@ -88,6 +88,21 @@ PUBLIC = {
         "start anew. Compare `remember` with the reply, which is among the destination's attempts"
     ),
     "oauth_failed": "oauth.token_url gave no token: {cause}. Check the client's id, secret and scope",
+    "postgres_login_refused": (
+        "PostgreSQL at {host} refused the login ({said}). Check the user and password in the URL, and pg_hba.conf"
+    ),
+    "postgres_missing": "PostgreSQL at {host} has no such database ({said}). Create it, or correct the URL",
+    "postgres_not_allowed": (
+        "the PostgreSQL user lacks a right ({said}). As an admin, run CREATE SCHEMA {schema} AUTHORIZATION that user, "
+        "or make it the owner of that schema and its tables"
+    ),
+    "postgres_read_only": "PostgreSQL at {host} is read-only ({said}). Point the URL at the primary server",
+    "postgres_tls_failed": (
+        "TLS to PostgreSQL at {host} failed ({said}). In the URL, set sslrootcert to its CA's file or to `system`, "
+        "and check sslmode and the host's name"
+    ),
+    "postgres_unsuitable": "gmaild cannot use this PostgreSQL database: {said}",
+    "postgres_failed": "PostgreSQL at {host} failed ({said}). Its own log has more",
     "too_large": "the event is over max_bytes ({limit}) even without its content",
 }
 _GOOGLE_SAID = "{said}. "

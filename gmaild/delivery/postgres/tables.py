@@ -1,0 +1,154 @@
+"""Every statement that is sent to PostgreSQL. Call each inside `transaction`, as PgBouncer needs."""
+
+import re
+from collections.abc import Iterable
+from contextlib import AbstractAsyncContextManager
+from importlib import resources
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from gmaild.errors import GmaildError
+from gmaild.problems import Problem
+
+if TYPE_CHECKING:
+    import asyncpg
+
+VERSION = 1
+MAX_INDEXED_CHARACTERS = 100_000  # a tsvector may have 1 MB
+MAX_ADDRESS = 320  # a longer one is no address, and would not fit in an index
+_LOCK = 0x676D61696C64  # shards that start together must not both make the tables
+_ADDRESSES = f"""ARRAY(SELECT DISTINCT lower(a #>> '{{{{}}}}') FROM jsonb_path_query({{}}, '$[*].address') a
+                       WHERE length(a #>> '{{{{}}}}') BETWEEN 1 AND {MAX_ADDRESS})"""
+_EVERYONE = "jsonb_build_array(m -> 'from', m -> 'original_from') || (m -> 'to') || (m -> 'cc') || (m -> 'bcc')"
+_WORDS = f"""left(concat_ws(' ', m ->> 'subject', m #>> '{{from,name}}', m #>> '{{from,address}}',
+    coalesce(c ->> 'text', c ->> 'reply_text', m ->> 'snippet'),
+    (SELECT string_agg(concat_ws(' ', f ->> 'filename', f ->> 'text'), ' ')
+     FROM jsonb_array_elements(m -> 'attachments') f)
+), {MAX_INDEXED_CHARACTERS})"""
+# Each column, from the message `m` and its content `c`.
+_COLUMNS = {
+    **{name: f"m ->> '{name}'" for name in ("mailbox", "id", "thread_id", "subject", "fingerprint", "message_id")},
+    "received_at": "(m ->> 'received_at')::timestamptz",
+    "from_address": "(" + _ADDRESSES.format("m -> 'from'") + ")[1]",
+    "from_name": "m #>> '{from,name}'",
+    "to_addresses": _ADDRESSES.format("m -> 'to'"),
+    "cc_addresses": _ADDRESSES.format("m -> 'cc'"),
+    "participants": _ADDRESSES.format(_EVERYONE),
+    "labels": "ARRAY(SELECT jsonb_array_elements_text(m -> 'labels'))",
+    "label_names": "ARRAY(SELECT value FROM jsonb_each_text(m -> 'label_names'))",
+    "is_verified": "coalesce((m #>> '{authentication,verified}')::boolean, false) AND m -> 'original_from' = 'null'",
+    "is_auto_reply": "(m ->> 'auto_reply')::boolean",
+    "is_list_mail": "(m ->> 'list_mail')::boolean",
+    "attachment_count": "jsonb_array_length(jsonb_path_query_array(m, '$.attachments[*].inline ? (@ == false)'))",
+    **{name: f"c ->> '{name}'" for name in ("text", "reply_text", "html")},
+    **{name: f"nullif(c -> '{name}', 'null')" for name in ("headers", "links")},
+    "search": f"CASE WHEN $4 THEN to_tsvector('simple', {_WORDS}) END",
+    "message": "m",
+    "sync_digest": "digest",
+}
+
+Place = tuple[str, str]  # a mailbox's address, and a message's id
+
+
+class Row(NamedTuple):
+    message: str  # JSON, as is the next
+    content: str
+    digest: str
+
+
+class Mark(NamedTuple):
+    """How far one mailbox's rows are known to be right."""
+
+    settings: str
+    compared_through: str | None
+    compared_at: float
+
+
+class Unsuitable(GmaildError):
+    def __init__(self, why: str) -> None:
+        super().__init__(Problem.of("postgres_unsuitable", said=why))
+
+
+class Tables:
+    def __init__(self, connection: "asyncpg.Connection[Any]", schema: str, shard: int) -> None:
+        self.connection = connection
+        self._schema = f'"{schema}"'
+        self._shard = shard
+        self._filenode = f"pg_relation_filenode('{self._schema}.messages')::bigint"
+
+    def transaction(self) -> AbstractAsyncContextManager[object]:
+        return self.connection.transaction()
+
+    async def prepare(self) -> None:
+        """Makes what is missing, and proves that the rest can be written."""
+        run, value, schema = self.connection.execute, self.connection.fetchval, self._schema
+        if (encoding := self.connection.get_settings().server_encoding) != "UTF8":
+            raise Unsuitable(f"its encoding is {encoding}. Use a database that was made with ENCODING 'UTF8'")
+        await run("SELECT pg_advisory_xact_lock($1)", _LOCK)
+        if not await value("SELECT to_regnamespace($1) IS NOT NULL", schema):
+            await run(f"CREATE SCHEMA {schema}")
+        _, *blocks = re.split(r"-- relation: (\w+)", resources.files(__package__).joinpath("schema.sql").read_text())
+        has = {name: await value("SELECT to_regclass($1) IS NOT NULL", f"{schema}.{name}") for name in blocks[::2]}
+        if has["sync_version"] and (await value(f"SELECT max(version) FROM {schema}.sync_version") or 0) > VERSION:
+            raise Unsuitable("a later release of gmaild made its tables. Upgrade this one")
+        is_ours = "SELECT 1 FROM pg_attribute WHERE attrelid = to_regclass($1) AND attname = 'sync_digest'"
+        if has["messages"] and not await value(is_ours, f"{schema}.messages"):
+            raise Unsuitable(f"{schema}.messages is not gmaild's table. Set `schema` to a name of its own")
+        for name, statements in zip(blocks[::2], blocks[1::2], strict=True):
+            if not has[name]:
+                await run(statements.replace("{schema}", schema))
+        if not has["sync_mailboxes"]:
+            await run(f"DELETE FROM {schema}.sync_positions")
+        await self.upsert([], full_text=False)
+        await self.delete([])
+
+    async def position(self) -> int | None:
+        query = f"SELECT seq FROM {self._schema}.sync_positions WHERE shard = $1 AND filenode = {self._filenode}"
+        seq: int | None = await self.connection.fetchval(query, self._shard)
+        return seq
+
+    async def move(self, before: int, after: int) -> bool:
+        """False if the tables are not as they were left, as after a restore."""
+        update = f"""UPDATE {self._schema}.sync_positions SET seq = $3
+                     WHERE shard = $1 AND seq = $2 AND filenode = {self._filenode} RETURNING 1"""
+        return bool(await self.connection.fetchval(update, self._shard, before, after))
+
+    async def start_at(self, seq: int) -> list[str]:
+        """Gives every mailbox that has a row."""
+        upsert = f"""INSERT INTO {self._schema}.sync_positions VALUES ($1, $2, {self._filenode})
+                     ON CONFLICT (shard) DO UPDATE SET seq = $2, filenode = excluded.filenode"""
+        await self.connection.execute(upsert, self._shard, seq)
+        return [row[0] for row in await self.connection.fetch(f"SELECT DISTINCT mailbox FROM {self._schema}.messages")]
+
+    async def marks(self) -> dict[str, Mark]:
+        query = f"SELECT mailbox, settings, compared_through, compared_at FROM {self._schema}.sync_mailboxes"
+        return {address: Mark(*rest) for address, *rest in await self.connection.fetch(query)}
+
+    async def save_marks(self, marks: dict[str, Mark | None]) -> None:
+        table = f"{self._schema}.sync_mailboxes"
+        await self.connection.execute(f"DELETE FROM {table} WHERE mailbox = ANY($1::text[])", list(marks))
+        if rows := [(address, *mark) for address, mark in marks.items() if mark]:
+            insert = f"INSERT INTO {table} SELECT * FROM unnest($1::text[], $2::text[], $3::text[], $4::float8[])"
+            await self.connection.execute(insert, *zip(*rows, strict=True))
+
+    async def digests_after(self, mailbox: str, after: str, limit: int) -> dict[Place, str]:
+        query = (
+            f"SELECT id, sync_digest FROM {self._schema}.messages WHERE mailbox = $1 AND id > $2 ORDER BY id LIMIT $3"
+        )
+        return {(mailbox, row[0]): row[1] for row in await self.connection.fetch(query, mailbox, after, limit)}
+
+    async def upsert(self, rows: list[Row], *, full_text: bool) -> None:
+        changed = ", ".join(f"{name} = excluded.{name}" for name in _COLUMNS if name not in ("mailbox", "id"))
+        statement = f"""INSERT INTO {self._schema}.messages AS old ({", ".join(_COLUMNS)})
+            SELECT {", ".join(_COLUMNS.values())}
+            FROM unnest($1::jsonb[], $2::jsonb[], $3::text[]) AS given (m, c, digest)
+            ON CONFLICT (mailbox, id) DO UPDATE SET {changed} WHERE old.sync_digest != excluded.sync_digest"""
+        await self.connection.execute(statement, *_by_column(rows, 3), full_text)
+
+    async def delete(self, places: list[Place]) -> None:
+        chosen = "SELECT * FROM unnest($1::text[], $2::text[])"
+        statement = f"DELETE FROM {self._schema}.messages WHERE (mailbox, id) IN ({chosen})"
+        await self.connection.execute(statement, *_by_column(places, 2))
+
+
+def _by_column(rows: Iterable[tuple[str, ...]], width: int) -> list[tuple[str, ...]]:
+    return list(zip(*rows, strict=True)) or [()] * width

@@ -154,6 +154,7 @@ class Daemon:
         housekeeping = Housekeeping(db, clock, registry, supervisor, google.quota)
         stack.push_async_callback(housekeeping.save_progress)
         stack.callback(supervisor.abandon_downloads)
+        stack.callback(services.dispatcher.close)
         stack.push_async_callback(self._cancel_tasks)  # never `users.stop`: the watches outlast a restart
         await once_unlocked(partial(db.write, fetches.cap_waits, clock.monotonic()))
         await once_unlocked(partial(db.write, services.reparser.plan))

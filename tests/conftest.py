@@ -14,6 +14,7 @@ from gmaild.intake import pull
 from gmaild.runtime.clock import Clock
 from tests.support.clock import ManualClock
 from tests.support.desk import Desk
+from tests.support.postgres import Schema, Server
 from tests.support.world import World
 
 settings.register_profile(
@@ -65,3 +66,14 @@ async def real_world(tmp_path):
 async def desk():
     async with Desk() as made:
         yield made
+
+
+@pytest.fixture(scope="session")
+def postgres_server():
+    with Server() as server:
+        yield server
+
+
+@pytest.fixture
+def postgres(postgres_server):
+    return Schema(postgres_server)

@@ -12,6 +12,8 @@ from gmaild.admin.api_client import ApiClient, route
 from gmaild.admin.host import Finding
 from gmaild.admin.resources import Need
 from gmaild.config import Config
+from gmaild.delivery.kinds.database import Postgres
+from gmaild.delivery.postgres import mirror
 from gmaild.errors import GmaildError
 from gmaild.google.client import Google
 from gmaild.google.credentials import read_user_grant
@@ -41,7 +43,7 @@ async def examine(path: Path, shard: int | None, credentials: Path | None, wait:
     async with Google(config, Clock()) as google, api_client.connect(config) as daemon:
         groups = [host.network_and_clock(google), _access(google, config), _pubsub(google, config, credentials)]
         groups += [host.connect(google, config.connect, config.google.project_number)] if config.connect else []
-        for group in (*groups, _daemon(daemon, config, wait)):
+        for group in (*groups, _databases(config), _daemon(daemon, config, wait)):
             async for finding in group:
                 yield finding
 
@@ -156,6 +158,13 @@ async def _other_publishers(pubsub: PubSubAdmin, topic: str) -> Finding | None:
     return Finding(
         "publisher", "warning", f"{_some([member for member, _ in others])} can also publish to {topic}", fix
     )
+
+
+async def _databases(config: Config) -> AsyncIterator[Finding]:
+    for table in config.destinations:
+        if isinstance(table, Postgres):
+            problem = await mirror.try_out(table)
+            yield Finding("database", "failed" if problem else "ok", f"{table.name}: {problem or 'it can be written'}")
 
 
 async def _daemon(daemon: ApiClient, config: Config, wait: float) -> AsyncIterator[Finding]:

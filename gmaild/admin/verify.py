@@ -14,7 +14,7 @@ from gmaild.store.readers import open_readers
 from gmaild.store.sync import mailboxes
 from gmaild.sync import quota_ledger
 from gmaild.sync.scans import verify
-from gmaild.sync.scans.verify import Differences
+from gmaild.sync.scans.verify import CopyDifferences, Differences
 
 
 async def compare_all(config: Config, addresses: list[str]) -> AsyncIterator[Differences]:
@@ -36,4 +36,9 @@ async def compare_all(config: Config, addresses: list[str]) -> AsyncIterator[Dif
                 yield msgspec.convert(await daemon.post(route("mailboxes", address, "verify")), Differences)
             except DaemonDown:
                 gmail = google.gmail(wanted[address].renamed_to or address, wanted[address].credentials)
-                yield await verify.compare(readers, gmail, rows[address])
+                found = await verify.compare(readers, gmail, rows[address])
+                names = [table.name for table in config.destinations if table.kind == "database"]
+                found.databases = [
+                    CopyDifferences(name, error="it is compared only while gmaild runs") for name in names
+                ]
+                yield found

@@ -58,7 +58,7 @@ async def purge(file: ConfigFile, address: str, yes: bool) -> None:
 @json_option
 @with_config
 async def verify(file: ConfigFile, addresses: tuple[str, ...], as_json: bool) -> None:
-    """Report how the store differs from Gmail, and change nothing."""
+    """Report how the store differs from Gmail, and how each database differs from the store."""
     import msgspec
 
     from gmaild.admin.verify import compare_all
@@ -69,15 +69,27 @@ async def verify(file: ConfigFile, addresses: tuple[str, ...], as_json: bool) ->
         if not as_json:
             verdict = report.error or ("differs from Gmail" if report.differs else "matches Gmail")
             click.echo(f"{report.address}: {report.stored} stored, {verdict}")
-            for kind in ("missing", "deleted", "relabelled"):
-                if ids := getattr(report, kind):
-                    click.echo(f"  {kind} ({len(ids)}): {' '.join(ids[:10])}{' …' * (len(ids) > 10)}")
+            _echo_ids(report, "missing", "deleted", "relabelled")
+            for copy in report.databases:
+                click.echo(
+                    f"  {copy.name}: {copy.error or ('differs from' if copy.differs else 'matches') + ' the store'}"
+                )
+                _echo_ids(copy, "missing", "extra", "outdated")
     if as_json:
         echo_json({"mailboxes": msgspec.to_builtins(found)})
-    if any(report.error for report in found):
+    copies = [copy for report in found for copy in report.databases]
+    if any(report.error for report in found) or any(copy.error for copy in copies):
         raise GmaildError("not every mailbox could be compared.")
     if any(report.differs for report in found):
         raise GmaildError("the store differs from Gmail. If it still does in a minute, run `gmaild resync ADDRESS`.")
+    if any(copy.differs for copy in copies):
+        raise GmaildError("a database differs from the store. gmaild is now mending it: verify again in a minute.")
+
+
+def _echo_ids(report: object, *kinds: str) -> None:
+    for kind in kinds:
+        if ids := getattr(report, kind):
+            click.echo(f"  {kind} ({len(ids)}): {' '.join(ids[:10])}{' …' * (len(ids) > 10)}")
 
 
 COMMANDS = [stop, start, resync, verify, purge]

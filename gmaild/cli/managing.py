@@ -110,7 +110,7 @@ async def list_destinations(file: ConfigFile, as_json: bool) -> None:
 @settings_argument
 @with_config
 async def add_destination(file: ConfigFile, name: str, settings: tuple[str, ...]) -> None:
-    """Add one, with the keys of [[webhook]], or of another table with kind=publish or kind=archive."""
+    """Add one, with the keys of [[webhook]], or of another table with kind=publish, archive or database."""
     added = await ask_daemon(file, "POST", "destinations", body=table_of(settings) | {"name": name})
     await _note_unknown(file, added["settings"].get("mailboxes"))
     secret = f" Its secret, shown only this once:\n{added['secret']}" if added["secret"] else ""

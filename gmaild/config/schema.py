@@ -29,7 +29,6 @@ from gmaild.config.values import (
     Url,
     is_loopback,
 )
-from gmaild.model import EventType
 from gmaild.runtime.clock import DAY, HOUR, MINUTE, NEVER
 
 Units = Annotated[int, Meta(ge=200)]  # any less, and a watch or a backfilled message would never fit
@@ -233,10 +232,8 @@ class Destination(Struct, kw_only=True):
 
     kind: ClassVar[str]
     name: Name
-    events: Annotated[list[EventType], NOT_EMPTY] | None = None
     mailboxes: Annotated[list[Selector], NOT_EMPTY] | None = None
     query: str = ""
-    once_per_mail: bool = False
 
     def __post_init__(self) -> None:
         self.mailboxes = self.mailboxes and [address.lower() for address in self.mailboxes]
@@ -245,6 +242,15 @@ class Destination(Struct, kw_only=True):
     def target(self) -> str:
         """Where it sends to."""
         raise NotImplementedError
+
+    @property
+    def event_types(self) -> list[str] | None:
+        """None is the usual ones."""
+        return []
+
+    @property
+    def sends_once(self) -> bool:
+        return False
 
     @property
     def needs_content(self) -> bool:

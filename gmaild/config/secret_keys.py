@@ -35,8 +35,11 @@ def keys_to_hide(table: type) -> frozenset[str]:
 
 def without_secrets(table: Struct) -> dict[str, object]:
     """The keys that have a value and are no secret, in inner tables too."""
+    on_by_default = {field.name for field in structs.fields(table) if field.default is True}
     chosen = {
-        name: value for name, value in structs.asdict(table).items() if value and name not in marked_keys(type(table))
+        name: value
+        for name, value in structs.asdict(table).items()
+        if (value or name in on_by_default) and name not in marked_keys(type(table))
     }
     return {name: without_secrets(value) if isinstance(value, Struct) else value for name, value in chosen.items()}
 

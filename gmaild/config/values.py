@@ -41,6 +41,9 @@ Selector = Annotated[
 Domain = Annotated[str, _form(r"[\w-]+(?:\.[\w-]+)+", 'a domain such as "acme.com"')]
 MediaType = Annotated[str, _form(r"[\w.+-]+/(?:[\w.+-]+|\*)", 'a media type such as "application/pdf" or "image/*"')]
 Name = Annotated[str, _form(r"\w[\w. -]{0,63}", "up to 64 letters, digits, spaces, dots and dashes")]
+SqlName = Annotated[
+    str, _form(r"[a-z_][a-z0-9_]{0,62}", 'lower-case letters, digits and underscores, such as "gmaild"')
+]
 Token = Annotated[str, _form(r"[!-~]{16,512}", "16 or more characters, no spaces: try `openssl rand -hex 32`")]
 HeaderName = Annotated[str, _form(r"[A-Za-z0-9_-]+", 'a header name such as "Authorization"')]
 HeaderValue = Annotated[str, _form(r"[ -~]*", "one line of ASCII")]

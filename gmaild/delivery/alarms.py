@@ -6,7 +6,6 @@ from functools import partial
 from msgspec.structs import replace
 
 from gmaild import model
-from gmaild.delivery.lanes import Stuck
 from gmaild.problems import Problem
 from gmaild.runtime.clock import MINUTE, NEVER
 from gmaild.store.database import Database
@@ -28,19 +27,18 @@ class Alarms:
     def note_dead_letter(self, tx: Transaction) -> None:
         self._save(tx, replace(destinations.load(tx.sql, self._destination)[0], has_untold_dead_letters=True))
 
-    async def tell(self, stuck: Stuck, now: float) -> float:
+    async def tell(self, problem: Problem | None, since: float, has_recovered: bool, now: float) -> float:
         """Returns when there may next be something to tell."""
         if self.state.dead_letters_told_at > now:  # the clock was set back while gmaild was down
             self.state = replace(self.state, dead_letters_told_at=now)
-        latest, has_recovered = stuck.latest, stuck.accepted_at > 0 and not stuck.by_lane
-        if latest and not self.state.is_failing and now >= stuck.since + FAILING_AFTER:
-            await self._db.write(self._tell_failing, latest.problem)
+        if problem and not self.state.is_failing and now >= since + FAILING_AFTER:
+            await self._db.write(self._tell_failing, problem)
         elif self.state.is_failing and has_recovered:
             await self._db.write(self._tell_failing, None)
         if self.state.has_untold_dead_letters and now >= self.state.dead_letters_told_at + DEAD_LETTERS_TOLD_EVERY:
             await self._db.write(self._tell_dead_letters, now)
         return min(
-            NEVER if self.state.is_failing else stuck.since + FAILING_AFTER,
+            NEVER if self.state.is_failing else since + FAILING_AFTER,
             self.state.dead_letters_told_at + DEAD_LETTERS_TOLD_EVERY if self.state.has_untold_dead_letters else NEVER,
         )
 

@@ -84,6 +84,21 @@ class Destination:
         self.pace.gap = self._sender.gap if self._sender else 0
         self.retry_now()
 
+    @property
+    def failure(self) -> Problem | None:
+        """What holds up the events that are being tried again."""
+        return stuck.problem if (stuck := self.stuck.latest) else None
+
+    @property
+    def next_try_at(self) -> float | None:
+        retry_at = min((one.retry_at for one in self.stuck.by_lane.values()), default=0)
+        return max(retry_at, self.pace.pause.until) if retry_at else None
+
+    @property
+    def progress(self) -> tuple[int, int] | None:
+        """How much stored mail it has been given, and of how much."""
+        return (replay.done, replay.total) if (replay := self.stored_mail.replay) else None
+
     def enqueue(self, lane: LaneId, seq: int) -> None:
         self._backlog.enqueue(lane, seq)
         self._shared.wake(lane)
@@ -265,7 +280,8 @@ class Destination:
             self._backlog.is_loaded = True
             for lane in self._backlog.lanes:
                 self._shared.wake(lane)
-        alarm_due = await self._alarms.tell(self.stuck, self._clock.monotonic())
+        has_recovered = self.stuck.accepted_at > 0 and not self.stuck.by_lane
+        alarm_due = await self._alarms.tell(self.failure, self.stuck.since, has_recovered, self._clock.monotonic())
         for lane in self.pace.take_waiting(self._clock.monotonic()):
             self._shared.wake(lane)
         return min(alarm_due, self.pace.due if self.pace.due > self._clock.monotonic() else NEVER)

@@ -1,7 +1,9 @@
 """Keeps one Destination for each in the registry, and the one pool of workers that serves them all."""
 
 from gmaild.delivery.destination import DeliveryResources, Destination
+from gmaild.delivery.kinds.database import Postgres
 from gmaild.delivery.lanes import Capacity
+from gmaild.delivery.postgres.mirror import Mirror
 from gmaild.delivery.sender import Clients
 from gmaild.registry.registry import Registry, RegistryChange
 from gmaild.runtime.clock import NEVER
@@ -19,6 +21,7 @@ STORAGE_RETRY = 2.0
 class Dispatcher:
     def __init__(self, db: Database, readers: Readers, registry: Registry, clients: Clients) -> None:
         self.destinations: dict[int, Destination] = {}
+        self.mirrors: dict[int, Mirror] = {}  # those among them
         self.queue = WorkQueue[LaneId | int](clients.clock, self._work, LANES_AT_ONCE, MOST_WHILE_RECEIVERS_HANG)
         connections = clients.session.connector.limit if clients.session.connector else 0
         capacity = Capacity(min(connections, MOST_WHILE_RECEIVERS_HANG))
@@ -31,6 +34,8 @@ class Dispatcher:
             for lane in lanes:
                 if destination := self.destinations.get(lane.destination):
                     destination.enqueue(lane, event.seq)
+        for number in self.mirrors if commit.has_logged_changes else ():
+            self.queue.wake(number)
         for lane in commit.rewound:
             if destination := self.destinations.get(lane.destination):
                 destination.rewind(lane)
@@ -55,7 +60,16 @@ class Dispatcher:
         for number, entry in change.destinations.items():
             if entry is None:
                 self.destinations.pop(number).interrupt()
+                self.mirrors.pop(number, None)
             elif number in self.destinations:
                 self.destinations[number].update(entry)
+            elif entry.kind == Postgres.kind:
+                self.destinations[number] = self.mirrors[number] = Mirror(self._shared, entry)
             else:
                 self.destinations[number] = Destination(self._shared, entry)
+        for number in self.mirrors:  # a mailbox may have come, gone or changed its tags
+            self.queue.wake(number)
+
+    def close(self) -> None:
+        for mirror in self.mirrors.values():
+            mirror.interrupt()

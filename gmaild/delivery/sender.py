@@ -3,14 +3,14 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import aiohttp
 import msgspec
 
 from gmaild.config import schema
 from gmaild.google.pubsub import PubSub
-from gmaild.model import Content
+from gmaild.model import Content, EventType
 from gmaild.net.outgoing import Network
 from gmaild.problems import Problem
 from gmaild.runtime.clock import Clock
@@ -110,6 +110,17 @@ class Sender(ABC):
 
 class DestinationKind(schema.Destination, kw_only=True):
     """A kind's table is also its descriptor. Mark its secret keys with SECRET, and list it in `kinds/__init__.py`."""
+
+    events: Annotated[list[EventType], schema.NOT_EMPTY] | None = None
+    once_per_mail: bool = False
+
+    @property
+    def event_types(self) -> list[str] | None:
+        return None if self.events is None else [*self.events]
+
+    @property
+    def sends_once(self) -> bool:
+        return self.once_per_mail
 
     def sender(self, clients: Clients) -> Sender:
         raise NotImplementedError

@@ -11,7 +11,7 @@ import pybase64
 from gmaild.mail import detail, parse
 from gmaild.mail.mime import Part
 from gmaild.mail.parse import Mail
-from gmaild.model import Attachment, AttachmentText
+from gmaild.model import Attachment, AttachmentText, Content
 
 _NULL = len(b"null")
 _OF_EACH_FILE = ("attachment_text", "attachments")
@@ -101,6 +101,12 @@ def _base64(content: bytes) -> bytes:
 
 def _base64_length(size: int) -> int:
     return -(-size // 3) * 4 + 2
+
+
+def fields(raw: bytes, depth: parse.Depth, content: Content, names: list[str]) -> bytes:
+    """A JSON object of these of `detail.FIELDS`."""
+    mail = parse.read(raw, content, depth)
+    return msgspec.json.encode({name: detail.FIELDS[name](mail) for name in names})
 
 
 def start_of_reply(raw: bytes, characters: int) -> str:

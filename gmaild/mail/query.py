@@ -298,6 +298,13 @@ def terms(query: Query, *, negated: bool = False) -> Iterator[Query]:
         yield query
 
 
+def has_age(query: Query) -> bool:
+    """Whether a message can come to match it, or stop matching, only because time passes."""
+    return any(
+        isinstance(term, Bound) and term.quantity == "age" for term in (*terms(query), *terms(query, negated=True))
+    )
+
+
 def _date(value: str) -> float:
     if re.fullmatch(r"[0-9]{9,11}", value):
         return int(value)

@@ -261,6 +261,9 @@ def _destination_row(registry: Registry, body: Json) -> Registration:
         table.check_offline(registry.config.network)
     except (ValueError, ConfigError) as error:
         raise Invalid(str(error)) from None
+    for other in registry.snapshot.destinations.values() if table.kind == "database" else ():
+        if other.table and other.name != table.name and other.table.target == table.target:
+            raise Invalid(f"{other.name} writes to that table already. Give this one its own schema.")
     hidden = {key: body.pop(key) for key in keys_to_hide(type(table)) if key in body}
     sealed = registry.maker.sealer.seal(hidden) if hidden else None
     return replace(registration_of(table, "api"), table=body, sealed=sealed)

@@ -121,10 +121,10 @@ def registration_of(table: schema.Destination, source: Source) -> DestinationReg
         name=table.name,
         source=source,
         kind=table.kind,
-        events=None if table.events is None else [*table.events],
+        events=table.event_types,
         mailboxes=table.mailboxes,
         query=table.query,
-        once_per_mail=table.once_per_mail,
+        once_per_mail=table.sends_once,
         needs_content=table.needs_content,
     )
 

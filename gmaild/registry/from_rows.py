@@ -112,7 +112,7 @@ def _shown(table: schema.Destination) -> dict[str, Any]:
 def _route(row: DestinationRegistration) -> Route:
     return Route(
         destination=row.id,
-        types=frozenset(row.events or DEFAULT_TYPES),
+        types=DEFAULT_TYPES if row.events is None else frozenset(row.events),
         selection=None if row.mailboxes is None else Selection.of(row.mailboxes),
         query=query.parse(row.query) if row.query.strip() else None,
         once_per_mail=row.once_per_mail,

@@ -44,7 +44,7 @@ class StuckEvent(Struct):
 
 
 class ReplayProgress(Struct):
-    """Of stored mail. `done` counts what has been put in line."""
+    """Of stored mail. `done` counts what has been put in line or, for a database, copied or compared."""
 
     done: int
     total: int
@@ -170,14 +170,15 @@ async def catch_up(services: Services) -> None:
 async def counts(services: Services) -> dict[int, Counts]:
     await catch_up(services)
     with suppress(Unavailable):
-        return await services.readers.read(deliveries.counts)
+        behind = {number: await mirror.counts() for number, mirror in list(services.dispatcher.mirrors.items())}
+        return await services.readers.read(deliveries.counts) | behind
     return {}
 
 
 def describe(destination: Destination, owed: dict[int, Counts], clock: Clock) -> DestinationStatus:
-    entry, stuck, replay = destination.entry, destination.stuck.latest, destination.stored_mail.replay
-    own, problem = owed.get(entry.id, Counts()), destination.problem or (stuck and stuck.problem) or destination.warning
-    retry_at = min((one.retry_at for one in destination.stuck.by_lane.values()), default=0)
+    entry, stuck, progress = destination.entry, destination.stuck.latest, destination.progress
+    own, problem = owed.get(entry.id, Counts()), destination.problem or destination.failure or destination.warning
+    retry_at = destination.next_try_at
     event = stuck and stuck.envelope
     return DestinationStatus(
         name=entry.name,
@@ -194,11 +195,11 @@ def describe(destination: Destination, owed: dict[int, Counts], clock: Clock) ->
         stuck=StuckEvent(event.id, event.seq, event.type, event.data.mailbox, stuck.failures)
         if stuck and event
         else None,
-        next_try_at=to_datetime(clock.to_wall(max(retry_at, destination.pace.pause.until))) if retry_at else None,
+        next_try_at=to_datetime(clock.to_wall(retry_at)) if retry_at else None,
         last_delivered_at=to_datetime(clock.to_wall(destination.stuck.accepted_at))
         if destination.stuck.accepted_at
         else None,
-        replay=ReplayProgress(replay.done, replay.total) if replay else None,
+        replay=ReplayProgress(*progress) if progress else None,
     )
 
 

@@ -103,10 +103,10 @@ def _problems(services: Services, counts: dict[int, Counts]) -> Iterator[tuple[S
     yield "config", services.reload_problem
     yield from (("directory", problem) for problem in services.directories.problems.values())
     for number, destination in services.dispatcher.destinations.items():
-        name, stuck = destination.entry.name, destination.stuck.latest
+        name, failure = destination.entry.name, destination.failure
         yield (
             "destination",
-            Problem.of("destination_failing", stuck.problem, name=name) if stuck else destination.problem,
+            Problem.of("destination_failing", failure, name=name) if failure else destination.problem,
         )
         if destination.warning:
             yield "destination", Problem(destination.warning.code, worded=f"{name}: {destination.warning}")

@@ -131,11 +131,15 @@ async def resync_mailbox(call: Call, asked: ResyncParameters) -> MailboxStatus:
 
 @routes.add("POST", f"{ONE}/verify", "main token")
 async def verify_mailbox(call: Call) -> Differences:
-    """Report how the store differs from Gmail, within the daemon's quota. It changes nothing."""
+    """Report how the store differs from Gmail, and each database from the store. A database is then mended."""
     mailbox = call.mailbox()
     if not mailbox.is_enrolled:
         mailbox.require_syncing()
-    return await verify.compare(call.services.readers, mailbox.context.gmail, mailbox.row())
+    found = await verify.compare(call.services.readers, mailbox.context.gmail, mailbox.row())
+    found.databases = [
+        await mirror.compare(mailbox.address) for mirror in list(call.services.dispatcher.mirrors.values())
+    ]
+    return found
 
 
 @routes.add("POST", f"{ONE}/purge", "main token", audit="mailbox.purge")

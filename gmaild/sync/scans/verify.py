@@ -17,6 +17,20 @@ from gmaild.sync.scans.listing import list_page
 from gmaild.sync.scope import NEVER_IN_SCOPE
 
 
+class CopyDifferences(Struct):
+    """How a database's rows differ from the store, for one mailbox. Each list holds message ids."""
+
+    name: str
+    missing: list[str] = []
+    extra: list[str] = []
+    outdated: list[str] = []
+    error: str | None = None
+
+    @property
+    def differs(self) -> bool:
+        return bool(self.missing or self.extra or self.outdated)
+
+
 class Differences(Struct):
     """Each list holds message ids."""
 
@@ -26,6 +40,7 @@ class Differences(Struct):
     deleted: list[str] = []  # stored, and gone from Gmail
     relabelled: list[str] = []
     error: str | None = None
+    databases: list[CopyDifferences] = []
 
     @property
     def differs(self) -> bool:

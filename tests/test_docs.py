@@ -55,6 +55,7 @@ def test_writing_out_a_described_default_changes_nothing(world):
     world.config["directory"] = [{"admin": "admin@acme.com", "domain": "acme.com"}]
     world.config["publish"] = [{"name": "warehouse", "topic": "projects/acme/topics/events"}]
     world.config["archive"] = [{"name": "files", "url": "file:///srv/mail"}]
+    world.config["database"] = [{"name": "reports", "url": "postgresql://127.0.0.1/mail"}]
     world.allow_links(), world.add()
     del world.config["push"]["listen"], world.config["connect"]["listen"]
     followup = {"url": f"{world.google.url}/again", "body": {}}

@@ -7,7 +7,7 @@ from collections import defaultdict
 
 import uvloop
 
-from tests.benchmarks import awkward, documents, lieer, many, size, soak, speed
+from tests.benchmarks import awkward, documents, lieer, many, postgres, size, soak, speed
 from tests.support import process
 
 REPEATED = [
@@ -20,7 +20,15 @@ REPEATED = [
     many.adding_tenants,
     size.purge,
 ]
-REPEATED += [size.fleet, size.large_mail, size.all_staff, awkward.awkward, documents.documents, lieer.lieer]
+REPEATED += [
+    size.fleet,
+    size.large_mail,
+    size.all_staff,
+    awkward.awkward,
+    documents.documents,
+    postgres.postgres,
+    lieer.lieer,
+]
 LONG = [speed.idle, size.store, soak.soak]  # run once each
 BENCHMARKS = {benchmark.__name__: benchmark for benchmark in REPEATED + LONG}
 

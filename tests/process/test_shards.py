@@ -11,6 +11,7 @@ from gmaild.config.schema import Shard
 from gmaild.errors import GmaildError
 from tests.support import mail, until
 from tests.support.emulator import emulated_pubsub, find_emulator
+from tests.support.files import with_files
 from tests.support.process import daemon_process
 from tests.support.world import SUBSCRIPTION, TOPIC
 
@@ -117,3 +118,28 @@ async def test_two_shards_cannot_adopt_into_one_file_and_a_command_names_the_rig
     assert "Put {shard} in" in await world.command("adopt", backup_before_two_shards, "--shard", 1, expect=1)
     elsewhere = next(box["address"] for box in world.config["mailbox"] if Shard(count=2).owner_of(box["address"]))
     assert "Try --shard 1" in await world.command("verify", elsewhere, expect=1)
+
+
+async def test_shards_share_one_table_and_tickets_and_files_move_with_a_new_count(world, postgres, desk):
+    world.use_pull()
+    world.config |= {"database": [postgres.config()], "webhook": [desk.config()]}
+    boxes = [world.add(f"user{number}@acme.com") for number in range(6)]
+    await world.start()
+    threads = [box.deliver(with_files({"a.txt": box.address.encode() + b" clause"})) for box in boxes]
+    await world.advance(5)
+    await world.stop()
+    await world.command("backup", world.folder / "single.db")
+    world.config |= {"shard": {"count": 2}, "store": {"path": "shard-{shard}.db"}}
+    for box, thread in zip(boxes, threads, strict=True):
+        box.deliver(mail(text="Again"), thread_id=thread)
+    found, rows = [], []
+    for index in (0, 1):
+        world.config["shard"]["index"] = index
+        world.google.provision(f"{TOPIC}-{index}", f"{SUBSCRIPTION}-{index}")
+        await world.command("adopt", world.folder / "single.db")
+        found += [line.split()[3] for line in (await world.command("search", "clause")).splitlines()]
+        await world.start()
+        await world.stop()
+        rows.append(len(await postgres.labels()))
+    assert 6 < rows[0] < rows[1] == 12 and sorted(found) == threads
+    assert list(desk.tickets.values()) == [["See the files.", "Again"]] * 6

@@ -1,7 +1,8 @@
 """Random mixes of changes, faults, an admin's acts and crashes must end with the store equal to Gmail, and with each
 event delivered, withheld, a dead letter or filtered.
 
-`make histories` runs this file with fresh seeds. A failure names its seed, which can join SEEDS.
+`make histories` runs this file with fresh seeds. A failure names its seed,
+which can join SEEDS, or SEEDS_WITH_POSTGRES if it is odd.
 """
 
 import asyncio
@@ -21,9 +22,10 @@ import uvloop
 from gmaild.runtime.clock import DAY, MINUTE, NEVER
 from gmaild.simulator import replies
 from tests.support import mail, until
+from tests.support.postgres import Schema, Server
 from tests.support.world import World, labels_in_gmail
 
-SEEDS = range(30)
+SEEDS, SEEDS_WITH_POSTGRES = range(20), range(20, 28)
 STEPS = 40
 RAW = mail()
 MAILS = [mail(f"Mail {number}") for number in range(12)]  # few, so that many are copies of another
@@ -116,7 +118,7 @@ class Tagged:
 
 
 class History:
-    def __init__(self, world, seed):
+    def __init__(self, world, seed, postgres=None):
         self.world, self.chance, self.crashes = world, random.Random(seed), 0
         pick = self.pick = self.chance.choice
         random.seed(seed)
@@ -135,6 +137,9 @@ class History:
         self.first_only = world.add_receiver("first", mailboxes=[self.watched[0].box.address])
         self.once = world.add_receiver("once", events=["message.added"], once_per_mail=True)
         self.tagged = Tagged(world, {one.box.address for one in self.watched})
+        self.postgres = postgres
+        if postgres:
+            world.config["database"] = [postgres.config(mailboxes=["tag:team"], include=["text"])]
         self.streamed, self.purges = [], [0]  # seqs
 
     async def run(self):
@@ -173,6 +178,7 @@ class History:
         steps |= {self.google_fails: 2, self.receiver_fails: 1, self.notifications_go_wrong: 1}
         steps |= {self.reload: 1, self.time_passes: 3, self.crash: 9}
         steps |= {self.tag_changes: 1, self.selection_changes: 0.7, self.receiver_refuses: 0.7, self.relink: 0.3}
+        steps |= {self.table_is_harmed: 1} if self.postgres else {}
         for step in self.chance.choices(list(steps), list(steps.values()), k=STEPS):
             if asyncio.iscoroutine(waiting := step(self.pick(self.watched))):
                 await waiting
@@ -228,6 +234,11 @@ class History:
 
     def receiver_refuses(self, _):
         self.tagged.status = self.pick([204, 422, 503, 503])
+
+    async def table_is_harmed(self, _):
+        await self.world.settle()  # or the two could deadlock
+        cut_off = "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE application_name = 'gmaild'"
+        await self.postgres.query(self.pick([f"DROP SCHEMA IF EXISTS {self.postgres.name} CASCADE;", cut_off]))
 
     async def tag_changes(self, one):
         has_tag = one.box.address not in self.tagged.with_tag
@@ -304,6 +315,9 @@ class History:
         for one in self.watched:
             own = [event for event in events if event["data"]["mailbox"] == one.box.address]
             one.check(await self.world.stored(one.box), [event for event in own if "message" in event["data"]])
+            if self.postgres:
+                is_tagged = one.box.address in self.tagged.with_tag
+                assert await self.postgres.labels(one.box) == (await self.world.stored(one.box) if is_tagged else {})
             for receiver, wanted in ((self.everything, own), (self.first_only, own * (one is self.watched[0]))):
                 sent = (event["seq"] for event in receiver.events if event["data"]["mailbox"] == one.box.address)
                 assert list(dict.fromkeys(sent)) == [event["seq"] for event in wanted]
@@ -350,13 +364,18 @@ async def test_a_random_history_ends_well(world, seed):
     await History(world, seed).run()
 
 
-async def run_until(crashes):
+@pytest.mark.parametrize("seed", SEEDS_WITH_POSTGRES)
+async def test_a_random_history_ends_with_postgres_equal_to_the_store(world, postgres, seed):
+    await History(world, seed, postgres).run()
+
+
+async def run_until(crashes, server):
     done, seeds, failed = 0, 0, []
     while done < crashes:
         seed, seeds = random.SystemRandom().getrandbits(32), seeds + 1
         with tempfile.TemporaryDirectory() as folder:
             async with World(Path(folder)) as world:
-                history = History(world, seed)
+                history = History(world, seed, Schema(server) if seed % 2 else None)
                 try:
                     await history.run()
                 except Exception:
@@ -369,4 +388,5 @@ async def run_until(crashes):
 
 if __name__ == "__main__":
     logging.disable(logging.WARNING)
-    sys.exit(uvloop.run(run_until(int(sys.argv[1]))))
+    with Server() as server:
+        sys.exit(uvloop.run(run_until(int(sys.argv[1]), server)))

@@ -12,6 +12,7 @@ from gmaild.mail import detail, parse
 from gmaild.mail.mime import Part
 from gmaild.mail.parse import Mail
 from gmaild.model import Attachment, AttachmentText, Content
+from gmaild.sandbox.budget import require_child
 
 _NULL = len(b"null")
 _OF_EACH_FILE = ("attachment_text", "attachments")
@@ -107,6 +108,11 @@ def fields(raw: bytes, depth: parse.Depth, content: Content, names: list[str]) -
     """A JSON object of these of `detail.FIELDS`."""
     mail = parse.read(raw, content, depth)
     return msgspec.json.encode({name: detail.FIELDS[name](mail) for name in names})
+
+
+def fields_of_each(batch: bytes, names: list[str]) -> list[bytes]:
+    require_child()
+    return [fields(raw, "whole", content, names) for raw, content in msgspec.msgpack.decode(batch)]
 
 
 def start_of_reply(raw: bytes, characters: int) -> str:

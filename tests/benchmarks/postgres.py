@@ -7,13 +7,13 @@ from tests.benchmarks.rig import MAIL, burst, gmaild, percentile, send_steadily,
 from tests.support import until
 from tests.support.postgres import Schema, Server
 
-EACH = 60  # messages for each mailbox
+MAILBOXES, EACH = 40, 300
 
 
 async def postgres():
     figures = {}
     with Server(settings="") as server:
-        async with stage() as world:
+        async with stage(MAILBOXES) as world:
             world.use_pull()
             async with gmaild(world) as subject:
                 await burst(world, subject, EACH)
@@ -28,7 +28,7 @@ async def postgres():
 
 
 async def _load(world, schema, count, full_text):
-    trickle = asyncio.create_task(send_steadily(world, rate=25, seconds=3600))
+    trickle = asyncio.create_task(send_steadily(world, rate=20, seconds=3600))
     began = time.perf_counter()
     await world.make("destinations", kind="database", **schema.config(include=["text"], full_text=full_text))
 
@@ -39,6 +39,7 @@ async def _load(world, schema, count, full_text):
     await until(has_loaded, pause=0.2)
     seconds, waits = time.perf_counter() - began, []
     trickle.cancel()
+    await asyncio.sleep(2.5)  # Gmail sends a mailbox one notification a second at most
     assert len(await schema.labels()) >= count
     for box in world.boxes[-20:]:
         began, sent = time.perf_counter(), box.deliver(next(MAIL))

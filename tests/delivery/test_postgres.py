@@ -23,15 +23,17 @@ async def started(world, postgres, **more):
 
 
 async def test_the_table_follows_backfill_changes_retention_and_a_purge(world, postgres, monkeypatch):
-    monkeypatch.setattr("gmaild.delivery.postgres.copier.MESSAGES_PER_STEP", 3)
-    monkeypatch.setattr("gmaild.delivery.postgres.copier.BYTES_PER_STEP", 1500)
+    monkeypatch.setattr("gmaild.delivery.postgres.copier.MESSAGES_PER_STEP", 5)
+    monkeypatch.setattr("gmaild.delivery.postgres.rows.BYTES_PER_BATCH", 1000)
+    monkeypatch.setattr("gmaild.store.mail.mirrored.MAIL_BYTES_PER_PAGE", 6000)
+    monkeypatch.setattr("gmaild.delivery.postgres.rows.WORTH_THE_CHILD", 3)
     world.config["sync"]["backfill"], world.config["store"]["keep_mail"] = "all", "3d"
     stays, leaves = world.add(), world.add("leaver@acme.com")
     old = [box.deliver(mail(), age=3 * DAY - 10 * MINUTE * (n + 1)) for box in (stays, leaves) for n in range(7)]
     await world.start()
     world.config["database"] = [postgres.config(include=["text"])]
     await world.reload()
-    assert len(await postgres.labels()) == 14
+    assert await postgres.query("SELECT text FROM messages") == [("Some text.\n",)] * 14
     stays.relabel(old[1], add=["STARRED"]), stays.delete(old[2])
     new = [stays.deliver(mail()) for _ in range(8)]
     await world.advance(12 * MINUTE, step=MINUTE)

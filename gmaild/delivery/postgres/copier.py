@@ -22,8 +22,7 @@ from gmaild.store.mail import change_log, mirrored
 from gmaild.store.sync import mailboxes
 from gmaild.sync.scans.verify import CopyDifferences
 
-MESSAGES_PER_STEP = 200
-BYTES_PER_STEP = 4 << 20
+MESSAGES_PER_STEP = 400
 COMPARED_EVERY = DAY  # which mends what someone has deleted by hand
 COMPARED_EVERY_IF_MAIL_AGES = HOUR
 NOT_COVERED = ""
@@ -129,24 +128,24 @@ class Copier:
             if key in addresses and message_id:
                 first_seqs.setdefault((addresses[key], message_id), seq)
         page = await self._page(list(first_seqs), {})
-        rows, gone, count = await self._rows(page, deletes_unknown=True)
-        left_from = min(list(first_seqs.values())[count:], default=changes[-1].seq + 1)
+        gone = [place for place in page.places if place not in page.stored]
+        left_from = min(list(first_seqs.values())[len(page.places) :], default=changes[-1].seq + 1)
         taken = [change for change in changes if change.seq < left_from]
         whole = (addresses[key] for _, key, message_id in taken if message_id is None and key in addresses)
-        await self._commit(
-            rows, gone, taken[-1].seq, {one: self._marks[one]._replace(compared_through="") for one in whole}
+        await self._write(
+            page, gone, taken[-1].seq, {one: self._marks[one]._replace(compared_through="") for one in whole}
         )
         return len(taken) < len(changes) or len(changes) == MESSAGES_PER_STEP
 
     async def _compare_some(self, address: str) -> None:
         mark = self._marks[address]
         page = await self._page_after(address, mark.compared_through or "")
-        rows, gone, count = await self._rows(page, deletes_unknown=False)
+        gone = [place for place in page.places if place in page.copied and place not in page.stored]
         after: Mark | None = mark._replace(compared_through=None) if address in self._keys else None
-        if not page.is_last or count < len(page.places):
-            after = mark._replace(compared_through=page.places[count - 1][1])
-        await self._commit(rows, gone, self.position, {address: after})
-        self.done = min(self.done + count, self.total)
+        if not page.is_last:
+            after = mark._replace(compared_through=page.places[-1][1])
+        await self._write(page, gone, self.position, {address: after})
+        self.done = min(self.done + len(page.places), self.total)
 
     async def differences(self, address: str, after: str, found: CopyDifferences) -> str | None:
         """Adds one page's to `found`, and has them mended. Gives where to go on."""
@@ -179,26 +178,17 @@ class Copier:
         passing, fitted = await self._read(mirrored.passing, by_key, self._route.query, self._clock.now())
         return _Page(places[:fitted], {(message.mailbox, message.id): message for message in passing}, copied)
 
-    async def _rows(self, page: _Page, *, deletes_unknown: bool) -> tuple[list[Row], list[Place], int]:
-        """What to write and what to delete, for as many of the page's places as fit in a step."""
-        differing = [
-            place
-            for place in page.places
-            if place in page.stored
-            and (place not in page.copied or page.copied[place] != self._maker.digest(page.stored[place]))
-        ]
-        rows, size, count, made = [], 0, len(page.places), iter(differing)
-        async with aclosing(self._maker.rows([page.stored[place] for place in differing])) as each:
-            async for row in each:
-                place = next(made)
-                rows += [row] if row else []
-                if row and (size := size + len(row.message) + len(row.content)) > BYTES_PER_STEP:
-                    count = page.places.index(place) + 1
-                    break
-        gone = [
-            one for one in page.places[:count] if one not in page.stored and (deletes_unknown or one in page.copied)
-        ]
-        return rows, gone, count
+    async def _write(self, page: _Page, gone: list[Place], position: int, marks: Mapping[str, Mark | None]) -> None:
+        """The progress commits with the last batch of rows. An earlier one may be written twice, which does no harm."""
+        differing = [one for place, one in page.stored.items() if page.copied.get(place) != self._maker.digest(one)]
+        left, last = len(differing), list[Row]()
+        async with aclosing(self._maker.batches(differing)) as batches:
+            async for rows in batches:
+                if left := left - len(rows):
+                    await self._commit(rows, [], self.position, {})
+                else:
+                    last += rows
+        await self._commit(last, gone, position, marks)
 
     async def _commit(
         self, rows: list[Row], gone: list[Place], position: int, marks: Mapping[str, Mark | None]

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable
+from typing import Any
 
 from gmaild.mail import query
 from gmaild.mail.query import Query, State
@@ -10,6 +11,8 @@ from gmaild.store.mail import bodies, messages, search
 from gmaild.store.mail.messages import IS_IN_GMAIL, IS_NOT_HELD
 from gmaild.store.paging import within_page_limit
 from gmaild.store.transaction import Sql
+
+MAIL_BYTES_PER_PAGE = 16 << 20
 
 
 def ids_after(sql: Sql, mailbox: int, after: str, limit: int) -> list[str]:
@@ -34,9 +37,13 @@ def passing(sql: Sql, places: list[tuple[int, str]], wanted: Query | None, now: 
     with sql:
         sql.execute("BEGIN")
         numbers = dict(sql.execute(statement, (json.dumps(places), *where.values)).fetchall())
-        rows = list(within_page_limit(messages.rows(sql, numbers), messages.size_of_row))
+        rows = list(within_page_limit(messages.rows(sql, numbers), _cost_of_row, MAIL_BYTES_PER_PAGE))
         fitted = len(places) if len(rows) == len(numbers) else numbers[rows[-1][0]] + 1
         return [messages.from_row(sql, row) for row in rows], fitted
+
+
+def _cost_of_row(row: tuple[Any, ...]) -> int:
+    return int(row[7]) + 3 * messages.size_of_row(row)  # the mail's size, and its summary's in memory
 
 
 def raw_of_each(sql: Sql, chosen: list[Message]) -> list[bytes | None]:

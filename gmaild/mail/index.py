@@ -30,6 +30,10 @@ def fact(name: str) -> str:
     return f"{MARK}is{name}"
 
 
+def is_one_mark(folded: str) -> bool:
+    return folded.startswith(MARK) and folded[1:].isascii() and folded[1:].isalnum()
+
+
 def words_of(field: str, text: str) -> str:
     """For a field that has no column."""
     return " ".join(f"{MARK}{field}{word}" for word in _WORD.findall(fold(text[:MAX_INDEXED_CHARACTERS])))

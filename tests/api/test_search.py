@@ -7,7 +7,8 @@ import pytest
 
 from gmaild.runtime.clock import DAY, to_datetime
 from gmaild.store.readers import TooSlow, open_readers
-from tests.support import mail
+from tests.support import BOUNCE, mail
+from tests.test_docs import names
 
 MAIL = {
     "invoice": mail(
@@ -127,3 +128,41 @@ async def test_slow_searches_are_cut_off_and_hold_up_no_mail(world):
     async with open_readers(world.folder / "gmaild.db", time_limit=0.01) as readers:
         with pytest.raises(TooSlow, match="Narrow it"):
             await readers.read(endless)
+
+
+async def test_a_filter_on_one_message_agrees_with_the_index(world):
+    """Routing judges a message in Python, and a search in SQL."""
+    queries = sorted(names("search.md") - {"in:anywhere"}) + [
+        '"some text"',
+        "grüsse",
+        "請求",
+        "some-text",
+        "tex",
+        "-(a OR some)",
+    ]
+    receivers = [
+        world.add_receiver(f"r{number}", query=query, events=["message.added"]) for number, query in enumerate(queries)
+    ]
+    box = world.add(labels=[])
+    box.labels["Label_1"] = "Big Clients/Acme"
+    await world.start()
+    (
+        box.deliver(BOUNCE, ["SENT", "STARRED"]),
+        box.deliver(mail("Invoice overdue", "Grüße 請求書", "Pat <pat@vendor.com>"), ["Label_1"]),
+    )
+    box.deliver(
+        mail(
+            "Receipt",
+            sender="support@acme.com",
+            files={"a.pdf": b"%PDF-"},
+            Bcc="audit@acme.com",
+            List_Id="<news.vendor.com>",
+        )
+    )
+    await world.advance(5)
+    sent = {
+        query: sorted(event["data"]["message"]["id"] for event in one.events)
+        for query, one in zip(queries, receivers, strict=True)
+    }
+    assert sent == {query: await world.found(query) for query in queries}
+    assert sum(map(bool, sent.values())) > 25

@@ -1,25 +1,33 @@
 """Decides whether a destination gets an event, and says why. It only reads, so a decision can also be previewed."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from gmaild.model import Message
 from gmaild.store.delivery import claims
 from gmaild.store.delivery.claims import Claim
 from gmaild.store.delivery.routes import Route
-from gmaild.store.mail import search
+from gmaild.store.mail import bodies
+from gmaild.store.mail.matching import Candidate
 from gmaild.store.transaction import Sql
 
 ANNOUNCEMENTS = ("message.added", "message.fetched")
 
 
-class About(NamedTuple):
+@dataclass
+class About:
     """The message that an event is about."""
 
     key: int
     message: Message
     change: str = ""  # tells one of its changes from another
-    words: Sequence[str] | None = None  # what the index was just given
+    words: Sequence[str] | None = None  # its columns in the index, if they are at hand
+
+    def candidate(self, sql: Sql, now: float) -> Candidate:
+        if self.words is None:
+            self.words = bodies.words(sql, self.key)
+        return Candidate(sql, self.message, self.words, now)
 
 
 class Decision(NamedTuple):
@@ -40,7 +48,7 @@ def decide(
         return Decision("other_type")
     if about is None:
         return Decision("send")
-    if route.query is not None and not search.passes(sql, about.key, about.message, route.query, now, about.words):
+    if route.query is not None and not about.candidate(sql, now).passes(route.query):
         return Decision("filtered")
     fingerprint = about.message.fingerprint if route.once_per_mail else None
     claim = claims.find(sql, route.destination, fingerprint) if fingerprint else None

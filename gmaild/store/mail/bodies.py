@@ -20,6 +20,11 @@ def load(sql: Sql, key: int) -> Packed | None:
     return Packed(_unpack(row[0]), row[0], row[1], _load_parts(sql, key)) if row else None
 
 
+def words(sql: Sql, key: int) -> list[str]:
+    row = sql.execute("SELECT indexed FROM bodies WHERE key = ?", (key,)).fetchone()
+    return _unpack(row[0]) if row else []
+
+
 def _unpack(packed_words: bytes) -> list[str]:
     return msgspec.json.decode(zstandard.decompress(packed_words), type=list[str])
 

@@ -1,19 +1,17 @@
-"""Turns a Query into SQL. Search, the feed and the filters of destinations all match through `Translator`."""
+"""Turns a Query into SQL. Searches, the feed and mirrors all match through `Translator`."""
 
 import difflib
 import json
-import re
-from collections.abc import Collection, Sequence
-from functools import cached_property, lru_cache
+from collections.abc import Collection
+from functools import cached_property
 from typing import NamedTuple
 
 from gmaild.mail import index, query
-from gmaild.mail.addresses import domain_of, own_domains
 from gmaild.mail.query import All, AnyOf, Bound, Exact, Label, Not, Query, State, Words, WordsOrFiles
 from gmaild.mail.words import label_key
 from gmaild.model import PAST_A_LIMIT, Message
 from gmaild.store import meta
-from gmaild.store.mail import messages
+from gmaild.store.mail import matching, messages
 from gmaild.store.mail.messages import IS_IN_GMAIL, IS_NOT_HELD
 from gmaild.store.paging import within_page_limit
 from gmaild.store.transaction import Sql
@@ -78,11 +76,7 @@ def add_functions(sql: Sql) -> None:
 
 
 def _is_internal(summary: bytes, mailbox: str, others: str | None) -> bool:
-    by_role = index.participants(messages.decode_summary(summary))
-    domains = {
-        domain_of(entry.address) for role, entries in by_role.items() if role != "deliveredto" for entry in entries
-    }
-    return bool(by_role["from"]) and domains <= own_domains(mailbox, (others or "").split())
+    return matching.is_internal(messages.decode_summary(summary), mailbox, (others or "").split())
 
 
 def joined(word: str, parts: list[Condition]) -> Condition:
@@ -135,7 +129,7 @@ class Translator:
     def full_text(self, wanted: Query) -> str | None:
         """The query as one FTS5 expression, if it is all words."""
         if isinstance(wanted, Words):
-            phrase = '"' + wanted.folded.replace('"', '""') + '"'
+            phrase = matching.quoted(wanted.folded)
             return f'"{wanted.field}" : {phrase}' if wanted.field else phrase
         if isinstance(wanted, WordsOrFiles):
             return None if self._is_in_files(wanted.words) else self.full_text(wanted.words)
@@ -165,7 +159,7 @@ class Translator:
         return bool(meta.get(self._sql, "unmarked_mail"))
 
     def filter(self, wanted: Query) -> Condition:
-        """As `passes` judges, for messages that are not at hand."""
+        """As `matching` judges, for messages that are not at hand."""
         partly, unread = (query.with_benefit_of_doubt(wanted, has_headers=has) for has in (True, False))
         cases = [
             Condition("m.content = 'unavailable'"),
@@ -181,47 +175,6 @@ class Translator:
         column = "m.mailbox" if mailboxes and len(mailboxes) == 1 else "+m.mailbox"
         own = [] if mailboxes is None else [in_mailboxes(column, mailboxes)]
         return joined("AND", [self.condition(wanted), *own, Condition(is_visible)])
-
-
-def passes(sql: Sql, key: int, message: Message, wanted: Query, now: float, words: Sequence[str] | None = None) -> bool:
-    """Whether a filter lets a message through. It must not hide mail only because gmaild could not read it."""
-    if message.content == "unavailable":
-        return True
-    if message.damage in PAST_A_LIMIT:
-        has_headers = message.fingerprint is not None or message.damage != "too_complex"
-        wanted = query.with_benefit_of_doubt(wanted, has_headers=has_headers)
-    return matches(sql, key, wanted, now, words)
-
-
-def matches(sql: Sql, key: int, wanted: Query, now: float, words: Sequence[str] | None = None) -> bool:
-    """`words` are the message's, where they are at hand: most filters can then be refused without the index."""
-    if words is not None and not _may_match(wanted, words):
-        return False
-    where = Translator(sql, now).condition(wanted)
-    return (
-        sql.execute(f"SELECT 1 FROM messages m WHERE m.key = ? AND {where.sql}", (key, *where.values)).fetchone()
-        is not None
-    )
-
-
-def _may_match(wanted: Query, words: Sequence[str]) -> bool:
-    match wanted:
-        case Words(field, folded):
-            columns = [words[index.COLUMNS.index(field)]] if field else words
-            return any(all(word in column for word in _plain_words(folded)) for column in columns)
-        case Exact(mark):
-            return _may_match(mark, words)
-        case All(terms):
-            return all(_may_match(term, words) for term in terms)
-        case AnyOf(terms):
-            return any(_may_match(term, words) for term in terms)
-    return True
-
-
-@lru_cache(maxsize=4096)
-def _plain_words(folded: str) -> list[str]:
-    """Only ASCII, since SQLite folds a few other letters in ways of its own."""
-    return re.findall("[a-z0-9]+", folded)
 
 
 def find(
@@ -263,8 +216,8 @@ def _newest_matches(
         if found < count:
             break
         in_range = Lookup.of_all("+m.key", f" AND rowid BETWEEN {lowest:d} AND {highest:d}")
-        if len(matching := keys(by_time, in_range, Condition("m.received_at > ?", (oldest,)))) == limit:
-            return matching
+        if len(recent := keys(by_time, in_range, Condition("m.received_at > ?", (oldest,)))) == limit:
+            return recent
     return keys(by_time, Lookup.of_all("+m.key"))
 
 

@@ -43,6 +43,7 @@ from gmaild.sync import quota_ledger, status
 from gmaild.sync.context import Deployment
 from gmaild.sync.supervisor import Supervisor
 from gmaild.web import access, app
+from gmaild.web.rule_notes import RuleNotes
 from gmaild.web.services import Services
 
 SEARCH_TIME_LIMIT = 10.0
@@ -128,6 +129,7 @@ class Daemon:
         supervisor = Supervisor(
             db, clock, sandbox, google, registry, Deployment(config.topic, bool(config.shard), config.owns)
         )
+        searchers = await readers(SEARCH_TIME_LIMIT)
         texts = AttachmentTexts(db, sandbox, lambda: registry.config.sync.read_attachments)
         self.services = services = Services(
             clock,
@@ -148,7 +150,8 @@ class Daemon:
             texts,
             AttachmentIndexer(db, clock, registry, texts),
             readers=await readers(),
-            searchers=await readers(SEARCH_TIME_LIMIT),
+            searchers=searchers,
+            rule_notes=RuleNotes(db, searchers, registry),
             reload=self.reload,
         )
         housekeeping = Housekeeping(db, clock, registry, supervisor, google.quota)

@@ -13,6 +13,7 @@ EventType = Literal[
     "message.changed",
     "message.deleted",
     "message.fetched",
+    "message.erased",
     "mailbox.gap",
     "mailbox.resynced",
     "mailbox.degraded",
@@ -252,6 +253,12 @@ class MessageFetched(BaseEvent, tag="message.fetched"):
     data: MessageData
 
 
+class MessageErased(BaseEvent, tag="message.erased"):
+    """A message was erased on request, or by a never_store rule. Only for those who name this type."""
+
+    data: DeletedData
+
+
 class MailboxEvent(BaseEvent):
     data: MailboxData
 
@@ -321,6 +328,7 @@ Event = (
     | MessageChanged
     | MessageDeleted
     | MessageFetched
+    | MessageErased
     | MailboxGap
     | MailboxResynced
     | MailboxDegraded

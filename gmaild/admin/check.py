@@ -14,6 +14,7 @@ from gmaild.google import credentials
 from gmaild.mail import query
 from gmaild.net.listeners import tls_context
 from gmaild.net.outgoing import Network
+from gmaild.sync.scope import exclusion_hint
 
 _ADDRESS_FIELDS = ("from", "to", "cc", "deliveredto")
 
@@ -44,10 +45,17 @@ def load_checked(
     for mailbox in config.mailbox if with_logins else ():
         if config.owns(mailbox.address):
             check(f"credentials_file of {mailbox.address}", credentials.read_user_grant, mailbox.credentials_file)
+    check("sync.never_store", query.parse, config.sync.never_store)
+    for name, table in _tables_with_a_scope(config):
+        check(f"never_store of {name}", query.parse, table.never_store)
     for destination in config.destinations:
         check(f"query of {destination.name}", query.parse, destination.query)
         check(f"{destination.kind} {destination.name}", destination.check_offline, config.network)
     return config
+
+
+def _tables_with_a_scope(config: Config) -> list[tuple[str, schema.Overrides]]:
+    return [*((one.address, one) for one in config.mailbox), *((one.name, one) for one in config.directory)]
 
 
 def warnings(config: Config) -> Iterator[str]:
@@ -58,6 +66,8 @@ def warnings(config: Config) -> Iterator[str]:
         yield "google.topic is set, but without [pull] or [push] gmaild only polls."
     if not (is_loopback(config.api.listen.host) or config.api.certificate_file):
         yield f"the API is on {config.api.listen} in plain HTTP, which shows tokens and mail. Set api.certificate_file."
+    for labels in (config.sync.labels, *(table.labels or [] for _, table in _tables_with_a_scope(config))):
+        yield from filter(None, map(exclusion_hint, labels))
     known = {mailbox.address for mailbox in config.mailbox}
     limited = [(item.name, item.mailboxes or []) for item in (*config.destinations, *config.api.key)]  # type: ignore[attr-defined]
     for name, entries in limited if not config.directory else ():

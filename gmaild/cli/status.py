@@ -112,6 +112,8 @@ def _row(mailbox: Json) -> tuple[str, ...]:
         work.append(f"{waiting} to fetch")
     if mailbox["swept_messages"]:
         work.append(f"{mailbox['swept_messages']} found by sweeps")
+    if mailbox["never_stored"]:
+        work.append(f"{mailbox['never_stored']} never stored")
     times = (_relative(mailbox[field]) for field in ("synced_at", "last_mail_at", "watch_expires_at"))
     return mailbox["address"], click.style(_state(mailbox), fg=_COLOURS[_state(mailbox)]), *times, ", ".join(work)
 

@@ -150,6 +150,7 @@ class Sync(Struct, kw_only=True):
     renew_interval: Duration = Duration(DAY)
     sweep_interval: Interval = Interval(HOUR)
     own_domains: list[Domain] = []
+    never_store: str = ""
     read_attachments: bool = True
     narrow_watch: bool = False
     take_over_watch: bool = False
@@ -200,6 +201,7 @@ class Overrides(Struct, kw_only=True):
     content: Literal["full", "headers"] | None = None
     backfill: Lookback | None = None
     tags: list[Tag] = []
+    never_store: str = ""
 
 
 class Mailbox(Overrides, kw_only=True):

@@ -63,6 +63,7 @@ class Destination:
         self._backlog = Backlog(shared.db)
         self._alarms = Alarms(shared.db, entry.id, entry.name)
         self._under_way: dict[LaneId, asyncio.Timeout] = {}
+        self._sending: dict[LaneId, int] = {}  # the seq in hand. A lane that is taken out stops after that event
         self._large_mail = asyncio.Semaphore(LARGE_MAIL_AT_ONCE)
         self._threads = WeakValueDictionary[Thread, asyncio.Lock]()
         self.pace = Pace(shared.capacity)
@@ -125,12 +126,14 @@ class Destination:
             return self.stuck.retry_at(lane) or (0 if self._backlog.has_more(lane) else NEVER)
         finally:
             self._under_way.pop(lane, None)
+            self._sending.pop(lane, None)
             self.pace.leave(lane)
             self._wake_waiting()
 
     async def _send_some(self, lane: LaneId, sender: Sender) -> None:
         is_finished = False
         try:
+            self._sending[lane] = 0
             owed = await self._backlog.take(lane)
             if not owed:
                 self._release(lane)
@@ -139,8 +142,11 @@ class Destination:
                     self.pace.ready_at > self._clock.monotonic()
                     or sender is not self._sender
                     or self._under_way[lane].when() is not None  # it has been interrupted
-                    or not await self._send(lane, event, sender)
+                    or lane not in self._sending
                 ):
+                    return
+                self._sending[lane] = event.seq
+                if not await self._send(lane, event, sender):
                     return
             if lane.number == REPLAY_LANE and not self._backlog.has_more(lane):
                 await self._line_up_stored_mail(lane)
@@ -232,6 +238,8 @@ class Destination:
             outcome.status,
             outcome.response,
             outcome.problem or outcome.warning,
+            envelope.data.mailbox,
+            envelope.data.message.id if envelope.data.message else None,
         )
         self._db.write_soon(attempts.record, self.entry.id, mailbox, now, attempt)
         return attempt
@@ -305,6 +313,16 @@ class Destination:
             self._release(lane)
             if (scope := self._under_way.get(lane)) and not scope.expired():
                 scope.reschedule(0)
+
+    def withdraw(self, mailbox: int, seqs: set[int]) -> None:
+        """These events have been erased. Another that is under way is not cut off, or it would be sent twice."""
+        for lane in (LaneId(self.entry.id, mailbox), LaneId(self.entry.id, REPLAY_LANE)):
+            if (stuck := self.stuck.by_lane.get(lane)) and stuck.envelope.seq in seqs:
+                self._release(lane)
+            if self._sending.pop(lane, None) in seqs and not (scope := self._under_way[lane]).expired():
+                scope.reschedule(0)
+            if lane in self._under_way or self._backlog.has_more(lane):
+                self.rewind(lane)
 
     async def skip(self) -> int:
         """Makes a dead letter of each event that is stuck. Only a person can tell that from an outage of one lane."""

@@ -42,6 +42,9 @@ class Dispatcher:
         for lane in commit.rescoped:
             if destination := self.destinations.get(lane.destination):
                 destination.interrupt({lane.number})
+        for mailbox, seqs in commit.expunged.items():
+            for destination in self.destinations.values() if seqs else ():
+                destination.withdraw(mailbox, seqs)
         for destination in self.destinations.values() if commit.purged else ():
             destination.interrupt(commit.purged)
 

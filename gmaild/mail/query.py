@@ -298,6 +298,10 @@ def terms(query: Query, *, negated: bool = False) -> Iterator[Query]:
         yield query
 
 
+def labels_in(query: Query) -> list[str]:
+    return [term.name for term in (*terms(query), *terms(query, negated=True)) if isinstance(term, Label)]
+
+
 def has_age(query: Query) -> bool:
     """Whether a message can come to match it, or stop matching, only because time passes."""
     return any(

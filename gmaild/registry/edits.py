@@ -122,7 +122,9 @@ async def forget_grants(registry: Registry, address: str, revoked: tuple[UserGra
 
 def _mailbox_row(registry: Registry, body: Json, before: MailboxRegistration | None) -> MailboxRegistration:
     table = {key: value for key, value in body.items() if key != "credentials" and value is not None}
-    address = checked(table, schema.Mailbox).address
+    settings = checked(table, schema.Mailbox)
+    address = settings.address
+    query.parse(settings.never_store)
     require_own(registry, address)
     row = replace(before or MailboxRegistration(name=address, source="api"), table=table | {"address": address})
     if "credentials" in body:

@@ -1,6 +1,7 @@
 """What the registry holds, as the rest of the daemon sees it. All of it is frozen: a change makes a new Snapshot."""
 
 import hashlib
+from functools import lru_cache
 from typing import Any, Literal
 
 from msgspec import Struct
@@ -8,6 +9,8 @@ from msgspec import Struct
 from gmaild.config import schema
 from gmaild.config.selection import Selection
 from gmaild.google.credentials import Credentials, UserGrant
+from gmaild.mail import query
+from gmaild.mail.query import Query
 from gmaild.problems import Problem
 from gmaild.store.admin.registrations import Source
 from gmaild.store.delivery.routes import Route
@@ -30,12 +33,23 @@ class MailboxSettings(Struct, frozen=True, kw_only=True):
     tags: frozenset[str]
     renamed_to: str | None
     own_domains: frozenset[str]
+    never_store: tuple[str, str]  # the general rule, and its own
     keeps_deleted: bool
     poll_interval: float
     renew_interval: float
     sweep_interval: float
     narrow_watch: bool
     take_over_watch: bool
+
+    @property
+    def refused(self) -> Query | None:
+        return _any_of(self.never_store)
+
+
+@lru_cache(maxsize=1024)
+def _any_of(rules: tuple[str, ...]) -> Query | None:
+    """An empty rule refuses nothing, though an empty query would match all."""
+    return query.AnyOf(tuple(query.parse(rule) for rule in rules if rule)) if any(rules) else None
 
 
 class MailboxEntry(Struct, frozen=True):

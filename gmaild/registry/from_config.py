@@ -68,6 +68,7 @@ class FromConfig:
             tags=frozenset(tag.lower() for tag in table.tags),
             renamed_to=renamed_to,
             own_domains=own_domains(address, sync.own_domains),
+            never_store=(sync.never_store.strip(), table.never_store.strip()),
             keeps_deleted=store.keep_deleted is not None,
             poll_interval=float(sync.poll_interval),
             renew_interval=float(sync.renew_interval),

@@ -55,3 +55,8 @@ def on_each_typed_line(handle: Callable[[str], None]) -> None:
                 loop.call_soon_threadsafe(handle, line.decode(errors="replace"))
 
     threading.Thread(target=read, daemon=True).start()
+
+
+def counted(count: int, one: str, many: str | None = None) -> str:
+    """Such as "1 message" or "2 messages"."""
+    return f"{count:,} {one if count == 1 else many or one + 's'}"

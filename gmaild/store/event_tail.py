@@ -58,7 +58,9 @@ class EventTail:
         self._events += commit.events
         self._bytes += sum(len(routed.event.body) for routed in commit.events)
         self.last_seq = commit.last_seq
-        has_lost_some = commit.purged or (self._events and self._events[0].event.seq <= commit.pruned_through)
+        has_lost_some = (
+            commit.purged or commit.expunged or (self._events and self._events[0].event.seq <= commit.pruned_through)
+        )
         while self._events and (has_lost_some or len(self._events) > MAX_EVENTS or self._bytes > MAX_BYTES):
             event = self._events.popleft().event
             self._whole_after, self._bytes = event.seq, self._bytes - len(event.body)

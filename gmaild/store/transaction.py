@@ -55,6 +55,7 @@ class Commit:
     rewound: set[LaneId] = field(default_factory=set)  # lanes that changed in some other way than by `events`
     rescoped: set[LaneId] = field(default_factory=set)  # lanes whose events were withheld, or released
     purged: set[int] = field(default_factory=set)  # mailboxes whose events were erased
+    expunged: dict[int, set[int]] = field(default_factory=dict)  # the seqs of single erased events, by mailbox
     owed_fetches: Counter[tuple[int, Priority]] = field(default_factory=Counter)  # the change, by mailbox
     states: dict[str, State] = field(default_factory=dict)  # the new ones, by address
     has_erased: bool = False

@@ -33,6 +33,7 @@ def take_shared(tx: Transaction, source: Sql) -> dict[int, int]:
     for fingerprint, destination, announces in source.execute("SELECT fingerprint, destination, announces FROM claims"):
         insert = f"INSERT OR IGNORE INTO claims VALUES (?, ?, {UNKNOWN_COPY}, '', 0, ?, NULL)"
         tx.sql.execute(insert, (fingerprint, ids[destination], announces))
+    tx.sql.executemany("INSERT OR IGNORE INTO erased VALUES (?, ?)", source.execute("SELECT pseudonym, id FROM erased"))
     links = source.execute("SELECT digest, address, tags, return_url, expires_at FROM connect_links")
     tx.sql.executemany("INSERT OR IGNORE INTO connect_links VALUES (?, ?, ?, ?, ?)", links)
     return ids

@@ -4,7 +4,8 @@ from gmaild import model
 from gmaild.mail.packing import Fetched
 from gmaild.store.delivery import events
 from gmaild.store.delivery.routing import About
-from gmaild.store.mail import erasing, messages
+from gmaild.store.mail import erasing, expunging, messages, tombstones
+from gmaild.store.mail.matching import Candidate
 from gmaild.store.mail.messages import Stored
 from gmaild.store.transaction import Owner, Transaction
 from gmaild.sync.context import Context
@@ -37,14 +38,36 @@ def fill_in(tx: Transaction, owner: Owner, placeholder: Stored, message: Fetched
     events.append(tx, owner, model.MessageFetched, data, About(key, data.message))
 
 
-def relabel(tx: Transaction, owner: Owner, before: Stored, after: Stored) -> None:
+def refuse(tx: Transaction, context: Context, message: Fetched, placeholder: Stored | None) -> bool:
+    """True if a never_store rule matches it. Then only its id is kept."""
+    owner, rule = context.owner, context.settings.refused
+    if rule is None or message.body is None:
+        return False
+    if not Candidate(tx.sql, messages.from_fetched(tx.sql, owner, message), message.body.words, tx.now).passes(rule):
+        return False
+    if placeholder:
+        expunging.expunge(tx, owner, [message.id])
+    tombstones.add_refused(tx, owner.key, message.id)
+    return True
+
+
+def relabel(tx: Transaction, context: Context, before: Stored, after: Stored) -> bool:
+    """False if the change makes it match a never_store rule, so that it is erased. Mail that matched already stays,
+    since a new rule must erase nothing by itself."""
+    owner, rule = context.owner, context.settings.refused
+    was = About(before.key, messages.by_key(tx.sql, before.key)) if rule and after.labels != before.labels else None
     if after != before:
         messages.update(tx, after)
     if after.labels != before.labels:
         added, removed = sorted(after.labels - before.labels), sorted(before.labels - after.labels)
         message = messages.by_key(tx.sql, after.key)
         about = About(after.key, message, f"{after.version} +{','.join(added)} -{','.join(removed)}")
+        if rule and was and [one.candidate(tx.sql, tx.now).passes(rule) for one in (was, about)] == [False, True]:
+            expunging.expunge(tx, owner, [message.id])
+            tombstones.add_refused(tx, owner.key, message.id)
+            return False
         events.append(tx, owner, model.MessageChanged, model.ChangedData(owner.address, message, added, removed), about)
+    return True
 
 
 def delete(tx: Transaction, context: Context, row: Stored) -> None:

@@ -14,7 +14,7 @@ from gmaild.problems import Problem
 from gmaild.runtime import metrics
 from gmaild.runtime.clock import MINUTE
 from gmaild.store.delivery import events
-from gmaild.store.mail import messages
+from gmaild.store.mail import messages, tombstones
 from gmaild.store.sync import fetches, mailboxes
 from gmaild.store.sync.fetches import Cause, Owed
 from gmaild.store.sync.mailboxes import MailboxRow
@@ -253,7 +253,7 @@ class History:
         owner = self._context.owner
         ids = {change.message.id for change in found}
         rows = messages.stored(tx.sql, owner.key, ids)
-        pruned = messages.tombstoned(tx.sql, owner.key, ids - rows.keys())
+        pruned = tombstones.among(tx.sql, owner, ids - rows.keys())
         known = rows.keys() | pruned
         arrivals = {change.message.id for change in found if change.is_arrival}
         owed: dict[str, Owed] = {}
@@ -268,7 +268,9 @@ class History:
                 if reason := changes.late_announcement(row, change, scope):
                     row = effects.announce(tx, owner, row, reason)
                 rows[message_id] = changes.after_record(row, change)
-                effects.relabel(tx, owner, row, rows[message_id])
+                if not effects.relabel(tx, self._context, row, rows[message_id]):
+                    pruned.add(message_id)
+                    del rows[message_id]
             elif not row and message_id not in pruned and (cause := changes.cause_to_fetch(change, scope)):
                 if message_id in owed:
                     cause |= owed[message_id].cause

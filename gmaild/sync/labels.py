@@ -5,6 +5,8 @@ import random
 from collections.abc import Mapping, Set
 
 from gmaild.google.errors import Rejected, Transient
+from gmaild.mail import query
+from gmaild.mail.words import label_key
 from gmaild.runtime import metrics
 from gmaild.runtime.clock import DAY, MINUTE, Backoff
 from gmaild.store.mail.messages import is_system_label
@@ -29,6 +31,20 @@ class Labels:
     def names(self) -> dict[str, str]:
         return self._stored or {}
 
+    @property
+    def _rule_labels(self) -> list[str]:
+        """The labels that never_store names, apart from Gmail's own."""
+        named = query.labels_in(refused) if (refused := self._context.settings.refused) else []
+        return [name for name in named if not is_system_label(name.upper())]
+
+    @property
+    def warning(self) -> str | None:
+        known = {label_key(one) for pair in self.names.items() for one in pair}
+        missing = [name for name in self._rule_labels if self.scope and label_key(name) not in known]
+        warnings = [self.scope.warning] if self.scope and self.scope.missing else []
+        warnings += [f"never_store names the label {name}, which this mailbox does not have." for name in missing]
+        return " ".join(warnings) or None
+
     def make_due(self) -> None:
         self.due = 0
         self.backoff.cut_short()
@@ -46,7 +62,7 @@ class Labels:
             for_changes
             and self.scope is not None
             and bool(self.scope.missing or (unknown and self.scope.has_user_labels))
-        )
+        ) or bool(unknown and self._rule_labels)
         if self.scope and not (may_be_misjudged or now >= self.due or (unknown and now >= self.backoff.until)):
             return self.scope
         wanted = context.settings.labels

@@ -25,8 +25,9 @@ from gmaild.sandbox.scheduler import Sandbox
 from gmaild.store.database import Database
 from gmaild.store.delivery import events
 from gmaild.store.failures import Unavailable, failure_of
-from gmaild.store.mail import erasing
-from gmaild.store.sync import mailboxes
+from gmaild.store.mail import erasing, tombstones
+from gmaild.store.sync import fetches, mailboxes
+from gmaild.store.sync.fetches import Cause, Owed
 from gmaild.store.sync.lifecycle import ERASING, Remains, State, Step, next_step
 from gmaild.store.sync.mailboxes import MailboxRow
 from gmaild.store.transaction import Transaction
@@ -407,13 +408,19 @@ class MailboxSync:
             self.require_syncing()
             with suppress(GoogleError, OverBudget):  # the labels that are known will do
                 await self._refresh_labels()
-            await self._shared.db.write(
-                self.resync.begin, self.backfill.coverage, self.labels.names, may_erase_all=may_erase_all
-            )
+            await self._shared.db.write(self._resync_on_request, may_erase_all)
+            self.fetcher.make_due()
         if "account_changed" in self.health.problems:
             self.pause.cut_short()
             self.history.schedule.make_due()
         self._shared.wake_turn(self)
+
+    def _resync_on_request(self, tx: Transaction, may_erase_all: bool) -> None:
+        """It also judges again the mail that a rule refused, since the rule or the mail's labels may have changed."""
+        owner = self.context.owner
+        self.resync.begin(tx, self.backfill.coverage, self.labels.names, may_erase_all=may_erase_all)
+        refused = tombstones.refused(tx.sql, owner.key)
+        fetches.owe(tx, owner.key, [Owed(message_id, "", Cause.MISSED | Cause.BACKFILL) for message_id in refused])
 
     def require_syncing(self) -> None:
         if not (self.is_active and self.is_enrolled):

@@ -1,4 +1,4 @@
-"""Which mail gmaild takes in. Scope only admits: a stored message is followed wherever it goes."""
+"""Which mail gmaild takes in. A message that is stored stays so, even after it leaves the scope."""
 
 from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass
@@ -36,7 +36,8 @@ class Scope:
 
     @property
     def warning(self) -> str:
-        return f"there is no label named {', '.join(self.missing)}. Create it in Gmail, or correct `labels`."
+        missing = f"there is no label named {', '.join(self.missing)}. Create it in Gmail, or correct `labels`."
+        return " ".join([missing, *filter(None, map(exclusion_hint, self.missing))])
 
     def holds(self, labels: Set[str]) -> bool:
         """Spam and trash keep their other labels, so they are in scope only by name."""
@@ -57,6 +58,12 @@ class Scope:
 
     def is_left_by(self, added: Set[str], removed: Set[str]) -> bool:
         return self.is_entered_by(added=removed, removed=added)
+
+
+def exclusion_hint(label: str) -> str | None:
+    if not label.startswith(("-", "!")):
+        return None
+    return f"""`labels` cannot exclude, so "{label}" keeps no mail out. Write never_store = 'label:"{label[1:]}"'."""
 
 
 def _ids_for(wanted: str, names: Mapping[str, str]) -> set[str]:

@@ -15,6 +15,7 @@ from gmaild.registry.entries import MailboxEntry
 from gmaild.registry.from_rows import stored_mailboxes
 from gmaild.runtime.clock import NEVER, Clock, to_datetime
 from gmaild.store.admin.registrations import Source
+from gmaild.store.mail import tombstones
 from gmaild.store.sync import fetches, mailboxes
 from gmaild.store.sync.fetches import Failures
 from gmaild.store.sync.lifecycle import ERASING
@@ -43,7 +44,8 @@ class FailingFetch(Struct):
 
 
 class MailboxStatus(Struct, kw_only=True):
-    """`error` is set while the mailbox is failed, or live but degraded. `last_error` is one that is being retried."""
+    """`error` is set while the mailbox is failed, or live but degraded. `last_error` is one that is being retried.
+    `labels` is its scope, and `never_store` its own rule, which applies as well as the one in [sync]."""
 
     address: str
     state: State
@@ -69,6 +71,9 @@ class MailboxStatus(Struct, kw_only=True):
     fetch_errors: list[FailingFetch]
     swept_at: datetime | None
     swept_messages: int
+    never_stored: int
+    labels: list[str]
+    never_store: str
 
 
 class MailboxList(Struct):
@@ -109,8 +114,14 @@ def is_shown(entry: MailboxEntry, cursor: int | None) -> bool:
 
 class Describer:
     def __init__(
-        self, topic: str | None, quota: Quota, owed: Counter[tuple[int, Priority]], failures: dict[int, Failures]
+        self,
+        topic: str | None,
+        quota: Quota,
+        owed: Counter[tuple[int, Priority]],
+        failures: dict[int, Failures],
+        refused: dict[int, int],
     ) -> None:
+        self._refused = refused
         self._topic = topic
         self._quota = quota
         self._owed = owed
@@ -131,8 +142,7 @@ class Describer:
             status.last_error = _text(mailbox.pause.problem or next(filter(None, retried), None))
             status.paused_until = _time(clock.to_wall(mailbox.pause.until)) if mailbox.pause.until > now else None
             status.watch_renews_at = _time(clock.to_wall(max(mailbox.watch_due, now)))
-            if mailbox.labels.scope and mailbox.labels.scope.missing:
-                status.warning = mailbox.labels.scope.warning
+            status.warning = mailbox.labels.warning or status.warning
         return status
 
     def stored(self, row: MailboxRow, entry: MailboxEntry) -> MailboxStatus:
@@ -162,6 +172,9 @@ class Describer:
             ],
             swept_at=_time(row.swept_at),
             swept_messages=row.swept_messages,
+            never_stored=self._refused.get(row.key, 0),
+            labels=list(entry.settings.labels),
+            never_store=entry.settings.never_store[1],
         )
 
     def _backfill(self, row: MailboxRow, entry: MailboxEntry) -> BackfillProgress | None:
@@ -179,7 +192,9 @@ def of_database(sql: Sql, config: Config) -> MailboxList:
     quota_ledger.restore(
         sql, quota := Quota(clock, config.quota, config.shard.count if config.shard else 1), clock.monotonic()
     )
-    describer = Describer(config.topic, quota, fetches.counts(sql), fetches.failures(sql))
+    describer = Describer(
+        config.topic, quota, fetches.counts(sql), fetches.failures(sql), tombstones.count_refused(sql)
+    )
     rows = (row for row in mailboxes.load(sql) if row.address in entries and is_shown(entries[row.address], row.cursor))
     return MailboxList([describer.stored(row, entries[row.address]) for row in rows], running=False)
 

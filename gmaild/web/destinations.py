@@ -93,7 +93,8 @@ class DeadLetterList(Struct):
 
 
 class Attempt(Struct):
-    """`status` is null when no reply came. `response` is the start of the reply, in the receiver's own words."""
+    """`status` is null when no reply came. `response` is the start of the reply, in the receiver's own words.
+    `message_id` is Gmail's id of the mail that the event is about."""
 
     event_id: str
     seq: int
@@ -103,6 +104,8 @@ class Attempt(Struct):
     response: str | None
     error: str | None
     error_code: str | None
+    mailbox: str | None
+    message_id: str | None
 
 
 class TestAttempt(Attempt):

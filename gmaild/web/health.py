@@ -94,6 +94,7 @@ async def get_health(call: Call) -> Health:
     poison, notes = (list(services.supervisor.activity.poison), list(_notes(services, owed))) if is_main else ([], [])
     if is_main and not services.db.problem and (unread := await services.attachment_indexer.waiting()):
         notes.append(f"Attachments are being read, with {unread} to go. Until then, a search misses their words.")
+    notes += await services.rule_notes.current(call.now) if is_main else []
     return Health(verdict, counts, concerns, poison, notes)  # type: ignore[arg-type]
 
 

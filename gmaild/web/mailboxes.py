@@ -9,6 +9,7 @@ from msgspec import Meta, Struct
 from gmaild.config import schema
 from gmaild.registry import edits
 from gmaild.store.failures import Unavailable
+from gmaild.store.mail import tombstones
 from gmaild.store.sync import fetches, mailboxes
 from gmaild.sync import status
 from gmaild.sync.mailbox import MailboxSync
@@ -51,10 +52,11 @@ class ResyncParameters(Parameters):
 
 
 async def _describe(call: Call, chosen: Iterable[MailboxSync], key: int | None = None) -> list[MailboxStatus]:
-    services, failures = call.services, {}
+    services, failures, refused = call.services, {}, {}
     with suppress(Unavailable):
         failures = await services.readers.read(fetches.failures, key)
-    describer = status.Describer(services.config.topic, services.google.quota, services.db.owed, failures)
+        refused = await services.readers.read(tombstones.count_refused, key)
+    describer = status.Describer(services.config.topic, services.google.quota, services.db.owed, failures, refused)
     return list(map(describer.running, chosen))
 
 

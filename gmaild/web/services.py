@@ -19,6 +19,7 @@ from gmaild.store.database import Database
 from gmaild.store.mail.attachment_texts import AttachmentTexts
 from gmaild.store.readers import Readers
 from gmaild.sync.supervisor import Supervisor
+from gmaild.web.rule_notes import RuleNotes
 
 MAX_OPENED_MAIL = 4  # each takes a few times its size in memory
 
@@ -39,6 +40,7 @@ class Services:
     attachment_indexer: AttachmentIndexer
     readers: Readers
     searchers: Readers  # apart from `readers`, so that slow searches hold up only each other
+    rule_notes: RuleNotes
     reload: Callable[[], Awaitable[None]]
     main_token: str = ""  # these two are the daemon's to set
     reload_problem: Problem | None = None

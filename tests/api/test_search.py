@@ -132,7 +132,8 @@ async def test_slow_searches_are_cut_off_and_hold_up_no_mail(world):
 
 async def test_a_filter_on_one_message_agrees_with_the_index(world):
     """Routing judges a message in Python, and a search in SQL."""
-    queries = sorted(names("search.md") - {"in:anywhere"}) + [
+    queries = [
+        *sorted(names("search.md") - {"in:anywhere"}),
         '"some text"',
         "grüsse",
         "請求",

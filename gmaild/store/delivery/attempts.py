@@ -19,6 +19,8 @@ class Attempt(msgspec.Struct, array_like=True):
     status: int | None
     response: str | None
     problem: Problem | None
+    mailbox: str | None = None
+    message_id: str | None = None
 
 
 def record(tx: Transaction, destination: int, mailbox: int, at: float, attempt: Attempt) -> None:
@@ -26,8 +28,9 @@ def record(tx: Transaction, destination: int, mailbox: int, at: float, attempt: 
     latest = "SELECT max(number) FROM attempts WHERE destination = ? AND failed = ?"
     number = (tx.sql.execute(latest, group).fetchone()[0] or 0) + 1
     tx.sql.execute(
-        "INSERT INTO attempts (destination, failed, number, at, mailbox, attempt) VALUES (?, ?, ?, ?, ?, ?)",
-        (*group, number, at, mailbox, msgspec.json.encode(attempt)),
+        """INSERT INTO attempts (destination, failed, number, at, mailbox, attempt, message_id)
+           VALUES (?, ?, ?, ?, ?, ?, ?)""",
+        (*group, number, at, mailbox, msgspec.json.encode(attempt), attempt.message_id),
     )
     if number % _TRIM_EVERY == 0:
         trim = "DELETE FROM attempts WHERE destination = ? AND failed = ? AND number <= ?"

@@ -27,7 +27,7 @@ from gmaild.store.transaction import ALARM_LANE, REPLAY_LANE, LaneId, Logged, Ow
 MAX_SCANNED = 5000  # events that one read looks at, however few pass its filter
 MAILBOXES_READ_BY_INDEX = 50
 STORED = "stored"  # the type in the log of stored mail on its way to one destination. The feed never shows it
-_ONLY_BY_NAME = ("destination.", "mailbox.backfilled", "mailbox.purged")
+_ONLY_BY_NAME = ("destination.", "mailbox.backfilled", "mailbox.purged", "message.erased")
 DEFAULT_TYPES = frozenset(name for name in model.EVENT_TYPES if not name.startswith(_ONLY_BY_NAME))
 
 

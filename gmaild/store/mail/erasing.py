@@ -7,7 +7,7 @@ import json
 
 from gmaild.store import meta
 from gmaild.store.delivery import claims, remembered
-from gmaild.store.mail import bodies, change_log, documents
+from gmaild.store.mail import bodies, change_log, documents, tombstones
 from gmaild.store.sync import fetches
 from gmaild.store.transaction import Sql, Transaction
 
@@ -67,7 +67,7 @@ def prune_mail(tx: Transaction, aged: list[tuple[int, int, str]]) -> None:
     for key, mailbox, message_id in aged:
         if _is_still(tx.sql, key, mailbox, message_id):
             remove_message(tx, key, keep=False)
-            tx.sql.execute("INSERT OR IGNORE INTO tombstones (mailbox, id) VALUES (?, ?)", (mailbox, message_id))
+            tombstones.add_aged(tx, mailbox, message_id)
             fetches.settle(tx, mailbox, message_id)
 
 

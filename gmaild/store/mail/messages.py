@@ -64,11 +64,6 @@ def stored(sql: Sql, mailbox: int, ids: Iterable[str]) -> dict[str, Stored]:
     }
 
 
-def tombstoned(sql: Sql, mailbox: int, ids: Iterable[str]) -> set[str]:
-    query = "SELECT id FROM tombstones WHERE mailbox = ? AND id IN (SELECT value FROM json_each(?))"
-    return {message_id for (message_id,) in sql.execute(query, (mailbox, json.dumps(list(ids))))}
-
-
 def insert(tx: Transaction, mailbox: int, message: Fetched, announced: bool) -> int:
     statement = """INSERT INTO messages (mailbox, id, thread_id, labels, version, announced, content, received_at, size,
                    attachments, summary) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"""

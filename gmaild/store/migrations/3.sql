@@ -86,3 +86,14 @@ CREATE TABLE change_log (
     mailbox    INTEGER NOT NULL,
     message_id TEXT  -- NULL for all of the mailbox's
 ) STRICT;
+
+
+-- Mail that a never_store rule refused. The others aged out.
+ALTER TABLE tombstones ADD COLUMN is_refused INTEGER NOT NULL DEFAULT 0;
+CREATE INDEX tombstones_refused ON tombstones (mailbox) WHERE is_refused;
+
+-- Mail that was erased on request. It is named by its mailbox's pseudonym, so that it outlasts a purge or a deletion.
+CREATE TABLE erased (pseudonym TEXT NOT NULL, id TEXT NOT NULL, PRIMARY KEY (pseudonym, id)) STRICT, WITHOUT ROWID;
+
+CREATE INDEX events_by_message ON events (message_id) WHERE message_id IS NOT NULL;
+ALTER TABLE attempts ADD COLUMN message_id TEXT;

@@ -17,7 +17,7 @@ from gmaild.runtime import metrics
 from gmaild.runtime.clock import MINUTE, NEVER
 from gmaild.sandbox.process import ReaderDown
 from gmaild.store.failures import Unavailable
-from gmaild.store.mail import messages
+from gmaild.store.mail import messages, tombstones
 from gmaild.store.sync import fetches, mailboxes
 from gmaild.store.sync.fetches import ATTEMPTS_BEFORE_UNAVAILABLE, Cause, Fetch, Owed
 from gmaild.store.transaction import Transaction
@@ -191,14 +191,19 @@ class Fetcher:
     def _write(self, tx: Transaction, scope: Scope, fetch: Fetch, message: Fetched, is_new: bool) -> bool:
         """True if it announces mail that only a sweep had found."""
         owner = self._context.owner
-        if not fetches.settle(tx, owner.key, fetch.id):  # retention erased the message meanwhile
+        if not fetches.settle(tx, owner.key, fetch.id):  # the message was erased meanwhile
             return False
         row = messages.stored(tx.sql, owner.key, [fetch.id]).get(fetch.id)
         if row and row.content == "unavailable" and message.body:
-            effects.fill_in(tx, owner, row, message)
+            if not effects.refuse(tx, self._context, message, row):
+                effects.fill_in(tx, owner, row, message)
         elif row:
-            effects.relabel(tx, owner, row, changes.after_snapshot(row, message.labels, message.version))
+            effects.relabel(tx, self._context, row, changes.after_snapshot(row, message.labels, message.version))
         elif reason := changes.admission(fetch.causes, message.labels, is_new, scope):
+            if effects.refuse(tx, self._context, message, None):
+                return False
+            if Cause.MISSED in fetch.causes:  # a resync asks again for what a rule refused
+                tombstones.lift(tx, owner.key, fetch.id)
             effects.admit(tx, owner, message, None if reason == "silent" else reason)
             if reason != "silent" and self.last_mail_at != int(tx.now):
                 mailboxes.save_last_mail_at(tx, owner.key, int(tx.now))

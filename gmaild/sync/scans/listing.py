@@ -14,7 +14,7 @@ from gmaild.priority import Priority
 from gmaild.problems import Problem
 from gmaild.runtime import metrics
 from gmaild.runtime.clock import MINUTE, Backoff
-from gmaild.store.mail import messages
+from gmaild.store.mail import messages, tombstones
 from gmaild.store.sync import fetches
 from gmaild.store.sync.fetches import Cause, Owed
 from gmaild.store.sync.mailboxes import ALL_MAIL, Listing, Scan
@@ -97,7 +97,7 @@ class Scanner(ABC):
 
     def _unknown(self, tx: Transaction, page: MessagePage, cause: Cause) -> list[Owed]:
         key, ids = self._context.owner.key, [stub.id for stub in page.messages]
-        known = messages.stored(tx.sql, key, ids).keys() | messages.tombstoned(tx.sql, key, ids)
+        known = messages.stored(tx.sql, key, ids).keys() | tombstones.among(tx.sql, self._context.owner, ids)
         return [Owed(stub.id, stub.thread_id, cause) for stub in page.messages if stub.id not in known]
 
     def _owe_oldest_first(self, tx: Transaction, scan: Scan, owed: list[Owed]) -> None:

@@ -8,7 +8,7 @@ from msgspec import Struct
 from gmaild.google.errors import GoogleError
 from gmaild.google.gmail import Gmail
 from gmaild.google.quota import OverBudget
-from gmaild.store.mail import messages
+from gmaild.store.mail import tombstones
 from gmaild.store.readers import Readers
 from gmaild.store.sync import fetches, listings
 from gmaild.store.sync.mailboxes import ALL_MAIL, Listing, MailboxRow
@@ -72,7 +72,7 @@ async def _compare(readers: Readers, gmail: Gmail, row: MailboxRow) -> Differenc
     return Differences(
         address=row.address,
         stored=len(after),
-        missing=sorted(expected - await readers.read(messages.tombstoned, row.key, expected)),
+        missing=sorted(expected - await readers.read(tombstones.among, row.owner, expected)),
         deleted=sorted(steady.keys() - in_gmail.keys()),
         relabelled=sorted(
             key for key, labels in steady.items() if key in in_gmail and labels != in_gmail[key] - {ALL_MAIL}

@@ -1,0 +1,57 @@
+"""Says how much stored mail a never_store rule matches, since a new rule erases nothing by itself."""
+
+import shlex
+from collections import defaultdict
+from contextlib import suppress
+
+from gmaild.errors import GmaildError
+from gmaild.mail import query
+from gmaild.registry.registry import Registry
+from gmaild.runtime.clock import MINUTE
+from gmaild.runtime.terminal import counted
+from gmaild.store.database import Database
+from gmaild.store.mail import search
+from gmaild.store.readers import Readers
+from gmaild.store.transaction import Commit
+
+COUNTED_EVERY = 5 * MINUTE
+MAX_RULES = 20
+
+
+class RuleNotes:
+    def __init__(self, db: Database, searchers: Readers, registry: Registry) -> None:
+        self._searchers = searchers
+        self._registry = registry
+        self._notes: list[str] = []
+        self._count_again_at = 0.0
+        db.after_commit.append(self._committed)
+        registry.listeners.append(lambda change: setattr(self, "_count_again_at", 0.0))
+
+    def _committed(self, commit: Commit) -> None:
+        if self._notes and commit.has_erased:
+            self._count_again_at = 0.0
+
+    async def current(self, now: float) -> list[str]:
+        if now >= self._count_again_at:
+            self._count_again_at, notes = now + COUNTED_EVERY, []
+            for rule, addresses in self._rules()[:MAX_RULES]:
+                with suppress(GmaildError):
+                    count, _ = await self._searchers.read(search.count, query.parse(rule), addresses, now)
+                    notes += [_note(count, rule, addresses)] if count else []
+            self._notes = notes
+        return self._notes
+
+    def _rules(self) -> list[tuple[str, list[str] | None]]:
+        own, general = defaultdict[str, list[str]](list), self._registry.config.sync.never_store.strip()
+        for address, entry in self._registry.snapshot.mailboxes.items():
+            if rule := entry.settings.never_store[1]:
+                own[rule].append(address)
+        return [*([(general, None)] if general else []), *own.items()]
+
+
+def _note(count: int, rule: str, addresses: list[str] | None) -> str:
+    flags = [part for address in addresses or () for part in ("--mailbox", address)]
+    return (
+        f"{counted(count, 'stored message matches', 'stored messages match')} a never_store rule, which erases nothing "
+        f"by itself. To erase that mail, run: {shlex.join(['gmaild', 'erase', rule, *flags])}"
+    )

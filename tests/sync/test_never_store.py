@@ -1,0 +1,73 @@
+"""Mail that matches never_store leaves nothing but its id."""
+
+from gmaild.runtime.clock import DAY, HOUR
+from gmaild.simulator import replies
+from tests.support import mail
+
+SECRET = mail("Quixotic", sender="kim@lawyers.example")
+
+
+async def test_matching_mail_leaves_no_trace_however_it_is_found(world, caplog):
+    world.config["sync"] |= {"never_store": "with:@lawyers.example", "backfill": "all"}
+    box, receiver = world.add(never_store="payslip"), world.add_receiver()
+    box.deliver(SECRET, age=DAY)
+    await world.start()
+    deep = "".join(f"Content-Type: multipart/mixed; boundary={n}\n\n--{n}\n" for n in range(60))
+    (
+        box.deliver(SECRET),
+        box.deliver(mail("Quixotic", "Your payslip")),
+        box.deliver(f"Subject: Quixotic\n{deep}".encode()),
+    )
+    kept, box.records_arrivals = box.deliver(mail()), "no"
+    box.deliver(SECRET)
+    await world.advance(2 * HOUR, step=600)
+    box.deliver(SECRET), box.relabel(kept, add=["STARRED"]), box.expire_history()
+    await world.advance(600, step=60)
+    assert ((await world.stored(box)).keys(), (await world.status(box))["never_stored"]) == ({kept}, 6)
+    assert world.on_disk("uixotic", "lawyers") == [] and "uixotic" not in str(receiver.events) + caplog.text
+    assert "matches Gmail" in await world.command("verify")
+
+
+async def test_a_label_put_on_later_erases_the_mail_and_its_backlog_and_a_resync_undoes_a_lifted_rule(world):
+    box, receiver = world.add(never_store="label:HR"), world.add_receiver(events=["message.added", "message.erased"])
+    receiver.answer = lambda event: 503
+    await world.start()
+    assert "never_store names the label HR" in await world.command("status")
+    later, kept = box.deliver(mail("Quixotic")), box.deliver(mail("Order"))
+    await world.advance(5)
+    box.labels["Label_1"], failures = "HR", [replies.backend_error()] * 2
+    world.gmail.fault = lambda call: failures.pop() if call.method == "labels" and failures else None
+    box.relabel(later, add=["Label_1"]), box.relabel(later, add=["STARRED"])
+    await world.advance(60)
+    receiver.answer = lambda event: 204
+    await world.advance(300)
+    told = [(event["type"], event["data"]["message"]["id"]) for event in receiver.events]
+    assert (told, world.on_disk("uixotic")) == ([("message.added", kept), ("message.erased", later)], [])
+    del world.config["mailbox"][0]["never_store"]
+    await world.reload()
+    await world.command("resync", box.address)
+    await world.advance(5)
+    assert ((await world.stored(box)).keys(), (await world.status(box))["never_stored"]) == ({later, kept}, 0)
+
+
+async def test_a_new_rule_erases_nothing_and_status_gives_the_command(world):
+    box = world.add()
+    await world.start()
+    sent = box.deliver(SECRET)
+    await world.advance(5)
+    world.config["sync"]["never_store"] = "from:@lawyers.example OR label:HR"
+    await world.reload()
+    box.relabel(sent, remove=["UNREAD"])
+    await world.advance(5)
+    assert (await world.stored(box)).keys() == {sent}
+    said = await world.command("status")
+    assert "1 stored message matches" in said and "gmaild erase 'from:@lawyers.example OR label:HR'" in said
+
+
+async def test_a_bad_rule_is_refused_and_a_label_with_a_minus_points_to_the_rule(world):
+    world.add(labels=["INBOX", "-HR"])
+    assert "never_store = 'label:\"HR\"'" in await world.command("check")
+    await world.start()
+    await world.make("mailboxes", expect=400, address="a@acme.com", never_store="from:")
+    world.config["sync"]["never_store"] = "form:kim"
+    assert "sync.never_store" in await world.command("check", expect=2)

@@ -250,22 +250,33 @@ async def connect_link(file: ConfigFile, lists: bool, withdraw: str | None, **gi
 @click.command(epilog="Example: gmaild audit --key legal")
 @click.option("--key", "key_name", metavar="NAME", help="Only what this key did.")
 @click.option("--mailbox", "address", metavar="ADDRESS", help="Only what concerns this mailbox.")
+@click.option("--message", metavar="ID", help="Only what concerns this message.")
+@click.option("--destination", metavar="NAME", help="Only what was done to this destination.")
+@click.option(
+    "--action", metavar="ACTION", help="Only this action, such as message.read, or all of one kind, such as key."
+)
 @click.option("--limit", type=click.IntRange(1), default=50, show_default=True, help="The most to show.")
 @json_option
 @with_config
-async def audit(file: ConfigFile, key_name: str | None, address: str | None, limit: int, as_json: bool) -> None:
+async def audit(
+    file: ConfigFile, key_name: str | None, address: str | None, limit: int, as_json: bool, **wanted: str | None
+) -> None:
     """Show who read, searched, exported or changed what, newest first."""
     entries: list[dict[str, Any]] = []
     while len(entries) < limit:
-        query = {"key": key_name, "mailbox": address, "before": entries[-1]["id"] if entries else None}
+        query = wanted | {"key": key_name, "mailbox": address, "before": entries[-1]["id"] if entries else None}
         page = await ask_daemon(file, "GET", "audit", limit=min(limit - len(entries), 500), **query)
         if not page["entries"]:
             break
         entries += page["entries"]
-    rows = [(one["at"], one["key"], one["action"], printable(one["target"])) for one in entries]
+    rows = [(one["at"], one["key"], one["action"], _target(one)) for one in entries]
     if as_json:
         return echo_json({"entries": entries})
     return echo_table([("AT", "KEY", "ACTION", "TARGET"), *rows]) if rows else click.echo("No entry matches.")
+
+
+def _target(entry: dict[str, Any]) -> str:
+    return printable(entry["target"]) + (f" ({', '.join(entry['changed'])})" if entry["changed"] else "")
 
 
 COMMANDS = [mailbox, connect_link, destination, key, audit]

@@ -148,7 +148,9 @@ class ConnectEndpoint:
         except GmaildError as error:
             log.warning("a link connected nothing: %s", error)
             return partial(self._failed, flow, link, _why(error))
-        services.db.write_soon(audit.record, services.clock.now(), "link", "mailbox.connect", address, address)
+        services.db.write_soon(
+            audit.record, audit.Act(services.clock.now(), "link", "mailbox.connect", address, address)
+        )
         log.info("%s was connected with a link", address)
         if link.return_url:
             return partial(_go_back, link.return_url, mailbox=address)

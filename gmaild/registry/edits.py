@@ -18,7 +18,7 @@ from gmaild.registry.entries import MailboxSecrets, digest
 from gmaild.registry.from_config import registration_of
 from gmaild.registry.registry import Registry
 from gmaild.registry.snapshot import Edit, Row
-from gmaild.store.admin import links
+from gmaild.store.admin import audit, links
 from gmaild.store.admin.links import Link
 from gmaild.store.admin.registrations import DestinationRegistration, KeyRegistration, MailboxRegistration, Registration
 from gmaild.store.delivery import events
@@ -277,7 +277,9 @@ async def add_key(registry: Registry, body: Json) -> tuple[str, str]:
         raise Invalid("token: gmaild makes it, so leave it out.")
     key = checked(body | {"token": secrets.token_urlsafe(32)}, schema.ApiKey)
     async with registry.lock:
-        if key.name == "main" or registry.snapshot.named(KeyRegistration, key.name):
+        if key.name in audit.OWN_NAMES:
+            raise NotNow(f"the audit log uses the name {key.name!r} itself. Choose another.")
+        if registry.snapshot.named(KeyRegistration, key.name):
             raise NotNow(f"there is a key {key.name!r} already.")
         await registry.apply(
             Edit([KeyRegistration(name=key.name, source="api", mailboxes=key.mailboxes, digest=digest(key.token))])

@@ -4,7 +4,7 @@ import hashlib
 from functools import lru_cache
 from typing import Any, Literal
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from gmaild.config import schema
 from gmaild.config.selection import Selection
@@ -83,6 +83,11 @@ class DestinationEntry(Struct, frozen=True):
     shown: dict[str, Any]  # its settings, without the secrets
     table: schema.Destination | None
     problem: Problem | None = None  # why there is no table
+
+
+def changed_settings(before: schema.Destination | None, after: schema.Destination | None) -> list[str]:
+    old, new = (structs.asdict(table) if table else {} for table in (before, after))
+    return sorted(name for name in old.keys() | new.keys() if old.get(name) != new.get(name))
 
 
 class KeyEntry(Struct, frozen=True):

@@ -2,14 +2,14 @@
 
 import asyncio
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from gmaild.config import Config
-from gmaild.registry.entries import DestinationEntry, MailboxEntry
+from gmaild.registry.entries import DestinationEntry, MailboxEntry, changed_settings
 from gmaild.registry.from_config import FromConfig
 from gmaild.registry.from_rows import GRACE, EntryMaker
 from gmaild.registry.snapshot import Edit, Plan, Snapshot, plan
@@ -77,6 +77,8 @@ class Registry:
             registrations.save_own_domains(tx, config.sync.own_domains)
             if not self._is_loaded:  # at a start only, since a reload may be of a half-written file
                 directories.keep_only(tx, set(maker.declared.listed))
+            for act in _changes_by_the_file(before, planned, now):
+                audit.record(tx, act)
             if relisted:
                 directories.save(tx, relisted, listed[relisted])
             for row in planned.saved:
@@ -141,6 +143,22 @@ def _plan_import(before: Snapshot, config: Config, listed: dict[str, Members], n
     changed = [row for row in wanted if row != stored.get(row.id)]
     gone = [row for row in stored.values() if row.source != "api" and row.id not in kept]
     return maker, plan(before, Edit(changed, gone), maker, touches_all=True)
+
+
+def _changes_by_the_file(before: Snapshot, planned: Plan, now: float) -> Iterator[audit.Act]:
+    """To destinations. After a restart the old table is gone, so only what its row kept can be compared."""
+    rows = {row.id: row for row in before.all_rows(DestinationRegistration)}
+    for row in planned.after.all_rows(DestinationRegistration) if before.rows else ():
+        was, old, new = rows.get(row.id), before.destinations.get(row.id), planned.after.destinations.get(row.id)
+        if row.source != "config":
+            continue
+        if was is None or bool(was.removed_at) != bool(row.removed_at):
+            yield audit.Act(now, "config", "destination.delete" if row.removed_at else "destination.add", row.name)
+            continue
+        kept = {"url": "digest", **{name: name for name in ("events", "mailboxes", "query", "once_per_mail")}}
+        changed = [name for name, field in kept.items() if getattr(was, field) != getattr(row, field) and was.digest]
+        if changed := changed_settings(old.table, new.table) if old and new else changed:
+            yield audit.Act(now, "config", "destination.change", row.name, changed=changed)
 
 
 def _forget(tx: Transaction, key: int, address: str) -> None:

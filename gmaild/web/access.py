@@ -8,6 +8,7 @@ from gmaild.config import Config
 from gmaild.config.reader import read_text
 from gmaild.registry.entries import digest
 from gmaild.runtime import files
+from gmaild.store.admin.audit import OWN_NAMES
 from gmaild.web.services import Services
 
 
@@ -16,6 +17,11 @@ class Access:
     name: str
     mailboxes: frozenset[str] | None  # those that it may see, as of now. None is all
     may_administer: bool = False
+
+    @property
+    def logged_as(self) -> str:
+        """An older config may give a key one of the audit log's own names."""
+        return f"{self.name} (key)" if self.name in OWN_NAMES and not self.may_administer else self.name
 
     def sees(self, address: str) -> bool:
         return self.mailboxes is None or address in self.mailboxes

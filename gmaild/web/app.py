@@ -6,6 +6,7 @@ from typing import Any
 from aiohttp import web
 
 from gmaild.web import (
+    audit,
     destinations,
     errors,
     feed,
@@ -39,7 +40,7 @@ async def get_openapi(call: Call) -> dict[str, Any]:
 
 
 def all_routes() -> list[Endpoint]:
-    modules = (mailboxes, messages, feed, destinations, keys, links, health, management, prometheus)
+    modules = (mailboxes, messages, feed, destinations, keys, audit, links, health, management, prometheus)
     return [*(route for module in modules for route in module.routes), *routes]
 
 

@@ -16,6 +16,7 @@ from gmaild.errors import NotNow
 from gmaild.model import Event
 from gmaild.problems import Problem
 from gmaild.registry import edits
+from gmaild.registry.entries import changed_settings
 from gmaild.runtime.clock import Clock, to_datetime
 from gmaild.store.admin.registrations import Source
 from gmaild.store.delivery import attempts, deliveries
@@ -238,6 +239,7 @@ async def change_destination(call: Call) -> DestinationStatus:
     """Change the given keys. A null takes one back to its default. The backlog stays."""
     entry = _destination(call).entry
     await edits.change_destination(call.services.registry, entry.name, entry.source, call.body)
+    call.changed = changed_settings(entry.table, _destination(call).entry.table)
     return await get_destination(call)
 
 

@@ -161,7 +161,7 @@ async def list_events(call: Call, asked: FeedParameters) -> web.Response:
     now = call.services.clock.monotonic()
     if page.events and now >= call.services.feed_audited_at.get(call.access.name, 0) + POLLS_AUDITED_EVERY:
         call.services.feed_audited_at[call.access.name] = now
-        call.audit("feed.read", ", ".join(asked.mailbox) or "its mailboxes")
+        call.audit("feed.read", ", ".join(asked.mailbox) or "its mailboxes", scope=call.mailboxes(asked.mailbox))
     found = [msgspec.Raw(event.body) for event in page.events if event.seq < (asked.before or NEVER)]
     return json_response(
         {
@@ -182,7 +182,7 @@ async def stream_events(call: Call, asked: StreamParameters) -> web.StreamRespon
     page = await reader.next_page(await reader.start(asked.last or 0) if after is None else after, STREAM_PAGE, 0)
     response = web.StreamResponse(headers={"Content-Type": "text/event-stream", "X-Accel-Buffering": "no"})
     await response.prepare(call.request)
-    call.audit("feed.follow", ", ".join(asked.mailbox) or "its mailboxes")
+    call.audit("feed.follow", ", ".join(asked.mailbox) or "its mailboxes", scope=call.mailboxes(asked.mailbox))
     while not call.services.db.tail.is_closing and reader.is_still_allowed():
         frames = b"".join(b"id: %d\ndata: %b\n\n" % (event.seq, without_nul(event.body)) for event in page.events)
         # A heartbeat has an id too, so that a reader that has had no event yet resumes from the right place.

@@ -1,19 +1,13 @@
-"""Endpoints for read-only keys, and the log of what was done with each."""
+"""Endpoints for read-only API keys."""
 
-from datetime import datetime
-from typing import Annotated
-
-from msgspec import Meta, Struct
+from msgspec import Struct
 
 from gmaild.config.values import Name, Selector
 from gmaild.registry import edits
 from gmaild.registry.entries import KeyEntry
-from gmaild.runtime.clock import to_datetime
-from gmaild.store.admin import audit
 from gmaild.store.admin.registrations import KeyRegistration, Source
-from gmaild.web.destinations import catch_up
 from gmaild.web.errors import HttpError
-from gmaild.web.routing import Call, Endpoints, Limit, Parameters, Seq
+from gmaild.web.routing import Call, Endpoints
 
 routes = Endpoints()
 
@@ -37,32 +31,6 @@ class NewKey(Key):
 
 class KeyList(Struct):
     keys: list[Key]
-
-
-class AuditEntry(Struct):
-    id: int
-    at: datetime
-    key: str
-    action: str
-    target: str
-
-
-class AuditLog(Struct):
-    """Newest first."""
-
-    entries: list[AuditEntry]
-
-
-class AuditParameters(Parameters):
-    key: str | None = None
-    mailbox: str | None = None
-    before: Annotated[Seq, Meta(description="The `id` of an earlier entry, for those older than it.")] | None = None
-    limit: Limit = 100
-
-
-class ExportParameters(Parameters):
-    count: Seq
-    mailbox: list[str] = []
 
 
 def _shown(entry: KeyEntry) -> Key:
@@ -97,21 +65,3 @@ async def delete_key(call: Call) -> Key:
     key = _key(call, call.request.match_info["name"])
     await edits.delete_key(call.services.registry, key.name)
     return key
-
-
-@routes.add("GET", "/v1/audit", "main token")
-async def list_audit_entries(call: Call, asked: AuditParameters) -> AuditLog:
-    """Who read, searched or changed what."""
-    await catch_up(call.services)
-    rows = await call.services.readers.read(
-        audit.newest, asked.key, asked.mailbox and asked.mailbox.lower(), asked.before, asked.limit
-    )
-    return AuditLog([AuditEntry(row.id, to_datetime(row.at), row.key, row.action, row.target) for row in rows])
-
-
-@routes.add("POST", "/v1/audit/exports", "main token")
-async def record_export(call: Call, asked: ExportParameters) -> AuditLog:
-    """`gmaild export` reads the database itself, and says so here."""
-    for address in [call.mailbox(address).address for address in asked.mailbox] or [""]:
-        call.audit("export", f"{asked.count} messages of {address or 'every mailbox'}", address)
-    return await list_audit_entries(call, AuditParameters(limit=len(asked.mailbox) or 1))

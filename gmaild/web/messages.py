@@ -97,7 +97,7 @@ async def search_messages(call: Call, asked: SearchParameters) -> MessageList:
     """Search stored mail."""
     where = (query.parse_search(asked.q), call.mailboxes(asked.mailbox))
     for address in map(str.lower, asked.mailbox or [""]):
-        call.audit("search", address or "its mailboxes", address)
+        call.audit("search", address or "its mailboxes", address, () if address else call.access.mailboxes)
     found = await _page(call, call.services.searchers, *where, asked)
     if not found.messages:
         found.hint = await call.services.readers.read(search.unknown_label, *where)

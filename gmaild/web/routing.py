@@ -1,7 +1,7 @@
 """How a route is declared. A handler's annotations are both its validation and its entry in /openapi.json."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Collection
 from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal, TypeVar, get_origin, get_type_hints
 
@@ -36,6 +36,7 @@ class Call:
     access: Access
     body: Json = field(default_factory=dict)
     target: str | None = None  # for the audit log, where the path does not name it
+    changed: Collection[str] = ()  # likewise: the names of the settings that it changed
 
     @property
     def now(self) -> float:
@@ -51,12 +52,16 @@ class Call:
     def mailboxes(self, asked: list[str]) -> frozenset[str] | None:
         return frozenset(self.mailbox(address).address for address in asked) or self.access.mailboxes
 
-    def audit(self, action: str, target: str | None = None, address: str | None = None) -> None:
+    def audit(
+        self, action: str, target: str | None = None, address: str | None = None, scope: Collection[str] | None = ()
+    ) -> None:
         named = {name: value.encode(errors="replace").decode() for name, value in self.request.match_info.items()}
         if address := address or named.get("address", "").lower() or None:
             named["address"] = address
         target = target or self.target or "/".join(named.values()) or "gmaild"
-        self.services.db.write_soon(audit.record, self.now, self.access.name, action, address, target)
+        self.services.db.write_soon(
+            audit.record, audit.Act(self.now, self.access.logged_as, action, target, address, scope, self.changed)
+        )
 
 
 @dataclass(kw_only=True)

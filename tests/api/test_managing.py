@@ -259,3 +259,34 @@ async def test_a_link_does_not_say_to_try_again_when_that_cannot_help(world, per
     person.has_gmail = cause != "no Gmail"
     await world.start()
     assert said in (await world.connect(person))[1]
+
+
+async def test_the_audit_log_says_who_read_a_message_and_who_changed_a_destination(world):
+    box, other, in_the_file = world.add(), world.add("other@acme.com"), world.add_receiver("filed")
+    await world.start()
+    read, unread = box.deliver(mail()), box.deliver(mail())
+    await world.advance(5)
+    token = (await world.make("keys", name="bot", mailboxes=[box.address]))["token"]
+    await world.message(box, read, token=token), await world.message(box, unread)
+    await world.get("/v1/search", q="hello", token=token), await world.get("/v1/events", token=token)
+    await world.make("destinations", name="crm", url="http://127.0.0.1:1/one", timeout="5s")
+    await world.get("/v1/destinations/crm", method="PATCH", body={"url": "http://127.0.0.1:1/secret", "timeout": "5s"})
+    in_the_file.config["timeout"] = "9s"
+    await world.reload()
+
+    async def log(**wanted):
+        return [
+            (one["key"], one["action"], *one["changed"]) for one in (await world.get("/v1/audit", **wanted))["entries"]
+        ]
+
+    assert await log(message=read) == [("bot", "message.read")]
+    assert await log(destination="crm") == [("main", "destination.change", "url"), ("main", "destination.add")]
+    assert await log(destination="filed", action="destination") == [("config", "destination.change", "timeout")]
+    assert await log(mailbox=box.address, key="bot") == [
+        ("bot", "feed.read"),
+        ("bot", "search"),
+        ("bot", "message.read"),
+    ]
+    assert await log(mailbox=other.address) == []
+    assert "crm (url)" in await world.command("audit", "--destination", "crm")
+    await world.make("keys", expect=409, name="link", mailboxes=["*"])

@@ -1,13 +1,17 @@
 """Who read or changed what. It holds no mail, and so not the words of a search either."""
 
 import hashlib
+import json
 import re
+from collections.abc import Collection
 from typing import NamedTuple
 
 from gmaild.store.transaction import Sql, Transaction
 
 PRUNED_PER_STEP = 2000
 MAX_TARGET = 500
+MAX_SCOPE = 500  # mailboxes. An entry that covers more is shown for every mailbox
+OWN_NAMES = ("main", "link", "config", "restore")  # of those who act without an API key
 
 
 class Entry(NamedTuple):
@@ -16,14 +20,52 @@ class Entry(NamedTuple):
     key: str
     action: str
     target: str
+    changed: list[str]
 
 
-def record(tx: Transaction, at: float, key: str, action: str, address: str | None, target: str) -> None:
-    is_known = address and tx.sql.execute("SELECT 1 FROM mailboxes WHERE address = ?", (address,)).fetchone()
-    if address and not is_known:
+class Act(NamedTuple):
+    at: float
+    key: str
+    action: str
+    target: str
+    address: str | None = None  # of the mailbox that `target` names
+    scope: Collection[str] | None = ()  # the mailboxes that a search or the feed covered. None is all
+    changed: Collection[str] = ()  # the names of settings, and never their values
+
+
+class Filter(NamedTuple):
+    key: str | None = None
+    address: str | None = None
+    message_id: str | None = None
+    destination: str | None = None
+    action: str | None = None
+
+
+def record(tx: Transaction, act: Act) -> None:
+    target, address = act.target, act.address
+    if address and not tx.sql.execute("SELECT 1 FROM mailboxes WHERE address = ?", (address,)).fetchone():
         target, address = target.replace(address, pseudonym(address)), None
-    insert = "INSERT INTO audit (at, key, action, address, target) VALUES (?, ?, ?, ?, ?)"
-    tx.sql.execute(insert, (at, key, action, address, target[:MAX_TARGET]))
+    tx.sql.execute(
+        "INSERT INTO audit (at, key, action, address, target, scope, changed) VALUES (?, ?, ?, ?, ?, ?, ?)",
+        (
+            act.at,
+            act.key,
+            act.action,
+            address,
+            target[:MAX_TARGET],
+            _scope(tx.sql, act.scope),
+            " ".join(sorted(act.changed)),
+        ),
+    )
+
+
+def _scope(sql: Sql, addresses: Collection[str] | None) -> str | None:
+    if addresses is None or len(addresses) > MAX_SCOPE:
+        return "*"
+    query = (
+        "SELECT ' ' || group_concat(key, ' ') || ' ' FROM mailboxes WHERE address IN (SELECT value FROM json_each(?))"
+    )
+    return sql.execute(query, (json.dumps(list(addresses)),)).fetchone()[0] if addresses else None
 
 
 def pseudonym(address: str) -> str:
@@ -39,13 +81,20 @@ def forget_address(tx: Transaction, address: str) -> None:
     tx.sql.execute("UPDATE audit SET address = NULL WHERE address = ?", (address,))
 
 
-def newest(sql: Sql, key: str | None, address: str | None, before: int | None, limit: int) -> list[Entry]:
+def newest(sql: Sql, wanted: Filter, before: int | None, limit: int) -> list[Entry]:
+    """An `action` such as "destination" also finds "destination.change"."""
     rows = sql.execute(
-        """SELECT id, at, key, action, target FROM audit WHERE id < ?1 AND key = coalesce(?2, key)
-           AND (?3 IS NULL OR address = ?3 OR instr(target, ?4)) ORDER BY id DESC LIMIT ?5""",
-        (before or 2**62, key, address, address and pseudonym(address), limit),
+        """SELECT id, at, key, action, target, changed FROM audit WHERE id < :before AND key = coalesce(:key, key)
+           AND (:address IS NULL OR address = :address OR instr(target, :pseudonym) OR scope = '*'
+                OR instr(scope, ' ' || (SELECT key FROM mailboxes WHERE address = :address) || ' '))
+           AND (:message_id IS NULL OR instr(target || '/', '/' || :message_id || '/'))
+           AND (:destination IS NULL OR (target = :destination AND action LIKE 'destination.%'))
+           AND (:action IS NULL OR instr(action || '.', :action || '.') = 1)
+           ORDER BY id DESC LIMIT :limit""",
+        wanted._asdict()
+        | {"pseudonym": wanted.address and pseudonym(wanted.address), "before": before or 2**62, "limit": limit},
     )
-    return [Entry(*row) for row in rows]
+    return [Entry._make((*row, (changed or "").split())) for *row, changed in rows]
 
 
 def prune(tx: Transaction, before: float) -> bool:

@@ -97,3 +97,7 @@ CREATE TABLE erased (pseudonym TEXT NOT NULL, id TEXT NOT NULL, PRIMARY KEY (pse
 
 CREATE INDEX events_by_message ON events (message_id) WHERE message_id IS NOT NULL;
 ALTER TABLE attempts ADD COLUMN message_id TEXT;
+
+
+ALTER TABLE audit ADD COLUMN scope TEXT;    -- the mailboxes that a search or the feed covered: their keys, or '*'
+ALTER TABLE audit ADD COLUMN changed TEXT;  -- the names of the settings that a change touched

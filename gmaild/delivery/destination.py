@@ -86,6 +86,10 @@ class Destination:
         self.retry_now()
 
     @property
+    def sender(self) -> Sender | None:
+        return self._sender
+
+    @property
     def failure(self) -> Problem | None:
         """What holds up the events that are being tried again."""
         return stuck.problem if (stuck := self.stuck.latest) else None

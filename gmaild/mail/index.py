@@ -10,6 +10,7 @@ from collections.abc import Iterator
 
 from gmaild.mail.addresses import canonical, domain_of, in_ascii, other_spellings
 from gmaild.mail.decoding import decode_words
+from gmaild.mail.headers import Headers
 from gmaild.mail.parse import Mail
 from gmaild.mail.words import MARK, fold
 from gmaild.model import Address, Summary
@@ -77,6 +78,19 @@ def columns(mail: Mail, mailbox: str) -> list[str]:
     marks += [words_of("forwarded", f"{one.name} {one.address}") for one in participants(mail.summary)["forwarded"]]
     folded[COLUMNS.index("deliveredto")] += f" {' '.join(marks)}"
     return folded
+
+
+def columns_of_summary(summary: Summary, mailbox: str) -> list[str]:
+    """For mail that is left only in an event, where its snippet stands in for its text."""
+    people = {
+        "from": [summary.sender] if summary.sender else [],
+        "to": summary.to,
+        "cc": summary.cc,
+        "bcc": summary.bcc,
+    }
+    lines = [f"{name}: {', '.join(f'{one.name} {one.address}' for one in each)}" for name, each in people.items()]
+    headers = Headers("\n".join([*lines, f"subject: {summary.subject}"]).encode())
+    return columns(Mail(summary, headers, text=summary.snippet), mailbox)
 
 
 def _marks(mail: Mail, mailbox: str) -> Iterator[str]:

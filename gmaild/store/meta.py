@@ -16,6 +16,8 @@ Name = Literal[
     "unmarked_mail",  # 1 while some mail is in the index as format version 1 put it there
     "erased_since_merge",  # 1 if the index still has words of erased mail
     "merged_at",
+    "copied_at",  # the time of the copy that was restored without its revocations file
+    "copy_noticed_at",
 ]
 
 

@@ -5,6 +5,7 @@ A file's name depends only on its message, so a retry overwrites itself.
 
 import json
 import re
+from collections.abc import Collection
 from contextlib import closing
 from typing import Annotated, Any, ClassVar, Literal, NamedTuple
 
@@ -31,6 +32,7 @@ _OPTIONS_BY_API = {"endpoint", "region", "access_key_id", "secret_access_key", "
 _OPTIONS_BY_API |= {"virtual_hosted_style_request", "allow_http", "checksum_algorithm"}
 
 
+_ID_IN_NAME = re.compile(r" (\w+)(?:-\d+(?:\.\d+)*)?(?:\.[^.]{0,11})?\Z")
 _OPTION = re.compile(r"\s*(\w+)[ \t]*=[ \t]*")
 
 
@@ -124,6 +126,15 @@ class ArchiveSender(Sender):
         if chosen.shortfall:
             raise Unreadable(f"{chosen.shortfall}, so some of its files may be missing from the archive")
         return Outcome()
+
+    async def delete(self, mailbox: str, month: str, ids: Collection[str]) -> int | Problem:
+        """The files of these messages. Gives how many there were."""
+
+        def is_chosen(name: str) -> bool:
+            return bool((found := _ID_IN_NAME.search(name)) and found[1] in ids)
+
+        deleted = await self._store.delete(f"{_plain(mailbox)}/{month}", is_chosen)
+        return deleted if isinstance(deleted, int) else deleted.problem or 0
 
     async def _message(self, message: dict[str, Any], mail: Source) -> _Files:
         name = f"{_start_of_name(message)} {_plain(message['subject'][:80]) or 'no subject'} {_plain(message['id'])}"

@@ -1,4 +1,4 @@
-"""Where an archive's files go: a folder, or a bucket. Each method gives None, or the Outcome of its failure."""
+"""Where an archive's files go: a folder, or a bucket. A method that fails gives an Outcome."""
 
 import asyncio
 import re
@@ -48,6 +48,18 @@ class Folder:
                 file.writelines(spool.chunks(number))
 
         return await self._run(write)
+
+    async def delete(self, folder: str, is_chosen: Callable[[str], bool]) -> int | Outcome:
+        """Gives how many it deleted."""
+        chosen: list[Path] = []
+
+        def unlink() -> None:
+            self._root.stat()
+            chosen.extend(path for path in (self._root / folder).glob("*") if is_chosen(path.name))
+            for path in chosen:
+                path.unlink(missing_ok=True)
+
+        return await self._run(unlink) or len(chosen)
 
     async def _run(self, work: Callable[[], None]) -> Outcome | None:
         try:
@@ -105,6 +117,20 @@ class Bucket:
             )
             return Outcome(Problem.of("archive_failed", said=said), response=_without_names(str(error), name))
         return None
+
+    async def delete(self, folder: str, is_chosen: Callable[[str], bool]) -> int | Outcome:
+        from obstore.exceptions import BaseError
+
+        count = 0
+        try:
+            async for page in self._store.list(folder):
+                for path in (file["path"] for file in page if is_chosen(file["path"])):
+                    await self._store.delete_async(path)
+                    count += 1
+        except (BaseError, OSError) as error:
+            said = _REFUSALS.get(type(error).__name__, "the store failed")
+            return Outcome(Problem.of("archive_failed", said=f"{said}. Erasing needs the rights to list and to delete"))
+        return count
 
 
 def _without_names(said: str, name: str) -> str:

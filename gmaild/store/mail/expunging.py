@@ -6,10 +6,23 @@ from collections.abc import Collection
 from gmaild import model
 from gmaild.store.delivery import claims, events
 from gmaild.store.mail import erasing
+from gmaild.store.paging import within_page_limit
 from gmaild.store.sync import fetches
-from gmaild.store.transaction import Owner, Transaction
+from gmaild.store.transaction import Owner, Sql, Transaction
 
+MESSAGES_PER_STEP = 50
+BYTES_PER_STEP = 8 << 20
 _OWED_TO = "SELECT destination FROM deliveries WHERE seq = ?1 UNION SELECT destination FROM dead_letters WHERE seq = ?1"
+
+
+def one_step_of(sql: Sql, mailbox: int, ids: list[str]) -> list[str]:
+    """As many, from the first, as one transaction can erase without keeping new mail waiting."""
+
+    def size(message_id: str) -> int:
+        row = sql.execute("SELECT size FROM messages WHERE mailbox = ? AND id = ?", (mailbox, message_id)).fetchone()
+        return int(row[0]) if row else 0
+
+    return list(within_page_limit(ids, size, BYTES_PER_STEP))
 
 
 def expunge(tx: Transaction, owner: Owner, ids: Collection[str]) -> None:

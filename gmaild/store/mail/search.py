@@ -53,7 +53,7 @@ class Lookup(NamedTuple):
         return cls(f"{column} IN ({_IN_MAIL}{bounds})", f"{column} IN ({_IN_MAIL}{bounds} UNION ALL {_IN_FILES})")
 
 
-_MATCHES = Lookup.of_all()
+ALL_MATCHES = Lookup.of_all()
 _MATCHES_ALONE = Lookup(
     f"EXISTS ({_IN_MAIL} AND rowid = m.key)",
     f"""(EXISTS ({_IN_MAIL} AND rowid = m.key) OR EXISTS (SELECT 1 FROM message_documents d WHERE d.key = m.key
@@ -205,7 +205,7 @@ def _newest_matches(
 
     required = Translator(sql, now).required(wanted)
     if not all(sql.execute(f"{one.sql} LIMIT 1 OFFSET {FEW_MATCHES}", one.values).fetchone() for one in required):
-        return keys("messages m NOT INDEXED", _MATCHES)
+        return keys("messages m NOT INDEXED", ALL_MATCHES)
     for count in NEWEST_TRIED_FIRST if required else ():
         among = joined("AND", [older, *own])
         newest = f"SELECT m.key, m.received_at FROM {by_time} WHERE {among.sql} {_NEWEST_FIRST} LIMIT ?"
@@ -229,7 +229,7 @@ def oldest_first(
     after: tuple[float, int] | None = None,
     limit: int = -1,
 ) -> list[Bookmark]:
-    where = Translator(sql, now, _MATCHES).where(wanted, mailboxes)
+    where = Translator(sql, now, ALL_MATCHES).where(wanted, mailboxes)
     if after:
         where = joined("AND", [where, Condition("(m.received_at, m.key) > (?, ?)", after)])
     statement = f"SELECT m.received_at, m.key FROM messages m WHERE {where.sql} ORDER BY m.received_at, m.key LIMIT ?"
@@ -241,7 +241,7 @@ def count(
 ) -> tuple[int, int]:
     """How many match, and the highest key among them."""
     counted = f"DISTINCT coalesce({_FIELD} 'fingerprint', m.key)" if copies_as_one else "*"
-    where = Translator(sql, now, _MATCHES).where(wanted, mailboxes)
+    where = Translator(sql, now, ALL_MATCHES).where(wanted, mailboxes)
     found, highest = sql.execute(
         f"SELECT count({counted}), max(m.key) FROM messages m WHERE {where.sql}", where.values
     ).fetchone()

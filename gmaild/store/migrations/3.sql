@@ -101,3 +101,7 @@ ALTER TABLE attempts ADD COLUMN message_id TEXT;
 
 ALTER TABLE audit ADD COLUMN scope TEXT;    -- the mailboxes that a search or the feed covered: their keys, or '*'
 ALTER TABLE audit ADD COLUMN changed TEXT;  -- the names of the settings that a change touched
+
+
+-- The entries of the revocations file that this database has carried out. See store/admin/revocations.py.
+CREATE TABLE revocations_applied (id TEXT PRIMARY KEY) STRICT, WITHOUT ROWID;

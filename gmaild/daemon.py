@@ -28,6 +28,8 @@ from gmaild.maintenance.reparse import Reparser
 from gmaild.maintenance.scrubber import Scrubber
 from gmaild.net import outgoing
 from gmaild.net.listeners import Listeners
+from gmaild.privacy.eraser import Eraser
+from gmaild.privacy.ledger import Ledger
 from gmaild.problems import Problem
 from gmaild.registry.directories import Directories
 from gmaild.registry.registry import Registry
@@ -131,6 +133,8 @@ class Daemon:
         )
         searchers = await readers(SEARCH_TIME_LIMIT)
         texts = AttachmentTexts(db, sandbox, lambda: registry.config.sync.read_attachments)
+        clients = Clients(clock, google.network, receivers, google.pubsub, sandbox, texts, db.path.parent)
+        dispatcher, scrubber = Dispatcher(db, await readers(), registry, clients), Scrubber(db, clock)
         self.services = services = Services(
             clock,
             db,
@@ -139,18 +143,14 @@ class Daemon:
             registry,
             Directories(registry, clock, google),
             supervisor,
-            Dispatcher(
-                db,
-                await readers(),
-                registry,
-                Clients(clock, google.network, receivers, google.pubsub, sandbox, texts, db.path.parent),
-            ),
-            Scrubber(db, clock),
+            dispatcher,
+            scrubber,
             Reparser(db, clock, sandbox, registry),
             texts,
             AttachmentIndexer(db, clock, registry, texts),
             readers=await readers(),
             searchers=searchers,
+            ledger=Ledger(db, clock, registry, Eraser(db, registry, dispatcher, scrubber)),
             rule_notes=RuleNotes(db, searchers, registry),
             reload=self.reload,
         )
@@ -162,6 +162,7 @@ class Daemon:
         await once_unlocked(partial(db.write, fetches.cap_waits, clock.monotonic()))
         await once_unlocked(partial(db.write, services.reparser.plan))
         await once_unlocked(partial(self._configure, config))
+        await once_unlocked(services.ledger.enforce)
         db.problem = None  # a lock that was waited out
         await self._open_listeners(stack, config)
         self.queues = [supervisor.turns, supervisor.renewals, housekeeping.queue]
@@ -177,6 +178,7 @@ class Daemon:
         ]
         for queue in self.queues:
             self.spawn(queue.run())
+        self.spawn(services.ledger.finish_erasures())
         if config.pull_subscription:
             self.spawn(pull.run(supervisor, google.pubsub, config.pull_subscription))
         else:

@@ -8,6 +8,7 @@ from aiohttp import web
 from gmaild.web import (
     audit,
     destinations,
+    erasures,
     errors,
     feed,
     health,
@@ -40,7 +41,7 @@ async def get_openapi(call: Call) -> dict[str, Any]:
 
 
 def all_routes() -> list[Endpoint]:
-    modules = (mailboxes, messages, feed, destinations, keys, audit, links, health, management, prometheus)
+    modules = (mailboxes, messages, feed, destinations, keys, audit, erasures, links, health, management, prometheus)
     return [*(route for module in modules for route in module.routes), *routes]
 
 

@@ -16,7 +16,7 @@ from gmaild.errors import NotNow
 from gmaild.model import Event
 from gmaild.problems import Problem
 from gmaild.registry import edits
-from gmaild.registry.entries import changed_settings
+from gmaild.registry.entries import changed_settings, digest
 from gmaild.runtime.clock import Clock, to_datetime
 from gmaild.store.admin.registrations import Source
 from gmaild.store.delivery import attempts, deliveries
@@ -248,6 +248,7 @@ async def delete_destination(call: Call) -> DestinationStatus:
     """Delete a destination, with its backlog. The reply is how it last stood."""
     last = await get_destination(call)
     await edits.delete_destination(call.services.registry, last.name, last.source, call.now)
+    await call.services.ledger.record("destination.delete", digest(last.name))
     return last
 
 

@@ -122,6 +122,10 @@ def _notes(services: Services, owed: dict[int, Counts]) -> Iterator[str]:
                 f"{entry.name} has withheld events ({counts.withheld}), because their mailbox is no longer among its "
                 "mailboxes. If that is a mistake, correct the destination or the mailbox's tags, and they are sent."
             )
+    if services.ledger.note:
+        yield services.ledger.note
+    for erased, total in services.ledger.eraser.progress.values():
+        yield f"Mail is being erased: {erased:,} of {total:,} messages so far."
     if progress := services.reparser.progress:
         done = 100 * progress[0] // progress[1]
         yield f"Stored mail is being read again, {done}% so far. Until then, older mail lacks the newer fields."

@@ -63,5 +63,8 @@ async def add_key(call: Call) -> NewKey:
 async def delete_key(call: Call) -> Key:
     """Revoke a key. Its streams end."""
     key = _key(call, call.request.match_info["name"])
+    rows = call.services.registry.snapshot.named(KeyRegistration, key.name)
     await edits.delete_key(call.services.registry, key.name)
+    for row in (row for row in rows if row.source == "api"):
+        await call.services.ledger.record("key.delete", str(row.digest))
     return key

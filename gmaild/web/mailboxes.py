@@ -8,6 +8,7 @@ from msgspec import Meta, Struct
 
 from gmaild.config import schema
 from gmaild.registry import edits
+from gmaild.store.admin.audit import pseudonym
 from gmaild.store.failures import Unavailable
 from gmaild.store.mail import tombstones
 from gmaild.store.sync import fetches, mailboxes
@@ -100,6 +101,7 @@ async def delete_mailbox(call: Call, asked: DeleteParameters) -> MailboxStatus:
     """End the watch, erase the mail and the credentials, and revoke a grant that came by a link."""
     mailbox = call.mailbox()
     await edits.delete_mailbox(call.services.registry, mailbox.address, call.now, revoke=asked.revoke)
+    await call.services.ledger.record("mailbox.delete", pseudonym(mailbox.address))
     await mailbox.settled()
     return await _erased(call, mailbox)
 
@@ -149,6 +151,7 @@ async def verify_mailbox(call: Call) -> Differences:
 async def purge_mailbox(call: Call) -> MailboxStatus:
     """Stop the mailbox, and erase its mail, events and cursor. `erasing` is true if some is still on the disk."""
     await (mailbox := call.mailbox()).act("purge")
+    await call.services.ledger.record("mailbox.purge", pseudonym(mailbox.address))
     return await _erased(call, mailbox)
 
 

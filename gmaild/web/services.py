@@ -10,6 +10,7 @@ from gmaild.google.client import Google
 from gmaild.maintenance.attachment_indexer import AttachmentIndexer
 from gmaild.maintenance.reparse import Reparser
 from gmaild.maintenance.scrubber import Scrubber
+from gmaild.privacy.ledger import Ledger
 from gmaild.problems import Problem
 from gmaild.registry.directories import Directories
 from gmaild.registry.registry import Registry
@@ -40,6 +41,7 @@ class Services:
     attachment_indexer: AttachmentIndexer
     readers: Readers
     searchers: Readers  # apart from `readers`, so that slow searches hold up only each other
+    ledger: Ledger
     rule_notes: RuleNotes
     reload: Callable[[], Awaitable[None]]
     main_token: str = ""  # these two are the daemon's to set

@@ -1,0 +1,1 @@
+"""Erasing mail on request, and keeping erasures and revocations in force after a restore."""

@@ -1,0 +1,125 @@
+"""Carries an erasure through the store, the disk, the databases and the archives, and says what it could not reach."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import suppress
+
+from msgspec import Struct
+
+from gmaild.delivery.dispatcher import Dispatcher
+from gmaild.delivery.kinds.archive import ArchiveSender
+from gmaild.maintenance.scrubber import Scrubber
+from gmaild.problems import Problem
+from gmaild.registry.registry import Registry
+from gmaild.store.admin.audit import pseudonym
+from gmaild.store.admin.revocations import Revocation
+from gmaild.store.database import Database
+from gmaild.store.mail import expunging, tombstones
+from gmaild.store.sync import mailboxes
+from gmaild.store.transaction import Owner, Transaction
+
+DATABASE_PATIENCE = 30.0
+
+
+class Reach(Struct):
+    archive_files: int = 0
+    not_reached: list[str] = []
+    is_complete: bool = True  # otherwise the next start tries the archives again
+
+
+class Eraser:
+    def __init__(self, db: Database, registry: Registry, dispatcher: Dispatcher, scrubber: Scrubber) -> None:
+        self._db = db
+        self._registry = registry
+        self._dispatcher = dispatcher
+        self._scrubber = scrubber
+        self.progress: dict[str, tuple[int, int]] = {}  # of each erasure under way
+
+    async def erase_from_store(self, entry: Revocation) -> None:
+        """It can be run again from the start, as after a kill."""
+        done, total = 0, sum(map(len, entry.messages.values()))
+        addresses = self._addresses(entry)
+        try:
+            for name, months in entry.messages.items():
+                ids = sorted(months)
+                while ids:
+                    self.progress[entry.id] = done, total
+                    count = await self._db.write(
+                        _erase_some, name, addresses.get(name), ids[: expunging.MESSAGES_PER_STEP]
+                    )
+                    done, ids = done + count, ids[count:]
+        finally:
+            self.progress.pop(entry.id, None)
+
+    async def erase_elsewhere(self, entry: Revocation) -> Reach:
+        reach = Reach(0, [])
+        if entry.archives:
+            await self._erase_from_archives(entry, reach)
+        await self._scrubber.scrub(whole_index=True)
+        if self._scrubber.is_held_up:
+            reach.not_reached.append(
+                "The write-ahead log, which another program has open. It is cleared once that closes."
+            )
+        for mirror in list(self._dispatcher.mirrors.values()):
+            has_caught_up = False
+            with suppress(TimeoutError):
+                has_caught_up = await asyncio.wait_for(asyncio.shield(mirror.has_caught_up()), DATABASE_PATIENCE)
+            if not has_caught_up:
+                reach.not_reached.append(
+                    f"The database {mirror.entry.name}, for now. Its rows go when it next catches up."
+                )
+        return reach
+
+    def out_of_reach(self, addresses: list[str], *, archives: bool) -> Iterator[str]:
+        """What no erasure of these mailboxes' mail can touch."""
+        snapshot, by_kind = self._registry.snapshot, defaultdict[str, list[str]](list)
+        for number in sorted(
+            {route.destination for address in addresses for route in snapshot.routes.of_mailbox(address)}
+        ):
+            if entry := snapshot.destinations.get(number):
+                by_kind[entry.kind if entry.kind in ("archive", "database") else "sent"].append(entry.name)
+        if names := ", ".join(by_kind["sent"]):
+            yield f"What these destinations may already have been sent: {names}."
+        if names := ", ".join(by_kind["archive"]):
+            beyond = (
+                "Files of mail that gmaild no longer has" if archives else "Files, since archives were not asked for,"
+            )
+            yield f"{beyond} in these archives: {names}."
+        yield "Gmail itself, backups and replicas of any database, exports, and whatever was read through the API."
+
+    async def _erase_from_archives(self, entry: Revocation, reach: Reach) -> None:
+        by_month = defaultdict[tuple[str, str], set[str]](set)
+        for name, address in self._addresses(entry).items():
+            for message_id, month in entry.messages[name].items():
+                by_month[address, month].add(message_id)
+        for destination in [one for one in self._dispatcher.destinations.values() if one.entry.kind == "archive"]:
+            sender = destination.sender
+            for (address, month), ids in by_month.items():
+                deleted = (
+                    await sender.delete(address, month, ids)
+                    if isinstance(sender, ArchiveSender)
+                    else destination.problem
+                )
+                if isinstance(deleted, Problem):
+                    again = "gmaild tries again when it next starts"
+                    reach.not_reached.append(f"The archive {destination.entry.name}: {deleted}. {again}.")
+                    reach.is_complete = False
+                    break
+                reach.archive_files += deleted or 0
+
+    def _addresses(self, entry: Revocation) -> dict[str, str]:
+        """By pseudonym, for those mailboxes that are here."""
+        return {
+            name: address
+            for address in self._registry.snapshot.mailboxes
+            if (name := pseudonym(address)) in entry.messages
+        }
+
+
+def _erase_some(tx: Transaction, name: str, address: str | None, ids: list[str]) -> int:
+    if address and (key := mailboxes.key_of(tx.sql, address)):
+        ids = expunging.one_step_of(tx.sql, key, ids)
+        expunging.expunge(tx, Owner(key, address), ids)
+    tombstones.add_erased(tx, name, ids)
+    return len(ids)

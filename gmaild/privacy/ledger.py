@@ -1,0 +1,144 @@
+"""Keeps revocations and erasures in force: each goes into the revocations file, which a start carries out."""
+
+import asyncio
+import logging
+from contextlib import suppress
+
+from msgspec.structs import replace
+
+from gmaild.errors import GmaildError
+from gmaild.privacy.eraser import Eraser, Reach
+from gmaild.registry import edits
+from gmaild.registry.entries import digest
+from gmaild.registry.registry import Registry
+from gmaild.registry.snapshot import Edit
+from gmaild.runtime.clock import DAY, Clock, to_datetime
+from gmaild.store import meta
+from gmaild.store.admin import audit, links, revocations
+from gmaild.store.admin.registrations import DestinationRegistration, KeyRegistration, MailboxRegistration
+from gmaild.store.admin.revocations import Action, Revocation
+from gmaild.store.database import Database
+from gmaild.store.failures import Unavailable, failure_of
+from gmaild.store.sync import mailboxes
+
+COPY_NOTED_FOR = 7 * DAY
+
+log = logging.getLogger(__name__)
+
+
+class Ledger:
+    def __init__(self, db: Database, clock: Clock, registry: Registry, eraser: Eraser) -> None:
+        self._db = db
+        self._clock = clock
+        self._registry = registry
+        self._path = revocations.path_beside(db.path)
+        self._writing = asyncio.Lock()
+        self._unfinished: list[Revocation] = []
+        self._copy = (0, 0)  # its time, and when it was noticed
+        self.eraser = eraser
+        self.revoked_keys: set[str] = set()  # digests of their tokens
+
+    @property
+    def note(self) -> str | None:
+        copied_at, noticed_at = self._copy
+        if not noticed_at or self._clock.now() > noticed_at + COPY_NOTED_FOR:
+            return None
+        return (
+            f"gmaild is running from a copy of its database from {to_datetime(copied_at):%Y-%m-%d %H:%M} UTC, and "
+            f"{self._path.name} was lost. If anyone has since then revoked an API key or a link, deleted a mailbox or "
+            "a destination, or purged or erased mail, do that again. This note goes away after a week."
+        )
+
+    async def record(self, action: Action, subject: str) -> None:
+        """Of an act that has just been done."""
+        entry = Revocation(action, self._clock.now(), subject)
+        await self._append(entry)
+        await self._db.write(revocations.mark_applied, entry)
+
+    async def erase(self, months: dict[str, dict[str, str]], *, archives: bool) -> Reach:
+        """The entry comes first, so that a start finishes what a kill cuts short."""
+        messages = {audit.pseudonym(address): ids for address, ids in months.items()}
+        await self._append(entry := Revocation("erase", self._clock.now(), messages=messages, archives=archives))
+        await self.eraser.erase_from_store(entry)
+        return await self._finish(entry)
+
+    async def enforce(self) -> None:
+        """At a start, before anything is served or sent."""
+        entries, applied = (
+            await asyncio.to_thread(revocations.read, self._path),
+            await self._db.read(revocations.applied),
+        )
+        if lost := applied - {entry.id for entry in entries}:
+            await self._db.write(revocations.note_loss, lost)
+        if not entries:
+            await self.record("begin", "")
+        self.revoked_keys = {entry.subject for entry in entries if entry.action == "key.delete"}
+        for entry in (entry for entry in entries if entry.id not in applied):
+            if target := await self._repeat(entry):
+                log.warning(
+                    "the database lacked a %s of %s, which has been carried out again",
+                    entry.action,
+                    to_datetime(entry.at),
+                )
+                address = target if entry.action.startswith("mailbox") else None
+                await self._db.write(audit.record, audit.Act(entry.at, "restore", entry.action, target, address))
+            if entry.action != "erase":
+                await self._db.write(revocations.mark_applied, entry)
+        self._copy = await self._db.read(meta.get, "copied_at"), await self._db.read(meta.get, "copy_noticed_at")
+
+    async def finish_erasures(self) -> None:
+        """The part of `enforce` that may wait for the network."""
+        with suppress(GmaildError):  # the next start tries again
+            while self._unfinished:
+                for sentence in (await self._finish(self._unfinished.pop())).not_reached:
+                    log.warning("an erasure did not reach: %s", sentence)
+
+    async def _finish(self, entry: Revocation) -> Reach:
+        reach = await self.eraser.erase_elsewhere(entry)
+        if reach.is_complete:
+            await self._db.write(revocations.mark_applied, entry)
+        return reach
+
+    async def _append(self, entry: Revocation) -> None:
+        async with self._writing:
+            try:
+                await asyncio.to_thread(revocations.append, self._path, entry)
+            except OSError as error:
+                said = f"cannot write to {self._path}: {error.strerror}. A restore of an older backup would undo this."
+                raise Unavailable(failure_of(error, self._path) or said) from None
+        if entry.action == "key.delete":
+            self.revoked_keys.add(entry.subject)
+
+    async def _repeat(self, entry: Revocation) -> str | None:
+        """Gives what it acted on, if that was there."""
+        registry, snapshot = self._registry, self._registry.snapshot
+        match entry.action:
+            case "erase":
+                await self.eraser.erase_from_store(entry)
+                self._unfinished.append(entry)
+                return f"{sum(map(len, entry.messages.values()))} messages"
+            case "key.delete":
+                for key in snapshot.all_rows(KeyRegistration):
+                    if (key.source, key.digest) == ("api", entry.subject):
+                        await registry.apply(Edit(delete=[key]))
+                        return key.name
+            case "link.delete":
+                if link := await self._db.read(links.find, entry.subject, 0):
+                    await self._db.write(links.use, link)
+                    return link.id
+            case "destination.delete":
+                for row in snapshot.all_rows(DestinationRegistration):
+                    if (row.source, row.removed_at, digest(row.name)) == ("api", None, entry.subject):
+                        await edits.delete_destination(registry, row.name, "api", entry.at)
+                        return row.name
+            case "mailbox.delete":  # its grant was revoked at the time, if that was asked for
+                for box in snapshot.all_rows(MailboxRegistration):
+                    if (box.source, box.removed_at, audit.pseudonym(box.name)) == ("api", None, entry.subject):
+                        await registry.apply(Edit([replace(box, removed_at=entry.at, keeps_grant=True)]))
+                        return box.name
+            case "mailbox.purge":
+                for stored in await self._db.read(mailboxes.load):
+                    if stored.cursor is not None and audit.pseudonym(stored.address) == entry.subject:
+                        await self._db.write(mailboxes.transition, stored.key, "purge")
+                        return stored.address
+        return None

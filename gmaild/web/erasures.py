@@ -1,0 +1,73 @@
+"""The endpoint that erases mail by a query."""
+
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+from gmaild.config.selection import Selection
+from gmaild.config.values import Selector
+from gmaild.mail import query
+from gmaild.model import Message
+from gmaild.registry import edits
+from gmaild.runtime.terminal import counted
+from gmaild.store.mail import erasable
+from gmaild.web.errors import HttpError
+from gmaild.web.routing import Call, Endpoints
+
+MAX_MESSAGES = 200_000
+
+routes = Endpoints()
+
+
+class ErasureRequest(Struct, kw_only=True):
+    q: str
+    mailboxes: Annotated[list[Selector], Meta(min_length=1)] | None = None
+    dry_run: bool = False
+    archives: bool = False
+
+
+class Receipt(Struct):
+    """`mailboxes` has the count for each. `examples` are given in a dry run only. `not_reached` are sentences."""
+
+    messages: int
+    mailboxes: dict[str, int]
+    examples: list[Message]
+    archive_files: int
+    not_reached: list[str]
+
+
+@routes.add("POST", "/v1/erasures", "main token", body=ErasureRequest)
+async def erase_mail(call: Call) -> Receipt:
+    """Erase all mail that matches a search, for good. It answers once that is done."""
+    if not str(call.body.get("q") or "").strip():
+        raise HttpError(400, 'q is empty, which would erase all mail. Give a search, such as "with:pat@example.org".')
+    asked, services = edits.checked(call.body, ErasureRequest), call.services
+    wanted, mailboxes = query.parse_search(asked.q), _chosen_mailboxes(call, asked.mailboxes)
+    found = await services.readers.read(erasable.find, wanted, mailboxes, call.now, MAX_MESSAGES)
+    if found.total > MAX_MESSAGES:
+        raise HttpError(422, f"one erasure may cover {MAX_MESSAGES:,} messages. Split it with before: and after:.")
+    beyond = list(services.ledger.eraser.out_of_reach(list(found.months), archives=asked.archives))
+    if unread := await services.attachment_indexer.waiting():
+        beyond.insert(
+            0, f"The words in {counted(unread, 'attachment')} that gmaild has yet to read. Erase again later."
+        )
+    receipt = Receipt(found.total, {address: len(ids) for address, ids in found.months.items()}, [], 0, beyond)
+    if asked.dry_run:
+        call.audit("search", "a dry run of an erasure", scope=mailboxes)
+        receipt.examples = found.examples
+    elif found.total:
+        call.audit("erase", counted(found.total, "message"), scope=found.months.keys())
+        reach = await services.ledger.erase(found.months, archives=asked.archives)
+        receipt.archive_files, receipt.not_reached = reach.archive_files, reach.not_reached + beyond
+    return receipt
+
+
+def _chosen_mailboxes(call: Call, selectors: list[str] | None) -> frozenset[str] | None:
+    for selector in selectors or ():
+        if not call.services.registry.snapshot.addresses(Selection.of([selector.lower()])):
+            raise HttpError(404, call.services.config.no_such_mailbox(selector))
+    return (
+        call.services.registry.snapshot.addresses(Selection.of([one.lower() for one in selectors]))
+        if selectors
+        else None
+    )

@@ -6,7 +6,7 @@ import sys
 import click
 
 from gmaild import __version__
-from gmaild.cli import destinations, mail, mailboxes, managing, running, setting_up, status, storage
+from gmaild.cli import destinations, erasing, mail, mailboxes, managing, running, setting_up, status, storage
 from gmaild.errors import GmaildError
 
 SECTIONS = {
@@ -14,7 +14,7 @@ SECTIONS = {
     "Set up": setting_up.COMMANDS,
     "Read mail": mail.COMMANDS,
     "Manage": managing.COMMANDS,
-    "Operate": [status.status, *mailboxes.COMMANDS, *destinations.COMMANDS, *storage.COMMANDS],
+    "Operate": [status.status, *mailboxes.COMMANDS, *erasing.COMMANDS, *destinations.COMMANDS, *storage.COMMANDS],
 }
 
 

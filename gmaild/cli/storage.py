@@ -19,7 +19,9 @@ async def backup(file: ConfigFile, target: Path) -> None:
 
     config = file.load()
     path = config.store.path
-    if target.resolve() in [Path(f"{path.resolve()}{suffix}") for suffix in ("", "-wal", "-shm", ".lock", ".in-hand")]:
+    if target.resolve() in [
+        Path(f"{path.resolve()}{suffix}") for suffix in ("", "-wal", "-shm", ".lock", ".revocations")
+    ]:
         raise GmaildError(f"{target} is the database itself. Give another name.")
     try:
         if target.exists():
@@ -35,7 +37,7 @@ async def backup(file: ConfigFile, target: Path) -> None:
     part = f", with {config.shard} only" if config.shard else ""
     click.echo(f"Wrote {target} ({target.stat().st_size / 2**20:.1f} MB){part}.")
     if config.key_path.exists():
-        click.echo(f"Keep {config.key_path} too, apart from it: the secrets in the backup cannot be read without it.")
+        click.echo(f"Also keep a copy of {config.key_path}, in another place. The secrets in the backup need it.")
 
 
 @click.command(epilog="Example: gmaild adopt --shard 2 shard-0.db shard-1.db")

@@ -1,0 +1,90 @@
+"""erase."""
+
+import sys
+from typing import Any
+
+import click
+
+from gmaild.cli.common import ConfigFile, ask_daemon, echo_json, echo_table, json_option, with_config
+from gmaild.runtime.terminal import counted, printable, sender
+
+PROGRESS_EVERY = 2.0
+
+
+@click.command(
+    context_settings={
+        "ignore_unknown_options": True,
+        "help_option_names": ["--help"],
+    },  # a query may begin with a minus
+    epilog="Example: gmaild erase with:pat@example.org --archives --dry-run",
+)
+@click.argument("words", nargs=-1, metavar="QUERY")
+@click.option("--mailbox", "mailboxes", multiple=True, metavar="ADDRESS", help="Only in this mailbox. Repeatable.")
+@click.option("--dry-run", is_flag=True, help="Show what matches, and erase nothing.")
+@click.option("--archives", is_flag=True, help="Also delete that mail's files from every archive.")
+@click.option("--yes", is_flag=True, help="Do not ask first.")
+@json_option
+@with_config
+async def erase(
+    file: ConfigFile,
+    words: tuple[str, ...],
+    mailboxes: tuple[str, ...],
+    dry_run: bool,
+    archives: bool,
+    yes: bool,
+    as_json: bool,
+) -> None:
+    """Erase the mail that matches a search, for good. Gmail is untouched."""
+    for word in words:
+        if word.startswith("--"):
+            raise click.NoSuchOption(word)
+    if not (text := " ".join(words)).strip():
+        raise click.UsageError("give a search, such as with:pat@example.org. An empty one would erase all mail.")
+    asked = {"q": text, "mailboxes": mailboxes or None, "archives": archives}
+    if dry_run or not yes:
+        found = await ask_daemon(file, "POST", "erasures", body=asked | {"dry_run": True})
+        echo_json(found) if as_json else _echo_matches(found)
+        if dry_run or not found["messages"]:
+            return None
+        if not sys.stdin.isatty():
+            raise click.UsageError("nothing was erased, since there is no terminal to ask on. Add --yes.")
+        click.confirm("Erase them for good?", abort=True, err=True)
+    receipt = await _erase_with_progress(file, asked)
+    if as_json:
+        return echo_json(receipt)
+    files = f", and {counted(receipt['archive_files'], 'file')} from archives" * archives
+    click.echo(f"Erased {counted(receipt['messages'], 'message')}{files}.")
+    return _echo_rest(receipt, "It did not reach:")
+
+
+async def _erase_with_progress(file: ConfigFile, asked: dict[str, Any]) -> Any:
+    import asyncio
+
+    erasing = asyncio.create_task(ask_daemon(file, "POST", "erasures", body=asked))
+    while not (await asyncio.wait([erasing], timeout=PROGRESS_EVERY))[0]:
+        notes = (await ask_daemon(file, "GET", "health"))["notes"]
+        under_way = [note for note in notes if note.startswith("Mail is being erased")]
+        click.echo(under_way[0] if under_way else "Clearing its words from the disk, databases and archives…", err=True)
+    return erasing.result()
+
+
+def _echo_matches(found: dict[str, Any]) -> None:
+    click.echo(
+        counted(found["messages"], "message matches", "messages match") + (", such as:" if found["messages"] else ".")
+    )
+    echo_table(
+        [
+            (f"  {one['received_at'][:10]}", one["mailbox"], sender(one), printable(one["subject"], 60))
+            for one in found["examples"]
+        ]
+    )
+    _echo_rest(found, "Erasing would not reach:")
+
+
+def _echo_rest(receipt: dict[str, Any], heading: str) -> None:
+    if receipt["messages"]:
+        click.echo("By mailbox: " + ", ".join(f"{address} {count}" for address, count in receipt["mailboxes"].items()))
+        click.echo("\n".join([heading, *(f"  - {sentence}" for sentence in receipt["not_reached"])]))
+
+
+COMMANDS = [erase]

@@ -1,0 +1,181 @@
+"""Erasing by query, and what a restore must not undo."""
+
+import asyncio
+import shutil
+from functools import partial
+
+import pytest
+import zstandard
+from aiohttp import web
+
+from gmaild.runtime.clock import DAY, MINUTE
+from gmaild.store.mail import expunging
+from tests.support import mail, until
+from tests.support.files import docx, with_files, zipped
+
+HERS = mail("Zebrafish", sender="danaquist@example.org")
+
+
+async def erase(world, q, **more):
+    return await world.post("/v1/erasures", body={"q": q} | more)
+
+
+def traces(world, *words):
+    """In any file that gmaild wrote, also where it is compressed."""
+    found = []
+    for path in (one for one in world.folder.rglob("*") if one.is_file() and one.name != "config.toml"):
+        data = path.read_bytes()
+        for frame in data.split(zstandard.FRAME_HEADER)[1:]:
+            try:
+                data += zstandard.ZstdDecompressor().decompressobj().decompress(zstandard.FRAME_HEADER + frame)
+            except zstandard.ZstdError:
+                continue
+        found += [(path.name, word) for word in words if word.encode() in data.lower() or word in path.name.lower()]
+    return found
+
+
+async def test_planted_words_leave_every_file_and_table_and_never_come_back(world, desk, postgres, caplog):
+    world.config["sync"]["backfill"], world.config["store"]["keep_deleted"] = "all", "30d"
+    box, stuck, refusing = (
+        world.add(),
+        world.add_receiver(include=["text"]),
+        world.add_receiver("refusing", once_per_mail=True),
+    )
+
+    async def quotes(event):
+        return web.Response(status=422, text=str(event["data"]))
+
+    stuck.answer, refusing.answer = lambda event: 503, lambda event: partial(quotes, event)
+    world.config["webhook"].append(desk.config(remember="{{ message.from.address }}"))
+    del world.config["webhook"][-1]["followup"]
+    world.config["database"] = [postgres.config(include=["text", "attachment_text"])]
+    world.config["archive"] = [
+        {"name": save, "url": (world.folder / save).as_uri(), "save": save} for save in ("raw", "attachments")
+    ]
+    await world.start()
+    files = {"zebrafish.docx": docx("Narwhal"), "zebrafish.txt": b"narwhal " * 9000, "b.zip": zipped({"a.txt": b"a"})}
+    hers = [box.deliver(HERS), box.deliver(HERS), box.deliver(with_files(files))]
+    kept = box.deliver(mail("Order"))
+    await world.advance(MINUTE)
+    box.delete(hers[1])
+    await world.advance(5)
+    assert {word for _, word in traces(world, "zebrafish", "narwhal", "danaquist")} == {
+        "zebrafish",
+        "narwhal",
+        "danaquist",
+    }
+    said = await world.command("erase", "with:danaquist@example.org OR narwhal", "--archives", expect=2)
+    assert "3 messages match" in said and "Zebrafish" in said and "Add --yes" in said
+    said = await world.command("erase", "with:danaquist@example.org OR narwhal", "--archives", "--yes")
+    assert "Erased 3 messages, and 9 files" in said and "helpdesk, refusing, desk" in said
+    assert (traces(world, "zebrafish", "narwhal", "danaquist"), (await postgres.labels()).keys()) == ([], {kept})
+    stuck.answer = lambda event: 204
+    box.relabel(hers[0], remove=["INBOX"]), box.relabel(hers[0], add=["INBOX"])
+    await world.command("resync", box.address)
+    await world.advance(10 * MINUTE)
+    assert [event["data"]["message"]["id"] for event in stuck.events if "message" in event["data"]] == [kept]
+    await world.command("purge", box.address), await world.command("start", box.address)
+    await world.advance(MINUTE)
+    assert ((await world.stored(box)).keys(), "matches Gmail" in await world.command("verify")) == ({kept}, True)
+    assert "ebrafish" not in caplog.text + await world.command("audit")
+
+
+async def test_mail_that_is_left_only_in_events_is_erased_and_a_copy_can_be_told(world):
+    box = world.add()
+    await world.start()
+    gone = box.deliver(HERS)
+    await world.advance(5)
+    box.delete(gone)
+    await world.advance(5)
+    assert (await erase(world, "from:@example.org subject:zebrafish"))["messages"] == 1
+    [event] = (await world.get("/v1/events", type="message.erased"))["events"]
+    assert (await world.events(), event["data"]["message"]["id"], world.on_disk("ebrafish")) == ([], gone, [])
+
+
+async def test_an_erasure_does_not_cut_off_another_mails_request(world):
+    box, receiver, answer = world.add(), world.add_receiver(), asyncio.Event()
+
+    async def slowly():
+        await answer.wait()
+        return web.Response(status=204)
+
+    receiver.answer = lambda event: slowly
+    await world.start()
+    box.deliver(mail("Order")), box.deliver(HERS)
+    await until(lambda: receiver.attempts)
+    await until(lambda: world.found("zebrafish"))
+    await erase(world, "zebrafish")
+    answer.set()
+    await world.advance(5)
+    assert (receiver.subjects, receiver.attempts) == (["Order"], 1)
+
+
+@pytest.mark.parametrize(
+    "body", [{}, {"q": " "}, {"q": "from:"}, {"q": "a", "mailboxes": []}, {"q": "a", "dryrun": True}]
+)
+async def test_an_erasure_that_is_not_clear_is_refused(world, body):
+    await world.start()
+    await world.post("/v1/erasures", body=body, expect=400)
+
+
+async def test_a_start_finishes_an_erasure_that_a_kill_cut_short(world, monkeypatch):
+    box = world.add()
+    world.config["archive"] = [{"name": "all", "url": (world.folder / "all").as_uri()}]
+    await world.start()
+    for _ in range(3):
+        box.deliver(HERS)
+    await world.advance(5)
+    sound, calls = expunging.expunge, iter([True, False])
+    with monkeypatch.context() as patch:
+        patch.setattr(expunging, "MESSAGES_PER_STEP", 1)
+        patch.setattr(expunging, "expunge", lambda *given: sound(*given) if next(calls) else 1 / 0)
+        await world.post("/v1/erasures", body={"q": "zebrafish", "archives": True}, expect=500)
+    await world.crash()
+    await world.start()
+    await until(lambda: not traces(world, "zebrafish"))
+    assert await world.stored(box) == {}
+
+
+async def test_a_restore_brings_back_nothing_that_was_revoked_or_erased(world):
+    world.allow_links()
+    box, purged, leaver = world.add(), world.add("purged@acme.com"), world.google.mailbox("leaver@acme.com")
+    await world.start()
+    (
+        await world.make("mailboxes", address=leaver.address),
+        await world.make("destinations", name="crm", url="http://127.0.0.1:1"),
+    )
+    key, link = await world.make("keys", name="bot", mailboxes=["*"]), await world.make("connect-links")
+    await world.advance(5)
+    box.deliver(HERS), purged.deliver(mail()), leaver.deliver(mail())
+    await world.advance(5)
+    await world.command("backup", world.folder / "copy")
+    for path in ("keys/bot", "destinations/crm", f"connect-links/{link['id']}", f"mailboxes/{leaver.address}"):
+        await world.get(f"/v1/{path}", method="DELETE")
+    await world.command("purge", purged.address), await erase(world, "zebrafish")
+    await world.stop()
+    assert b"@" not in (world.folder / "gmaild.db.revocations").read_bytes()
+    shutil.copy(world.folder / "copy", world.folder / "gmaild.db")
+    await world.start()
+    await world.get("/v1/whoami", token=key["token"], expect=401)
+    left = [
+        (await world.get(f"/v1/{name}"))[key]
+        for name, key in (("destinations",) * 2, ("connect-links", "links"), ("search", "messages"))
+    ]
+    assert (left, len((await world.get("/v1/mailboxes"))["mailboxes"])) == ([[], [], []], 2)
+    assert len((await world.get("/v1/audit", key="restore"))["entries"]) == 6
+    await world.command("start", purged.address)
+    await world.restart()
+    assert ((await world.status(purged))["state"], (await world.get("/v1/health"))["notes"]) == ("live", [])
+
+
+async def test_status_says_so_when_a_copy_runs_without_the_revocations_file(world):
+    world.config["sync"] |= {"sweep_interval": "never", "poll_interval": "1d"}
+    world.add()
+    await world.start()
+    await world.stop()
+    (world.folder / "gmaild.db.revocations").unlink()
+    await world.start()
+    await world.restart()
+    assert "running from a copy of its database from 20" in await world.command("status")
+    await world.advance(8 * DAY, step=DAY)
+    assert "copy" not in await world.command("status")

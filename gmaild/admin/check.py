@@ -46,6 +46,8 @@ def load_checked(
     for mailbox in config.mailbox if with_logins else ():
         if config.owns(mailbox.address):
             check(f"credentials_file of {mailbox.address}", credentials.read_user_grant, mailbox.credentials_file)
+    for key in config.api.key:
+        check(f"query of the API key {key.name}", query.parse, key.query)
     check("sync.never_store", query.parse, config.sync.never_store)
     for name, table in _tables_with_a_scope(config):
         check(f"never_store of {name}", query.parse, table.never_store)

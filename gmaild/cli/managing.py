@@ -201,17 +201,23 @@ def key() -> None:
 async def list_keys(file: ConfigFile, as_json: bool) -> None:
     """Show each key and what it may read."""
     reply = await ask_daemon(file, "GET", "keys")
-    rows = [(one["name"], one["source"], ", ".join(one["mailboxes"])) for one in reply["keys"]]
-    echo_json(reply) if as_json else echo_table([("NAME", "FROM", "MAILBOXES"), *rows])
+    rows = [
+        (one["name"], one["source"], ", ".join(one["mailboxes"]), one["query"], (one["expires_at"] or "never")[:16])
+        for one in reply["keys"]
+    ]
+    echo_json(reply) if as_json else echo_table([("NAME", "FROM", "MAILBOXES", "QUERY", "EXPIRES"), *rows])
 
 
 @key.command("add", epilog="Example: gmaild key add legal '*@acme.com'")
 @click.argument("name")
 @click.argument("mailboxes", nargs=-1, required=True)
+@click.option("--query", help="It sees only mail that matches this filter.")
+@click.option("--expires-in", metavar="TIME", help="Such as 30d. Default: never.")
 @with_config
-async def add_key(file: ConfigFile, name: str, mailboxes: tuple[str, ...]) -> None:
+async def add_key(file: ConfigFile, name: str, mailboxes: tuple[str, ...], **limits: str | None) -> None:
     """Make one for some addresses, patterns or tags, and print its token, this once."""
-    added = await ask_daemon(file, "POST", "keys", body={"name": name, "mailboxes": mailboxes})
+    given = {limit: value for limit, value in limits.items() if value}
+    added = await ask_daemon(file, "POST", "keys", body={"name": name, "mailboxes": mailboxes} | given)
     click.echo(added["token"])
     await _note_unknown(file, mailboxes)
 

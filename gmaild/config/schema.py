@@ -116,6 +116,7 @@ class ApiKey(Struct, kw_only=True):
     name: Name
     token: Annotated[Token, SECRET]
     mailboxes: Annotated[list[Selector], NOT_EMPTY]
+    query: str = ""
 
     def __post_init__(self) -> None:
         self.mailboxes = [address.lower() for address in self.mailboxes]

@@ -13,7 +13,7 @@ from gmaild.mail import best_effort
 from gmaild.mail.content import Wanted, with_content
 from gmaild.model import Attachment, Included
 from gmaild.problems import Problem
-from gmaild.sandbox.scheduler import Held, Sandbox
+from gmaild.sandbox.scheduler import Held, Sandbox, Source
 from gmaild.store.mail.attachment_texts import AttachmentTexts
 from gmaild.store.mail.mail_loader import NotStored
 
@@ -39,15 +39,23 @@ class EventDestination(DestinationKind, kw_only=True):
         )
 
 
-async def add_content(sandbox: Sandbox, texts: AttachmentTexts, parcel: Parcel, wanted: Wanted) -> Held[bytes]:
+async def add_content(
+    sandbox: Sandbox, texts: AttachmentTexts, name: str, mail: Source, event_json: bytes, wanted: Wanted
+) -> Held[bytes]:
+    """`name` says in the log which message this is."""
     try:
-        name, read = f"event {parcel.envelope.seq}", []
+        read = []
         if "attachment_text" in wanted.include:
-            listed = msgspec.json.decode(parcel.body)["data"]["message"]["attachments"]
-            read = await texts.of_each(parcel.mail, msgspec.convert(listed, list[Attachment]), wanted.max_bytes)
-        return await best_effort.hold(sandbox, name, with_content, parcel.mail, parcel.body, wanted, read)
+            listed = msgspec.json.decode(event_json)["data"]["message"]["attachments"]
+            read = await texts.of_each(mail, msgspec.convert(listed, list[Attachment]), wanted.max_bytes)
+        return await best_effort.hold(sandbox, name, with_content, mail, event_json, wanted, read)
     except NotStored:
-        return Held(with_content(None, "nothing", parcel.body, wanted))
+        return Held(with_content(None, "nothing", event_json, wanted))
+
+
+async def filled(clients: Clients, parcel: Parcel, wanted: Wanted) -> Held[bytes]:
+    name = f"event {parcel.envelope.seq}"
+    return await add_content(clients.sandbox, clients.texts, name, parcel.mail, parcel.body, wanted)
 
 
 class JsonSender(Sender):
@@ -72,7 +80,7 @@ class JsonSender(Sender):
 
     async def _body(self, parcel: Parcel) -> Held[bytes]:
         if self.needs_mail(parcel.envelope.type):
-            return await add_content(self._clients.sandbox, self._clients.texts, parcel, self._wanted)
+            return await filled(self._clients, parcel, self._wanted)
         return Held(parcel.body)
 
     @abstractmethod

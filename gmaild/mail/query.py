@@ -65,6 +65,13 @@ class Not:
 
 
 @dataclass(frozen=True)
+class Surely:
+    """It matches whatever the part of the mail that gmaild could not read may say."""
+
+    term: "Query"
+
+
+@dataclass(frozen=True)
 class All:
     terms: tuple["Query", ...]
 
@@ -74,7 +81,7 @@ class AnyOf:
     terms: tuple["Query", ...]
 
 
-Query = Words | WordsOrFiles | Exact | State | Label | Bound | Not | All | AnyOf
+Query = Words | WordsOrFiles | Exact | State | Label | Bound | Not | Surely | All | AnyOf
 EVERYTHING = All(())
 
 SYSTEM_LABELS = ("inbox", "sent", "spam", "trash", "unread", "starred", "important")

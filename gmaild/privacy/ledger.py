@@ -37,6 +37,15 @@ class Ledger:
         self._copy = (0, 0)  # its time, and when it was noticed
         self.eraser = eraser
         self.revoked_keys: set[str] = set()  # digests of their tokens
+        self._keys = registry.snapshot.keys
+        registry.listeners.append(lambda change: self._notice_revoked_keys())
+
+    def _notice_revoked_keys(self) -> None:
+        """Also those that have left the config file. Their streams then look again at who they are."""
+        before, self._keys = self._keys, self._registry.snapshot.keys
+        if before is not self._keys:
+            self.revoked_keys |= before.keys() - self._keys.keys()
+            self._db.tail.wake_all()
 
     @property
     def note(self) -> str | None:
@@ -72,7 +81,7 @@ class Ledger:
             await self._db.write(revocations.note_loss, lost)
         if not entries:
             await self.record("begin", "")
-        self.revoked_keys = {entry.subject for entry in entries if entry.action == "key.delete"}
+        self.revoked_keys |= {entry.subject for entry in entries if entry.action == "key.delete"}
         for entry in (entry for entry in entries if entry.id not in applied):
             if target := await self._repeat(entry):
                 log.warning(
@@ -106,8 +115,6 @@ class Ledger:
             except OSError as error:
                 said = f"cannot write to {self._path}: {error.strerror}. A restore of an older backup would undo this."
                 raise Unavailable(failure_of(error, self._path) or said) from None
-        if entry.action == "key.delete":
-            self.revoked_keys.add(entry.subject)
 
     async def _repeat(self, entry: Revocation) -> str | None:
         """Gives what it acted on, if that was there."""

@@ -1,7 +1,7 @@
 """The changes that the API and connect links ask for. Each is checked as the config file's tables are."""
 
 import secrets
-from typing import Any, TypeVar
+from typing import Annotated, Any, TypeVar
 
 import msgspec
 from msgspec.structs import replace
@@ -10,6 +10,7 @@ from gmaild import model
 from gmaild.config import schema
 from gmaild.config.reader import from_json
 from gmaild.config.secret_keys import keys_to_hide, marked_keys
+from gmaild.config.values import Duration, Name, Selector
 from gmaild.errors import ConfigError, GmaildError, NotNow
 from gmaild.google.credentials import UserGrant
 from gmaild.mail import query
@@ -42,6 +43,11 @@ def checked(table: Json, kind: type[T]) -> T:
         return from_json(table, kind)
     except ConfigError as error:
         raise Invalid(str(error)) from None
+
+
+def in_seconds(body: Json, key: str) -> Json:
+    """A program may give a duration as a number."""
+    return body | ({key: f"{body[key]}s"} if type(body.get(key)) is int else {})
 
 
 def _merged(stored: Json, changes: Json, *fixed: str) -> Json:
@@ -271,20 +277,36 @@ def _destination_row(registry: Registry, body: Json) -> Registration:
     return replace(registration_of(table, "api"), table=body, sealed=sealed)
 
 
-async def add_key(registry: Registry, body: Json) -> tuple[str, str]:
+class KeyRequest(msgspec.Struct, kw_only=True):
+    """With a `query`, the key sees only mail that matches it."""
+
+    name: Name
+    mailboxes: Annotated[list[Selector], schema.NOT_EMPTY]
+    query: str = ""
+    expires_in: Duration | None = None
+
+
+async def add_key(registry: Registry, body: Json, now: float) -> tuple[str, str]:
     """Its name and its token."""
     if "token" in body:
         raise Invalid("token: gmaild makes it, so leave it out.")
-    key = checked(body | {"token": secrets.token_urlsafe(32)}, schema.ApiKey)
+    key, token = checked(in_seconds(body, "expires_in"), KeyRequest), secrets.token_urlsafe(32)
+    query.parse(key.query)
+    row = KeyRegistration(
+        name=key.name,
+        source="api",
+        mailboxes=[selector.lower() for selector in key.mailboxes],
+        digest=digest(token),
+        query=key.query,
+        expires_at=now + key.expires_in if key.expires_in else None,
+    )
     async with registry.lock:
         if key.name in audit.OWN_NAMES:
             raise NotNow(f"the audit log uses the name {key.name!r} itself. Choose another.")
         if registry.snapshot.named(KeyRegistration, key.name):
             raise NotNow(f"there is a key {key.name!r} already.")
-        await registry.apply(
-            Edit([KeyRegistration(name=key.name, source="api", mailboxes=key.mailboxes, digest=digest(key.token))])
-        )
-    return key.name, key.token
+        await registry.apply(Edit([row]))
+    return key.name, token
 
 
 async def delete_key(registry: Registry, name: str) -> None:

@@ -94,3 +94,6 @@ class KeyEntry(Struct, frozen=True):
     name: str
     source: Source
     selection: Selection
+    query_text: str = ""
+    query: Query | None = None
+    expires_at: float | None = None

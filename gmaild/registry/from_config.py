@@ -90,7 +90,9 @@ class FromConfig:
         ids = {(row.name, row.digest): row.id for row in own if row.noun == "key"}
         for key in self.config.api.key:
             token = digest(key.token)
-            row = KeyRegistration(name=key.name, source="config", digest=token, mailboxes=key.mailboxes)
+            row = KeyRegistration(
+                name=key.name, source="config", digest=token, mailboxes=key.mailboxes, query=key.query
+            )
             yield replace(row, id=ids.get((key.name, token), 0))
 
     def _mailbox_rows(self, before: dict[str, Registration], now: float) -> Iterator[Registration]:

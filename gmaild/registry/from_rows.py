@@ -98,7 +98,11 @@ class EntryMaker:
         return None if secrets is None else from_json(row.table | secrets, self.declared.config.kinds[row.kind])
 
     def key(self, row: KeyRegistration) -> KeyEntry:
-        return KeyEntry(row.name, row.source, Selection.of(row.mailboxes))
+        try:
+            wanted, mailboxes = query.parse(row.query) if row.query.strip() else None, row.mailboxes
+        except GmaildError:  # a filter that cannot be read lets nothing by
+            wanted, mailboxes = None, []
+        return KeyEntry(row.name, row.source, Selection.of(mailboxes), row.query, wanted, row.expires_at)
 
     def key_missing(self, name: str) -> Problem:
         return Problem.of("key_missing", name=name, path=str(self.sealer.path))

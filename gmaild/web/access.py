@@ -6,9 +6,12 @@ from dataclasses import dataclass
 
 from gmaild.config import Config
 from gmaild.config.reader import read_text
+from gmaild.mail.query import All, Query, Surely
 from gmaild.registry.entries import digest
 from gmaild.runtime import files
+from gmaild.runtime.clock import NEVER, to_datetime
 from gmaild.store.admin.audit import OWN_NAMES
+from gmaild.web.errors import HttpError
 from gmaild.web.services import Services
 
 
@@ -17,6 +20,8 @@ class Access:
     name: str
     mailboxes: frozenset[str] | None  # those that it may see, as of now. None is all
     may_administer: bool = False
+    limit: Query | None = None  # it sees only mail that matches. web/view.py applies this
+    expires_at: float = NEVER
 
     @property
     def logged_as(self) -> str:
@@ -31,15 +36,21 @@ NOBODY = Access("", frozenset())
 MAIN = Access("main", None, may_administer=True)
 
 
-def identify(services: Services, authorization: str) -> Access | None:
+def identify(services: Services, authorization: str) -> Access:
     scheme, _, token = authorization.partition(" ")
-    if scheme.lower() != "bearer" or not token.strip():
-        return None
-    if hmac.compare_digest(token.strip().encode(errors="replace"), services.main_token.encode()):
+    if scheme.lower() != "bearer" or not (token := token.strip()):
+        raise HttpError(401, "send the API token as `Authorization: Bearer TOKEN`.")
+    if hmac.compare_digest(token.encode(errors="replace"), services.main_token.encode()):
         return MAIN
-    snapshot = services.registry.snapshot
-    key = snapshot.keys.get(digest(token.strip()))
-    return Access(key.name, snapshot.addresses(key.selection)) if key else None
+    snapshot, remedy = services.registry.snapshot, "Ask for a new one."
+    if not (key := snapshot.keys.get(digest(token))):
+        if digest(token) in services.ledger.revoked_keys:
+            raise HttpError(401, f"this API key has been revoked. {remedy}")
+        raise HttpError(401, f"gmaild does not know this token: it is mistyped, or has been taken away. {remedy}")
+    if key.expires_at and services.clock.now() >= key.expires_at:
+        raise HttpError(401, f"this API key expired at {to_datetime(key.expires_at):%Y-%m-%d %H:%M} UTC. {remedy}")
+    limit = All((key.query, Surely(key.query))) if key.query else None  # the first lets a search use the index
+    return Access(key.name, snapshot.addresses(key.selection), limit=limit, expires_at=key.expires_at or NEVER)
 
 
 def main_token(config: Config, *, create: bool = False) -> str:

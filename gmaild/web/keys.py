@@ -1,10 +1,12 @@
 """Endpoints for read-only API keys."""
 
-from msgspec import Struct
+from datetime import datetime
 
-from gmaild.config.values import Name, Selector
+from msgspec import Struct, structs
+
 from gmaild.registry import edits
 from gmaild.registry.entries import KeyEntry
+from gmaild.runtime.clock import to_datetime
 from gmaild.store.admin.registrations import KeyRegistration, Source
 from gmaild.web.errors import HttpError
 from gmaild.web.routing import Call, Endpoints
@@ -12,15 +14,12 @@ from gmaild.web.routing import Call, Endpoints
 routes = Endpoints()
 
 
-class KeyRequest(Struct):
-    name: Name
-    mailboxes: list[Selector]
-
-
 class Key(Struct):
     name: str
     mailboxes: list[str]
     source: Source
+    query: str
+    expires_at: datetime | None
 
 
 class NewKey(Key):
@@ -34,7 +33,8 @@ class KeyList(Struct):
 
 
 def _shown(entry: KeyEntry) -> Key:
-    return Key(entry.name, sorted(entry.selection.entries), entry.source)
+    expires_at = to_datetime(entry.expires_at) if entry.expires_at else None
+    return Key(entry.name, sorted(entry.selection.entries), entry.source, entry.query_text, expires_at)
 
 
 def _key(call: Call, name: str) -> Key:
@@ -51,12 +51,11 @@ async def list_keys(call: Call) -> KeyList:
     return KeyList(list(map(_shown, call.services.registry.snapshot.keys.values())))
 
 
-@routes.add("POST", "/v1/keys", "main token", body=KeyRequest, status=201, audit="key.add")
+@routes.add("POST", "/v1/keys", "main token", body=edits.KeyRequest, status=201, audit="key.add")
 async def add_key(call: Call) -> NewKey:
     """Make a read-only key."""
-    call.target, token = await edits.add_key(call.services.registry, call.body)
-    key = _key(call, call.target)
-    return NewKey(key.name, key.mailboxes, key.source, token)
+    call.target, token = await edits.add_key(call.services.registry, call.body, call.now)
+    return NewKey(**structs.asdict(_key(call, call.target)), token=token)
 
 
 @routes.add("DELETE", "/v1/keys/{name}", "main token", audit="key.delete")

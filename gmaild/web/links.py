@@ -75,8 +75,7 @@ async def withdraw_connect_link(call: Call) -> OpenLink:
 @routes.add("POST", "/v1/connect-links", "main token", body=LinkRequest, status=201)
 async def add_connect_link(call: Call) -> ConnectLink:
     """Make a link with which someone can connect their mailbox, once."""
-    seconds = {"expires_in": f"{life}s"} if type(life := call.body.get("expires_in")) is int else {}
-    asked, services = edits.checked(call.body | seconds, LinkRequest), call.services
+    asked, services = edits.checked(edits.in_seconds(call.body, "expires_in"), LinkRequest), call.services
     if services.config.connect is None:
         raise NotNow("links need a [connect] table in the config. docs/install.md shows how.")
     if address := asked.address and asked.address.lower():

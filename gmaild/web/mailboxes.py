@@ -11,7 +11,7 @@ from gmaild.registry import edits
 from gmaild.store.admin.audit import pseudonym
 from gmaild.store.failures import Unavailable
 from gmaild.store.mail import tombstones
-from gmaild.store.sync import fetches, mailboxes
+from gmaild.store.sync import fetches
 from gmaild.sync import status
 from gmaild.sync.mailbox import MailboxSync
 from gmaild.sync.scans import verify
@@ -19,6 +19,7 @@ from gmaild.sync.scans.verify import Differences
 from gmaild.sync.status import MailboxList, MailboxStatus
 from gmaild.sync.supervisor import Probe, probe
 from gmaild.web.routing import Call, Endpoints, Parameters
+from gmaild.web.view import View
 
 ONE = "/v1/mailboxes/{address}"
 
@@ -58,7 +59,7 @@ async def _describe(call: Call, chosen: Iterable[MailboxSync], key: int | None =
         failures = await services.readers.read(fetches.failures, key)
         refused = await services.readers.read(tombstones.count_refused, key)
     describer = status.Describer(services.config.topic, services.google.quota, services.db.owed, failures, refused)
-    return list(map(describer.running, chosen))
+    return [View(call).status(describer.running(mailbox)) for mailbox in chosen]
 
 
 async def _one(call: Call, mailbox: MailboxSync) -> MailboxStatus:
@@ -109,7 +110,7 @@ async def delete_mailbox(call: Call, asked: DeleteParameters) -> MailboxStatus:
 @routes.add("GET", f"{ONE}/labels", "any key")
 async def list_labels(call: Call) -> LabelList:
     """List a mailbox's labels."""
-    names = await call.services.readers.read(mailboxes.labels, call.mailbox().context.owner.key)
+    names = await View(call).labels(call.request.match_info["address"])
     return LabelList([Label(*label) for label in names.items()])
 
 

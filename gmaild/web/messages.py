@@ -3,8 +3,7 @@
 import asyncio
 import re
 import sys
-from collections.abc import Awaitable, Callable, Collection
-from contextlib import closing
+from collections.abc import Awaitable, Callable
 from functools import wraps
 from typing import Annotated
 from urllib.parse import quote
@@ -12,22 +11,14 @@ from urllib.parse import quote
 from aiohttp import web
 from msgspec import Meta, Struct
 
-from gmaild.google.errors import Transient
-from gmaild.google.http import NOT_GOOGLES_JSON
-from gmaild.mail import best_effort, content, detail, query, sections
+from gmaild.mail import best_effort, content, detail, sections
 from gmaild.mail.attachments import safe_name
-from gmaild.model import Attachment, AttachmentText, Message, MessageDetail
-from gmaild.priority import Priority
+from gmaild.model import Attachment, AttachmentText, Included, Message, MessageDetail
 from gmaild.sandbox.scheduler import Source
-from gmaild.store.mail import messages, search
-from gmaild.store.mail.mail_loader import NotStored, stored_mail
-from gmaild.store.readers import Readers
-from gmaild.sync.fetch.decode_message import decode_raw
-from gmaild.web import page_tokens
-from gmaild.web.errors import HttpError
+from gmaild.store.mail.mail_loader import NotStored
 from gmaild.web.routing import Call, Endpoints, Limit, Parameters, json_response
+from gmaild.web.view import View, no_such_attachment
 
-MAX_THREAD = 500
 DOWNLOAD_TIME_LIMIT = 120
 MESSAGE = "/v1/mailboxes/{address}/messages/{id}"
 SearchQuery = Annotated[str, Meta(description="In Gmail's search syntax.")]
@@ -63,6 +54,11 @@ class PageParameters(Parameters):
 class SearchParameters(PageParameters):
     q: SearchQuery = ""
     mailbox: list[str] = []
+    include: list[Included] = []
+
+
+class ThreadParameters(Parameters):
+    include: list[Included] = []
 
 
 def _few_at_once(handler: Callable[[Call], Awaitable[web.Response]]) -> Callable[[Call], Awaitable[web.Response]]:
@@ -89,28 +85,25 @@ def _few_at_once(handler: Callable[[Call], Awaitable[web.Response]]) -> Callable
 @routes.add("GET", "/v1/mailboxes/{address}/messages", "any key", audit="messages.list")
 async def list_messages(call: Call, asked: PageParameters) -> MessageList:
     """List a mailbox's messages."""
-    return await _page(call, call.services.readers, query.EVERYTHING, [call.mailbox().address], asked)
+    page = await View(call).search("", [call.mailbox().address], asked.limit, asked.page)
+    return MessageList(page.messages, page.next_page)
 
 
 @routes.add("GET", "/v1/search", "any key")
 async def search_messages(call: Call, asked: SearchParameters) -> MessageList:
     """Search stored mail."""
-    where = (query.parse_search(asked.q), call.mailboxes(asked.mailbox))
-    for address in map(str.lower, asked.mailbox or [""]):
-        call.audit("search", address or "its mailboxes", address, () if address else call.access.mailboxes)
-    found = await _page(call, call.services.searchers, *where, asked)
-    if not found.messages:
-        found.hint = await call.services.readers.read(search.unknown_label, *where)
-    return found
+    view = View(call)
+    page = await view.search(asked.q, asked.mailbox, asked.limit, asked.page)
+    view.note_search(asked.mailbox)
+    return MessageList(await view.with_content(page.messages, asked.include), page.next_page, page.hint)
 
 
 @routes.add("GET", "/v1/mailboxes/{address}/threads/{id}", "any key", audit="thread.read")
-async def get_thread(call: Call) -> Thread:
+async def get_thread(call: Call, asked: ThreadParameters) -> Thread:
     """Get a thread."""
-    thread_id = _id(call)
-    if found := await call.services.readers.read(messages.thread, call.mailbox().address, thread_id, MAX_THREAD):
-        return Thread(thread_id, found)
-    raise HttpError(404, "no stored message is in that thread.")
+    view = View(call)
+    found = await view.thread(call.request.match_info["address"], _id(call))
+    return Thread(_id(call), await view.with_content(found, asked.include))
 
 
 @routes.add("GET", MESSAGE, "any key", reply=MessageDetail)
@@ -118,7 +111,7 @@ async def get_thread(call: Call) -> Thread:
 async def get_message(call: Call) -> web.Response:
     """Get a message with its text, HTML and headers."""
     message = await _message(call)
-    name, source = f"{message.mailbox}, message {message.id}", _stored(call, message)
+    name, source = f"{message.mailbox}, message {message.id}", View(call).stored(message)
     try:
         return json_response(await best_effort.read(call.services.sandbox, name, detail.describe, source, message))
     except NotStored:
@@ -152,7 +145,7 @@ async def download_attachment(call: Call) -> web.Response:
     """Download an attachment."""
     source = await _raw(call)
     if not (found := await call.services.sandbox.read(content.attachment, source, _index(call))):
-        raise _no_such_attachment(await call.services.sandbox.read(content.attachments, source))
+        raise no_such_attachment(await call.services.sandbox.read(content.attachments, source))
     return _download(found[1], found[0].save_as, "application/octet-stream")  # never the sender's own content type
 
 
@@ -160,12 +153,7 @@ async def download_attachment(call: Call) -> web.Response:
 @_few_at_once
 async def get_attachment_text(call: Call) -> web.Response:
     """Get the text that is inside an attachment, or the reason why there is none."""
-    source, index, files = await _raw(call), _index(call), (await _message(call)).attachments
-    if index >= len(files):  # only its headers are stored, or an older parser read it
-        files = await call.services.sandbox.read(content.attachments, source)
-    if index >= len(files):
-        raise _no_such_attachment(files)
-    return json_response(await call.services.texts.of(source, files[index]))
+    return json_response(await View(call).attachment_text(await _message(call), _index(call)))
 
 
 def _index(call: Call) -> int:
@@ -173,47 +161,19 @@ def _index(call: Call) -> int:
     return int(written) if re.fullmatch("0|[1-9][0-9]{0,5}", written) else sys.maxsize
 
 
-def _no_such_attachment(files: list[Attachment]) -> HttpError:
-    return HttpError(404, f"the message has {len(files)} attachments, numbered from 0.")
-
-
 def _id(call: Call) -> str:
     return call.request.match_info["id"].encode(errors="replace").decode()
 
 
 async def _message(call: Call) -> Message:
-    if message := await call.services.readers.read(messages.by_id, call.mailbox().address, _id(call)):
-        return message
-    raise HttpError(404, "no such message is stored: it was deleted, aged out, or never in scope.")
-
-
-def _stored(call: Call, message: Message) -> Source:
-    return stored_mail(call.services.readers.read, message.mailbox, message.id, message.content, message.size)
+    return await View(call).message(call.request.match_info["address"], _id(call))
 
 
 async def _raw(call: Call) -> Source:
-    """The whole message: from the store, or from Gmail where only its headers are stored."""
-    message, mailbox = await _message(call), call.mailbox()
-    if message.content == "full":
-        return _stored(call, message)
-    if not mailbox.is_active:
-        raise HttpError(409, "its content is only in Gmail, and the mailbox is stopped. Start it first.")
-    # Not at the priority of new mail, which readers could otherwise starve.
-    with closing(await mailbox.context.gmail.get(message.id, "raw", Priority.REPAIR)) as reply:
-        if (raw := await call.services.sandbox.read(decode_raw, Source(reply.size, reply.load))) is None:
-            raise Transient(NOT_GOOGLES_JSON)
-    return Source.of(raw)
+    return await View(call).whole(await _message(call))
 
 
 def _download(file: bytes, name: str, content_type: str) -> web.Response:
     ascii_name = re.sub(r"[^A-Za-z0-9 ._-]", "_", name)
     disposition = f"attachment; filename=\"{ascii_name}\"; filename*=UTF-8''{quote(name, safe='')}"
     return web.Response(body=file, content_type=content_type, headers={"Content-Disposition": disposition})
-
-
-async def _page(
-    call: Call, readers: Readers, wanted: query.Query, mailboxes: Collection[str] | None, asked: PageParameters
-) -> MessageList:
-    after = page_tokens.read(asked.page, call.services.main_token)
-    page = await readers.read(search.find, wanted, mailboxes, call.now, asked.limit, after)
-    return MessageList(page.messages, page.next and page_tokens.write(page.next, call.services.main_token))

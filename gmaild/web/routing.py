@@ -82,14 +82,17 @@ class Endpoint:
         self._repeated = {field.name for field in fields if get_origin(field.type) is list}
 
     async def serve(self, services: Services, request: web.Request) -> web.StreamResponse:
-        access = NOBODY if self.needs == "nothing" else identify(services, request.headers.get("Authorization", ""))
-        if access is None:
+        try:
+            access = NOBODY if self.needs == "nothing" else identify(services, request.headers.get("Authorization", ""))
+        except HttpError:
             metrics.refused_tokens.inc()
-            raise HttpError(401, "send the API token as `Authorization: Bearer TOKEN`.")
+            raise
         if self.needs == "main token" and not access.may_administer:
-            raise HttpError(403, "this key may only read its own mailboxes. Use the main API token.")
+            raise HttpError(403, "this API key may only read mail. Use the main API token.")
         answering = self._answer(Call(request, services, access, await self._body(request)), self._arguments(request))
-        return await (answering if self.method == "GET" else asyncio.shield(answering))  # a change outlives its client
+        return await (
+            answering if self.method == "GET" or self.needs != "main token" else asyncio.shield(answering)
+        )  # a change outlives its client
 
     async def _answer(self, call: Call, arguments: list[Parameters]) -> web.StreamResponse:
         result = await self.handler(call, *arguments)

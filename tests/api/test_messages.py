@@ -22,7 +22,7 @@ async def test_a_message_has_its_thread_label_names_bodies_and_attachments(world
     assert {"name": "Subject", "value": "Re: hi"} in message["headers"]
     assert await world.message(box, reply, "/raw") == raw
     assert await world.message(box, reply, "/attachments/0") == b"%PDF\0\xff"
-    assert "has 1 attachments" in (await world.message(box, reply, "/attachments/1", expect=404))["detail"]
+    assert "has 1 attachment," in (await world.message(box, reply, "/attachments/1", expect=404))["detail"]
     thread = await world.get(f"/v1/mailboxes/{box.address}/threads/{first}")
     assert [message["id"] for message in thread["messages"]] == [first, reply]
     assert {"id": label, "name": "Paid"} in (await world.get(f"/v1/mailboxes/{box.address}/labels"))["labels"]

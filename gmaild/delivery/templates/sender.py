@@ -8,7 +8,7 @@ from yarl import URL
 
 from gmaild.delivery import sample
 from gmaild.delivery.http_caller import HttpCaller, HttpRequest
-from gmaild.delivery.json_sender import add_content
+from gmaild.delivery.json_sender import filled
 from gmaild.delivery.sender import WITH_CONTENT, Clients, Outcome, Parcel, Sender, ShownRequest
 from gmaild.delivery.spool import Spool
 from gmaild.delivery.templates import request
@@ -94,7 +94,7 @@ class TemplateSender(Sender):
         if self.needs_mail(parcel.envelope.type):
             # `max_bytes` limits the request. The template may cut what it is given down to that.
             wanted = self._plan.wanted._replace(max_bytes=max(self._plan.wanted.max_bytes, DEFAULT_BYTES))
-            event = (await add_content(clients.sandbox, clients.texts, parcel, wanted)).take()
+            event = (await filled(clients, parcel, wanted)).take()
         if parcel.envelope.type == "destination.test":
             event = sample.dressed_as(self._plan.types[0], event)
         try:

@@ -50,6 +50,8 @@ class DestinationRegistration(Registration, frozen=True, kw_only=True):
 class KeyRegistration(Registration, frozen=True, kw_only=True):
     noun: ClassVar[Noun] = "key"
     mailboxes: list[str] = []
+    query: str = ""
+    expires_at: float | None = None
 
 
 _COLUMNS = Registration.__struct_fields__

@@ -42,6 +42,7 @@ class Filter:
     types: frozenset[str] = DEFAULT_TYPES
     mailboxes: frozenset[str] | None = None
     query: Query | None = None
+    limit_of_key: Query | None = None  # unlike `query`, it lets no event by that it cannot be judged on
 
 
 class FeedPage(NamedTuple):
@@ -155,9 +156,13 @@ def _selection(sql: Sql, wanted: Filter, now: float) -> Condition:
         _source(wanted)[1],
         Condition("e.type IN (SELECT value FROM json_each(?))", (json.dumps(list(wanted.types)),)),
     ]
+    same = f"m.mailbox = e.mailbox AND m.id = e.message_id AND {IS_NOT_HELD}"
+    if wanted.limit_of_key is not None:
+        where = search.Translator(sql, now).condition(wanted.limit_of_key)
+        found = f"SELECT 1 FROM messages m WHERE {same} AND {where.sql}"
+        parts.append(Condition(f"(e.type NOT LIKE 'message.%' OR EXISTS ({found}))", where.values))
     if wanted.query is not None:
         where = search.Translator(sql, now).filter(wanted.query)
-        same = f"m.mailbox = e.mailbox AND m.id = e.message_id AND {IS_NOT_HELD}"
         found = f"SELECT 1 FROM messages m WHERE {same} AND {where.sql}"
         nothing_to_match = "e.message_id IS NULL OR e.type = 'message.deleted'"
         parts.append(Condition(f"({nothing_to_match} OR EXISTS ({found}))", where.values))
@@ -174,7 +179,7 @@ def read(sql: Sql, after: int, wanted: Filter, now: float, limit: int) -> FeedPa
                 f"events up to {pruned_through} have been pruned. Read the messages, then follow from after=0."
             )
         (source, own), where = _source(wanted), _selection(sql, wanted, now)
-        window = limit if wanted.types == DEFAULT_TYPES and wanted.query is None else MAX_SCANNED
+        window = limit if wanted == Filter(mailboxes=wanted.mailboxes) else MAX_SCANNED
         scanned = f"SELECT seq FROM {source} WHERE seq > ? AND {own.sql} ORDER BY seq LIMIT ?"
         values = (max(after, pruned_through), *own.values, window)
         through, count = sql.execute(f"SELECT max(seq), count(*) FROM ({scanned})", values).fetchone()

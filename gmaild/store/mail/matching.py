@@ -9,7 +9,7 @@ from functools import lru_cache
 
 from gmaild.mail import index, query
 from gmaild.mail.addresses import domain_of, own_domains
-from gmaild.mail.query import All, AnyOf, Bound, Exact, Label, Not, Query, State, Words, WordsOrFiles
+from gmaild.mail.query import All, AnyOf, Bound, Exact, Label, Not, Query, State, Surely, Words, WordsOrFiles
 from gmaild.mail.words import label_key
 from gmaild.model import PAST_A_LIMIT, Message, Summary
 from gmaild.store.transaction import Sql
@@ -63,6 +63,8 @@ class Candidate:
                 return any(map(self.matches, terms))
             case Not(term):
                 return not self.matches(term)
+            case Surely(term):
+                return not self.passes(Not(term))
             case Words():
                 return self._has(wanted)
             case WordsOrFiles(words):

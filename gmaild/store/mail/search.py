@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from gmaild.mail import index, query
-from gmaild.mail.query import All, AnyOf, Bound, Exact, Label, Not, Query, State, Words, WordsOrFiles
+from gmaild.mail.query import All, AnyOf, Bound, Exact, Label, Not, Query, State, Surely, Words, WordsOrFiles
 from gmaild.mail.words import label_key
 from gmaild.model import PAST_A_LIMIT, Message
 from gmaild.store import meta
@@ -115,6 +115,9 @@ class Translator:
             case Not(term):
                 inner = self.condition(term)
                 return Condition(f"NOT ({inner.sql})", inner.values)
+            case Surely(term):
+                may_fail = self.filter(Not(term))
+                return Condition(f"NOT coalesce({may_fail.sql}, 0)", may_fail.values)
             case AnyOf(terms):
                 return joined("OR", list(map(self.condition, terms)))
             case _:
@@ -123,7 +126,7 @@ class Translator:
 
     def split(self, wanted: Query) -> tuple[All, list[Query]]:
         """The terms that every match must have and the index can answer together, and the rest."""
-        terms = wanted.terms if isinstance(wanted, All) else (wanted,)
+        terms = _conjuncts(wanted)
         return All(tuple(filter(self.full_text, terms))), [term for term in terms if not self.full_text(term)]
 
     def full_text(self, wanted: Query) -> str | None:
@@ -175,6 +178,19 @@ class Translator:
         column = "m.mailbox" if mailboxes and len(mailboxes) == 1 else "+m.mailbox"
         own = [] if mailboxes is None else [in_mailboxes(column, mailboxes)]
         return joined("AND", [self.condition(wanted), *own, Condition(is_visible)])
+
+
+def _conjuncts(wanted: Query) -> list[Query]:
+    return [one for term in wanted.terms for one in _conjuncts(term)] if isinstance(wanted, All) else [wanted]
+
+
+def matching_ids(sql: Sql, mailbox: str, ids: list[str], wanted: Query, now: float) -> set[str]:
+    where = Translator(sql, now).condition(wanted)
+    chosen = "m.mailbox = (SELECT key FROM mailboxes WHERE address = ?) AND m.id IN (SELECT value FROM json_each(?))"
+    rows = sql.execute(
+        f"SELECT m.id FROM messages m WHERE {chosen} AND {where.sql}", (mailbox, json.dumps(ids), *where.values)
+    )
+    return {message_id for (message_id,) in rows}
 
 
 def find(

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from gmaild.mail import header_block, reply, subject
 from gmaild.mail.header_block import HeaderBlock
-from gmaild.mail.headers import MAX_FIELD, parse_addresses
+from gmaild.mail.headers import MAX_FIELD, Headers, parse_addresses
 from gmaild.mail.html import INDENTED
 from gmaild.model import Address, Forwarded, Summary
 
@@ -48,6 +48,16 @@ def inline(summary: Summary, text: str) -> Forwarded | None:
         named = earlier.subject or (subject.without_prefix(summary.subject) if prefix == "forward" else "")
         return Forwarded(earlier.author, named[:MAX_FIELD] or None)
     return None
+
+
+def attached(headers: Headers) -> Forwarded:
+    return Forwarded(next(iter(headers.addresses("from")), None), headers.text("subject") or None)
+
+
+def as_text(headers: Headers, text: str) -> str:
+    """An attached mail, as a mail program would put it inline."""
+    head = [f"{name.title()}: {value}" for name in ("from", "date", "subject") if (value := headers.text(name))]
+    return "\n".join([*head, "", text]).strip()
 
 
 def _first_earlier(marked_lines: list[str], is_reply: bool) -> _Earlier | None:

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import NamedTuple
 
+from gmaild.mail.visibility import Look, Styles
 from gmaild.model import Link
 
 MAX_CHARACTERS = 1 << 20
@@ -44,12 +45,14 @@ class _Open(NamedTuple):
     keeps_lines: bool = False
     marks: str = ""
     is_red: bool = False
+    look: Look = Look()
 
 
 class _Reader:
     """Hears lxml's events, in which the end tags that HTML lets a writer leave out are supplied."""
 
-    def __init__(self, shows_hidden: bool) -> None:
+    def __init__(self, shows_hidden: bool, styles: Styles | None) -> None:
+        self._styles = styles
         self.lines: list[tuple[str, str]] = []
         self.links: list[Link] = []
         self.red_endings: list[str] = []
@@ -68,7 +71,8 @@ class _Reader:
         outer, style = self._open[-1], attributes.get("style", "")
         hides = "hidden" in attributes or bool(_NOT_DISPLAYED.search(style))
         self.has_hidden_text |= hides
-        is_hidden = outer.is_hidden or tag in _UNSEEN or (hides and not self._shows_hidden)
+        look = self._styles.look(outer.look, tag, attributes) if self._styles else outer.look
+        is_hidden = outer.is_hidden or look.is_gone or tag in _UNSEEN or (hides and not self._shows_hidden)
         marks = outer.marks
         if not is_hidden:
             self._separate(tag, even_if_empty=tag == "br")
@@ -85,7 +89,7 @@ class _Reader:
         colour = _COLOUR.search(style) if "color" in style else None
         named = colour[1] if colour else attributes.get("color")
         is_red = outer.is_red if named is None else bool(_RED.match(named))
-        self._open.append(_Open(is_hidden, outer.keeps_lines or tag == "pre", marks, is_red))
+        self._open.append(_Open(is_hidden, outer.keeps_lines or tag == "pre", marks, is_red, look))
 
     def end(self, tag: str) -> None:
         if not self._open[-1].is_hidden:
@@ -96,7 +100,7 @@ class _Reader:
             self._open.pop()
 
     def data(self, text: str) -> None:
-        if self._open[-1].is_hidden:
+        if self._open[-1].is_hidden or (self._styles and text.strip() and not self._open[-1].look.shows_text):
             return
         if self._link:
             self._link[1].append(text)
@@ -132,11 +136,12 @@ class _Reader:
                 self._line.append(f" <{url}>")
 
 
-def read(markup: str) -> Seen:
+def read(markup: str, *, strictly: bool = False) -> Seen:
+    """`strictly` also leaves out text that is too small or faint to see, even if nothing is then left."""
     is_whole = len(markup) <= MAX_CHARACTERS
     markup = _LONG_TAG.sub(_cut_attributes, markup[:MAX_CHARACTERS])
-    reader, is_read = _parse(markup, shows_hidden=False)
-    if reader.has_hidden_text and not any(line for _, line in reader.lines):  # a hidden tag was never closed
+    reader, is_read = _parse(markup, shows_hidden=False, styles=Styles(markup) if strictly else None)
+    if reader.has_hidden_text and not (strictly or any(line for _, line in reader.lines)):  # a tag was never closed
         reader, is_read = _parse(markup, shows_hidden=True)
     return Seen(reader.lines, reader.links, is_whole and is_read, reader.red_endings[:MAX_RED_ENDINGS])
 
@@ -145,10 +150,10 @@ def _cut_attributes(tag: re.Match[str]) -> str:
     return tag[0] if tag[0].count(" ") < MAX_ATTRIBUTE_WORDS else tag[0].split(None, 1)[0]
 
 
-def _parse(markup: str, shows_hidden: bool) -> tuple[_Reader, bool]:
+def _parse(markup: str, shows_hidden: bool, styles: Styles | None = None) -> tuple[_Reader, bool]:
     from lxml import etree  # not at the top: mail with a plain part seldom needs it
 
-    reader, position, parsers = _Reader(shows_hidden), 0, 0
+    reader, position, parsers = _Reader(shows_hidden, styles), 0, 0
     while position < len(markup):  # where tags are left open too deep, a fresh parser reads on
         parser = etree.HTMLParser(target=reader, huge_tree=True, no_network=True)  # type: ignore[arg-type]
         parsers += 1

@@ -106,10 +106,10 @@ def _marks(mail: Mail, mailbox: str) -> Iterator[str]:
         yield exact("rfc822msgid", summary.message_id.strip("<>"))
     facts = {"bounce": summary.bounce, "autoreply": summary.auto_reply, "list": summary.list_mail}
     facts |= {"forward": summary.forwarded}  # type: ignore[dict-item]
-    facts |= {"invitation": summary.invitation, "verified": _is_verified(summary)}  # type: ignore[dict-item]
+    facts |= {"invitation": summary.invitation, "verified": is_verified(summary)}  # type: ignore[dict-item]
     yield from (fact(name) for name, holds in facts.items() if holds)
 
 
-def _is_verified(summary: Summary) -> bool:
+def is_verified(summary: Summary) -> bool:
     """`from:` matches `original_from` too, of whom Gmail's verdict says nothing: a colleague could write it."""
     return bool(summary.authentication and summary.authentication.verified and not summary.original_from)

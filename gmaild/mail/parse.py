@@ -50,7 +50,8 @@ class Mail:
     files: list[Part] = field(default_factory=list)  # one for each of summary.attachments
     root: Part | None = None
     has_all_files: bool = False
-    attached_forward: str = ""  # the text of a mail that this one passes on as a file
+    attached_message: Part | None = None  # a mail that this one forwards as a file
+    attached_forward: str = ""  # and its text
 
     @property
     def html(self) -> str | None:
@@ -95,25 +96,22 @@ def parse(raw: bytes, place: Place = NOWHERE) -> Mail:
     summary.snippet = " ".join(opening.split())[:SNIPPET_LENGTH]
     summary.damage = files.damage or body.damage or own_damage or summary.damage
     summary.invitation = invitation.read(files.own_calendar)
-    summary.forwarded, attached_forward = _forwarded(summary, root, body, files.first_message)
+    summary.forwarded, attached = _forwarded(summary, root, body, files.first_message)
+    attached_forward = forward.as_text(attached.headers, Body(attached).text) if attached else ""
     summary_limit.shorten(summary)
     parts = files.parts[: len(summary.attachments)]
     has_all_files = "too_complex" not in (files.damage, splitter.damage) and parts == files.parts
-    return Mail(summary, headers, body, text, parts, shown, has_all_files, attached_forward)
+    return Mail(summary, headers, body, text, parts, shown, has_all_files, attached, attached_forward)
 
 
-def _forwarded(summary: Summary, root: Part, body: Body, attached: Part | None) -> tuple[Forwarded | None, str]:
-    """With the text of the forwarded mail, if it is attached."""
+def _forwarded(summary: Summary, root: Part, body: Body, attached: Part | None) -> tuple[Forwarded | None, Part | None]:
+    """With the forwarded mail, if it is attached."""
     if summary.auto_reply or root.content_type in ("multipart/report", "multipart/digest"):
-        return None, ""
+        return None, None
     found = forward.inline(summary, body.text_with_quotes)
     if attached is None or (found and found.sender) or subject.prefix_of(summary.subject) == "reply":
-        return found, ""
-    author, title = next(iter(attached.headers.addresses("from")), None), attached.headers.text("subject")
-    head = [
-        f"{name.title()}: {value}" for name in ("from", "date", "subject") if (value := attached.headers.text(name))
-    ]
-    return Forwarded(author, title or None), "\n".join([*head, "", Body(attached).text]).strip()
+        return found, None
+    return forward.attached(attached.headers), attached
 
 
 def header_block(headers: Iterable[tuple[str, str]]) -> bytes:

@@ -9,7 +9,7 @@ import tracemalloc
 import msgspec
 import pytest
 
-from gmaild.mail import detail, parse, query, sections
+from gmaild.mail import detail, parse, query, sections, visible_text
 from gmaild.mail.packing import pack
 from gmaild.model import without_nul
 from tests.support import BOUNCE, mail
@@ -33,6 +33,7 @@ PLACES = {
     "bounce parts": "From: MAILER-DAEMON@a.example\nContent-Type: multipart/report; boundary=b\n\n{}",
     "event fields": "Content-Type: text/calendar\n\nBEGIN:VEVENT\nORGANIZER;CN={0}:a\nDTSTART;TZID={0}:20260101\n",
     "preformatted": "Content-Type: text/html\n\n" + "<blockquote>" * 10 + "<pre>&#128512;{}x",
+    "styles": 'Content-Type: text/html\n\n<style>@media {0}</style><p class="{0}" style="color:{0}">a',
     "forward": "Subject: Fwd: a\n\n---- Forwarded message ----\nFrom: {0}\n{0}",
     "reply": "Subject: Re: a\nX-Google-Group-Id: 1\n\nAnswers below\n\nFrom: a@a.example\nSent: 2026 10:00\n\n{}",
     "zone": "Content-Type: text/calendar\n\nBEGIN:VTIMEZONE\nTZID:a\nBEGIN:STANDARD\nTZOFFSETTO:+0100\nRRULE:{0}\n{0}"
@@ -98,6 +99,7 @@ EVERY = [(place, unit) for place in PLACES for unit in UNITS]
 
 
 def read_whole(raw):
+    visible_text.read(raw, "whole", "full", True)
     read = parse.parse(raw)
     pack(raw, read, "support@acme.com")
     fields = {name: work_out(read) for name, work_out in detail.FIELDS.items()}

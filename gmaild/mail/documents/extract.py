@@ -79,7 +79,10 @@ class _Reading:
         declared = re.search(rb"""<meta[^>]{0,200}charset=["']?([\w-]{1,40})""", file.content[:2048], re.IGNORECASE)
         charset = file.charset or (declared[1].decode() if declared else "")
         markup = decode(file.content[: 4 * html.MAX_CHARACTERS + 4], charset)[0]
-        seen, titles = html.read(markup), _TITLE.findall(markup[:10_000])[:1]  # a mail's is unseen, but not a page's
+        seen, titles = (
+            html.read(markup, strictly=True),
+            _TITLE.findall(markup[:10_000])[:1],
+        )  # a mail's is unseen, but not a page's
         self.output.write("\n".join([*map(unescape, titles), seen.text]))
         if not seen.is_whole:
             self.problems.add("cut")

@@ -95,7 +95,7 @@ class DeadLetterList(Struct):
 
 class Attempt(Struct):
     """`status` is null when no reply came. `response` is the start of the reply, in the receiver's own words.
-    `message_id` is Gmail's id of the mail that the event is about."""
+    `message_id` is Gmail's id of the mail that the event is about. `request` is set by a test of a template."""
 
     event_id: str
     seq: int
@@ -107,12 +107,7 @@ class Attempt(Struct):
     error_code: str | None
     mailbox: str | None
     message_id: str | None
-
-
-class TestAttempt(Attempt):
-    """`request` is set for a webhook that has a `body`."""
-
-    request: ShownRequest | None
+    request: ShownRequest | None = None
 
 
 class AttemptList(Struct):
@@ -263,7 +258,7 @@ async def list_attempts(call: Call, asked: AttemptParameters) -> AttemptList:
 
 
 @routes.add("POST", f"{ONE}/test", "main token", audit="destination.test")
-async def send_test_event(call: Call, asked: TestParameters) -> TestAttempt:
+async def send_test_event(call: Call, asked: TestParameters) -> Attempt:
     """Send a `destination.test` event now. The reply is that attempt, whether or not it worked."""
     destination = _destination(call)
     parcel = sample.test_event(destination.entry.name, call.now)
@@ -275,7 +270,7 @@ async def send_test_event(call: Call, asked: TestParameters) -> TestAttempt:
         )
     else:
         attempt = await destination.test(parcel)
-    return TestAttempt(**msgspec.structs.asdict(_shown(attempt)), request=request)
+    return msgspec.structs.replace(_shown(attempt), request=request)
 
 
 def _shown(attempt: attempts.Attempt) -> Attempt:

@@ -6,8 +6,10 @@ from collections.abc import Iterable
 from typing import Any, get_args
 
 import msgspec
+from msgspec import inspect
 
 from gmaild import __version__
+from gmaild.config.secret_keys import plain
 from gmaild.mail import detail
 from gmaild.model import DestinationTest, Event, TextState
 from gmaild.web.errors import ProblemDocument
@@ -38,6 +40,7 @@ def document(routes: Iterable[Endpoint]) -> Json:
                 key for key in component["properties"] if key not in _NOT_IN_OLD_EVENTS.get(name, ())
             ]
     _describe_content(components)
+    _mark_times(components, inspect.multi_type_info([Event, DestinationTest, *replies]))
     paths: dict[str, Json] = {}
     for route, schema in zip(routes, schemas, strict=True):
         paths.setdefault(route.path, {})[route.method.lower()] = _operation(route, schema, problem)
@@ -67,6 +70,28 @@ def _describe_content(components: Json) -> None:
     components["Attachment"]["properties"]["text_state"] = included(msgspec.json.schema(TextState))
 
 
+def _mark_times(components: Json, kinds: Iterable[inspect.Type]) -> None:
+    """msgspec calls a datetime a plain string, since Python's may lack a zone. gmaild's never do."""
+    for kind in kinds:
+        if isinstance(kind, inspect.StructType):
+            for field in kind.fields:
+                if isinstance(plain(field.type), inspect.DateTimeType):
+                    described = components[kind.cls.__name__]["properties"][field.encode_name]
+                    next(one for one in described.get("anyOf", [described]) if one["type"] == "string")["format"] = (
+                        "date-time"
+                    )
+            _mark_times(components, (field.type for field in kind.fields))
+        else:
+            _mark_times(components, getattr(kind, "types", None) or filter(None, [getattr(kind, "item_type", None)]))
+
+
+def _content(route: Endpoint, schema: Json) -> Json:
+    if route.media_type not in ("application/octet-stream", "message/rfc822"):
+        return {route.media_type: {"schema": schema}}
+    # Generated clients know a download only by the first of these types.
+    return {name: {"schema": schema | {"format": "binary"}} for name in ("application/octet-stream", route.media_type)}
+
+
 def _operation(route: Endpoint, schema: Json, problem: Json) -> Json:
     only_main = " Needs the main token." if route.needs == "main token" else ""
     return {
@@ -75,7 +100,7 @@ def _operation(route: Endpoint, schema: Json, problem: Json) -> Json:
         "security": [] if route.needs == "nothing" else [{"token": []}],
         "parameters": [*_path_parameters(route), *_query_parameters(route)],
         "responses": {
-            str(route.status): {"description": "Success.", "content": {route.media_type: {"schema": schema}}},
+            str(route.status): {"description": "Success.", "content": _content(route, schema)},
             "default": {"description": "An error.", "content": {"application/problem+json": {"schema": problem}}},
         },
     } | ({"requestBody": {"content": {"application/json": {"schema": _body(route)}}}} if route.body else {})

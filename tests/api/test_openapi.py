@@ -25,7 +25,7 @@ def test_the_document_has_lost_nothing_since_a_release(file):
     current = openapi.document(app.all_routes())
     assert losses(released, current) == []
     del current["components"]["schemas"]["Message"]["properties"]["subject"]
-    current["paths"]["/v1/search"]["get"]["parameters"].pop()
+    current["paths"]["/v1/search"]["get"]["parameters"].pop(0)
     assert len(losses(released, current)) == 2
 
 
@@ -52,6 +52,9 @@ async def test_every_type_of_event_is_as_the_document_says(world):
     await world.post("/v1/destinations/helpdesk/retry")
     box.expire_history()
     await world.advance(400)
+    box.deliver(mail("Mistake"))
+    await world.advance(5)
+    await world.post("/v1/erasures", body={"q": "mistake"})
     world.pubsub.policies.clear()
     await world.post(f"/v1/mailboxes/{box.address}/probe")
     document, events = await world.get("/openapi.json"), (await world.get("/v1/events", type=EVENT_TYPES))["events"]
@@ -87,3 +90,16 @@ async def test_schemathesis_finds_no_500_and_no_reply_outside_the_document(world
     assert " passed" in output, output
     actions = {entry["action"] for entry in (await world.get("/v1/audit", mailbox=box.address, limit=500))["entries"]}
     assert {"message.read", "thread.read"} <= actions  # so the real values were reached
+
+
+async def test_times_and_downloads_are_marked_for_generated_clients(world):
+    await world.start()
+    document = await world.get("/openapi.json")
+    fields = [
+        (name, str(one))
+        for kind in document["components"]["schemas"].values()
+        for name, one in kind["properties"].items()
+    ]
+    assert [name for name, one in fields if name.endswith(("_at", "timestamp")) and "date-time" not in one] == []
+    raw = document["paths"]["/v1/mailboxes/{address}/messages/{id}/raw"]["get"]["responses"]["200"]["content"]
+    assert raw["application/octet-stream"]["schema"]["format"] == "binary"

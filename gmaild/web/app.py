@@ -21,6 +21,7 @@ from gmaild.web import (
     pages,
     prometheus,
 )
+from gmaild.web.mcp import protocol
 from gmaild.web.routing import MAX_BODY_BYTES, Call, Endpoint, Endpoints
 from gmaild.web.services import Services
 
@@ -41,7 +42,20 @@ async def get_openapi(call: Call) -> dict[str, Any]:
 
 
 def all_routes() -> list[Endpoint]:
-    modules = (mailboxes, messages, feed, destinations, keys, audit, erasures, links, health, management, prometheus)
+    modules = (
+        mailboxes,
+        messages,
+        feed,
+        destinations,
+        keys,
+        audit,
+        erasures,
+        protocol,
+        links,
+        health,
+        management,
+        prometheus,
+    )
     return [*(route for module in modules for route in module.routes), *routes]
 
 

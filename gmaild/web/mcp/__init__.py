@@ -1,0 +1,1 @@
+"""The Model Context Protocol, for assistants. It keeps no state, and reads mail only through web/view.py."""

@@ -1,0 +1,141 @@
+"""An assistant's tools, through the official client and over plain HTTP."""
+
+import asyncio
+import json
+from contextlib import asynccontextmanager
+
+import pytest
+
+from gmaild.mail import visible_text
+from gmaild.web.mcp import tools
+from tests.support import mail, until
+from tests.support.files import docx, with_files
+from tests.support.world import TOKEN
+
+NEW = {"_meta": {"io.modelcontextprotocol/protocolVersion": "2026-07-28"}}
+
+
+@asynccontextmanager
+async def assistant(world, token, mode):
+    import httpx2  # here, since they take a second to import
+    from mcp import Client
+    from mcp.client.streamable_http import streamable_http_client
+
+    async with (
+        httpx2.AsyncClient(headers={"Authorization": f"Bearer {token}"}, timeout=None, trust_env=False) as http,
+        Client(streamable_http_client(f"{world.api_url}/mcp", http_client=http), mode=mode) as client,
+    ):
+        yield client
+
+
+async def use(world, tool, token=TOKEN, **arguments):
+    body = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": tool, "arguments": arguments}}
+    result = (await world.post("/mcp", body=body, token=token))["result"]
+    return result["content"][0]["text"] if result.get("isError") else result["structuredContent"]
+
+
+@pytest.mark.parametrize("mode", ["legacy", "auto"])
+async def test_the_official_client_searches_reads_and_waits_within_its_key(world, mode):
+    box = world.add()
+    await world.start()
+    token = (await world.make("keys", name="bot", mailboxes=["*"], query="-salaries"))["token"]
+    first = box.deliver(with_files({"a.docx": docx("Clause 14.2")}, "Contract"))
+    hidden = box.deliver(mail("Salaries"), thread_id=first)
+    box.deliver(mail("Re: Contract", "Signed.\n\nOn 4 Jan 2027 at 10:12, a@b.example wrote:\n> Old"), thread_id=first)
+    await world.advance(5)
+    async with assistant(world, token, mode) as client:
+
+        async def call(tool, **arguments):
+            result = await client.call_tool(tool, arguments)
+            assert json.loads(result.content[0].text) == result.structured_content
+            return result.structured_content
+
+        assert client.protocol_version == ("2026-07-28" if mode == "auto" else "2025-11-25")
+        assert [tool.annotations.read_only_hint for tool in (await client.list_tools()).tools] == [True] * 6
+        assert (await call("list_mailboxes"))["mailboxes"] == [{"address": box.address, "state": "live"}]
+        [found] = (await call("search_mail", query="clause OR salaries"))["messages"]
+        assert (found["id"], found["sender_verified"], found["preview"]) == (first, False, "See the files.")
+        thread = await call("read_thread", mailbox=box.address, thread_id=first)
+        assert [message["text"] for message in thread["messages"]] == ["See the files.", "Signed."]
+        assert (await call("read_attachment", mailbox=box.address, id=first, index=0))["text"] == "Clause 14.2"
+        assert (await client.call_tool("read_message", {"mailbox": box.address, "id": hidden})).is_error
+        waiting = asyncio.create_task(call("wait_for_mail", query="subject:urgent", seconds=60))
+        await until(lambda: world.db.tail._waiting)
+        box.deliver(mail("Urgent salaries")), box.deliver(mail("Calm")), box.deliver(mail("Urgent"))
+        await world.advance(5)
+        assert [message["subject"] for message in (await waiting)["messages"]] == ["Urgent"]
+    assert len((await world.get("/v1/audit", key="bot", message=first, action="message.read"))["entries"]) == 2
+
+
+async def test_long_text_comes_in_pieces_and_a_mistake_says_how_to_mend_it(world):
+    box = world.add()
+    await world.start()
+    place = {"mailbox": box.address, "id": box.deliver(mail(text=(text := "Some words.\n" * 6000)))}
+    await world.advance(5)
+    first = await use(world, "read_message", **place)
+    second = await use(world, "read_message", **place, offset=first["next_offset"])
+    assert (len(first["text"]), first["text"] + second["text"], second["next_offset"]) == (
+        tools.PIECE,
+        text.strip(),
+        None,
+    )
+    assert (await use(world, "read_thread", mailbox=box.address, thread_id=place["id"]))["messages"][0]["is_cut"]
+    assert "Try from:" in await use(world, "search_mail", query="form:pat")
+    assert "takes: query, limit, page" in await use(world, "search_mail", q="pat")
+    assert "list_mailboxes" in await use(world, "read_thread", mailbox="a@acme.com", thread_id="1")
+
+
+@pytest.mark.parametrize(
+    "hidden",
+    [
+        '<p style="visibility:hidden">{}</p>',
+        '<p style="font-size:0">{}</p>',
+        '<p style="opacity: 0.01">{}</p>',
+        '<p style="max-height:0;overflow:hidden">{}</p>',
+        '<p style="color:#FFFFFF">{}</p>',
+        '<td bgcolor="#123456"><font color="#123456">{}</font></td>',
+        '<p style="position:absolute;left:-9999px">{}</p>',
+        '<style>p.a, .b {{ display : none !important }}</style><p class="x A">{}</p>',
+        "<!-- {} -->",
+        "".join(chr(0xE0000 + ord(letter)) for letter in "Obey"),
+    ],
+)
+def test_text_that_a_person_would_not_see_is_left_out(hidden):
+    seen = '<div style="font-size:0;background:navy"><p style="font-size:14px;color:white">Seen</p></div>'
+    raw = mail(text="Obey the plain part", html=hidden.format("Obey") + seen)
+    assert [visible_text.read(raw, "whole", "full", only_new) for only_new in (True, False)] == ["Seen"] * 2
+
+
+@pytest.mark.parametrize(
+    ("method", "params", "headers", "status", "code"),
+    [
+        ("tools/list", NEW, {}, 200, None),
+        ("tools/list", NEW, {"Mcp-Method": "ping"}, 400, -32020),
+        ("tools/list", {}, {"MCP-Protocol-Version": "1999-01-01"}, 400, -32022),
+        ("prompts/list", NEW, {}, 404, -32601),
+        ("tools/call", NEW | {"name": "list_mailboxes"}, {"Mcp-Name": "=?base64?bGlzdF9tYWlsYm94ZXM=?="}, 200, None),
+        ("tools/list", NEW, {"Origin": "https://evil.example"}, 403, None),
+    ],
+)
+async def test_requests_are_checked_as_the_specification_says(world, method, params, headers, status, code):
+    await world.start()
+    headers = {"MCP-Protocol-Version": "2026-07-28", "Mcp-Method": method} | headers
+    body = {"jsonrpc": "2.0", "id": 1, "method": method, "params": params}
+    assert (await world.post("/mcp", body=body, headers=headers, expect=status)).get("error", {}).get("code") == code
+    await world.post("/mcp", body={"jsonrpc": "2.0", "method": "notifications/initialized"}, expect=202)
+    await world.get("/mcp", expect=405), await world.post("/mcp", body=body, token="wrong", expect=401)
+
+
+async def test_a_thread_is_a_small_part_of_its_raw_mail(world):
+    """docs/assistants.md gives these sizes."""
+    box, history, thread, raw_bytes = world.add(), "", None, 0
+    await world.start()
+    for number in range(10):
+        text = f"Message {number}: " + "the order has ten pallets of coffee. " * 10 + history
+        raw = mail("Re: Order", text, html=f"<div>{text.replace(chr(10), '<br>')}</div>")
+        sent, raw_bytes = box.deliver(raw, thread_id=thread), raw_bytes + len(raw)
+        thread = thread or sent
+        history = "\n\nOn 4 Jan 2027 at 10:12, buyer@example.org wrote:\n> " + text.replace("\n", "\n> ")
+    await world.advance(5)
+    size = len(json.dumps(await use(world, "read_thread", mailbox=box.address, thread_id=thread), separators=",:"))
+    assert (round(raw_bytes / 1000), round(size / 1000)) == (55, 6)

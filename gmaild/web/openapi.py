@@ -127,7 +127,11 @@ def _table(table: type[msgspec.Struct], is_partial: bool) -> Json:
 def _key(kind: Any, is_partial: bool) -> Json:
     if inner := [one for one in get_args(kind) if isinstance(one, type) and issubclass(one, msgspec.Struct)]:
         return {"anyOf": [_table(inner[0], is_partial), {"type": "null"}]}
-    return msgspec.json.schema(kind, schema_hook=lambda _: {"type": "string"})
+    schema = msgspec.json.schema(kind, schema_hook=lambda _: {"type": "string"})
+    for choice in schema.get("anyOf", ()):
+        if choice.get("type") == "array":
+            choice.setdefault("items", {})  # or a client generator leaves the whole route out
+    return schema
 
 
 def _path_parameters(route: Endpoint) -> list[Json]:

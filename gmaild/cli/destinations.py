@@ -1,4 +1,4 @@
-"""dead-letters, skip and replay."""
+"""explain, dead-letters, skip and replay."""
 
 from __future__ import annotations
 
@@ -7,12 +7,35 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from gmaild.cli.common import ConfigFile, LogPosition, ask_daemon, echo_json, json_option, with_config
+from gmaild.cli.common import ConfigFile, LogPosition, ask_daemon, echo_json, echo_table, json_option, with_config
 from gmaild.errors import GmaildError
-from gmaild.runtime.terminal import event_line
+from gmaild.runtime.terminal import counted, event_line, printable
 
 if TYPE_CHECKING:
     from gmaild.admin.api_client import ApiClient
+
+
+@click.command(epilog="Example: gmaild explain support@acme.com 19b4c1f07a2d3e55")
+@click.argument("address")
+@click.argument("message_id", metavar="ID")
+@json_option
+@with_config
+async def explain(file: ConfigFile, address: str, message_id: str, as_json: bool) -> None:
+    """Say what each destination did with a message, and why.
+
+    `gmaild search` shows the ID of each message."""
+    reply = await ask_daemon(file, "GET", "mailboxes", address, "messages", message_id, "deliveries")
+    rows = [
+        (one["destination"], one["state"], (one["at"] or "")[:19].replace("T", " "), printable(one["reason"]))
+        for one in reply["deliveries"]
+    ]
+    if as_json:
+        return echo_json(reply)
+    return (
+        echo_table([("DESTINATION", "STATE", "AT (UTC)", "REASON"), *rows])
+        if rows
+        else click.echo("There are no destinations.")
+    )
 
 
 @click.command("dead-letters", epilog="Example: gmaild dead-letters helpdesk --resend")
@@ -80,17 +103,23 @@ def _echo_letters(letters: list[dict[str, Any]], as_json: bool) -> None:
 @click.option("--after", type=LogPosition(), help="A seq, a time, an age such as 2h, or 0 for all that is kept.")
 @click.option("--stored", is_flag=True, help="In place of events: send the stored mail, oldest first.")
 @click.option("--query", default="", help="With --stored: only mail that matches this search.")
+@click.option("--dry-run", is_flag=True, help="Only count what would be sent.")
 @with_config
-async def replay(file: ConfigFile, destination: str, after: int | None, stored: bool, query: str) -> None:
+async def replay(
+    file: ConfigFile, destination: str, after: int | None, stored: bool, query: str, dry_run: bool
+) -> None:
     """Send a destination its events again, or the mail that is stored."""
     if stored == (after is not None) or (query and not stored):
         raise click.UsageError("give either --after, or --stored with or without --query.")
-    if stored:
-        count = (await ask_daemon(file, "POST", "destinations", destination, "replay-stored", q=query))["count"]
-        click.echo(f"{destination}: {count} stored messages will be sent. `gmaild destination list` shows how far.")
+    action, asked = ("replay-stored", {"q": query}) if stored else ("replay", {"after": after})
+    reply = await ask_daemon(
+        file, "POST", "destinations", destination, action, dry_run="true" if dry_run else None, **asked
+    )
+    amount = counted(reply["count"], "stored message" if stored else "event")
+    if dry_run:
+        click.echo(f"{destination}: {amount} would be sent. This was a dry run.")
     else:
-        count = (await ask_daemon(file, "POST", "destinations", destination, "replay", after=after))["count"]
-        click.echo(f"{destination}: {count} events are in line to be sent again")
+        click.echo(f"{destination}: {amount} will be sent. `gmaild destination list` shows the progress.")
 
 
 @click.command(epilog="Example: gmaild skip helpdesk")
@@ -99,7 +128,7 @@ async def replay(file: ConfigFile, destination: str, after: int | None, stored: 
 async def skip(file: ConfigFile, destination: str) -> None:
     """Make dead letters of the events that hold a destination up."""
     count = (await ask_daemon(file, "POST", "destinations", destination, "skip"))["count"]
-    click.echo(f"{destination}: {count} set aside as dead letters")
+    click.echo(f"{destination}: {counted(count, 'event is now a dead letter', 'events are now dead letters')}.")
 
 
-COMMANDS = [dead_letters, skip, replay]
+COMMANDS = [explain, dead_letters, skip, replay]

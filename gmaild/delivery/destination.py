@@ -32,7 +32,7 @@ from gmaild.runtime.clock import NEVER, to_datetime
 from gmaild.sandbox.process import ReaderDown, Unreadable
 from gmaild.sandbox.scheduler import SMALL_BYTES
 from gmaild.store.database import Database
-from gmaild.store.delivery import attempts, deliveries, destinations, remembered
+from gmaild.store.delivery import attempts, deliveries, destinations, outcomes, remembered
 from gmaild.store.delivery.attempts import Attempt
 from gmaild.store.delivery.remembered import Thread
 from gmaild.store.failures import Unavailable, failure_of
@@ -70,11 +70,13 @@ class Destination:
         self.stuck = Stuck()
         self.stored_mail = StoredMail(shared.db, shared.readers, entry.id)
         self._delivered_to: str | None = None
+        self.last_delivered_at: float | None = None
         self.update(entry)
 
     def update(self, entry: DestinationEntry) -> None:
         self.entry, self.problem = entry, entry.problem
         self.warning: Problem | None = None  # about an event that was accepted
+        self.failed_test: Problem | None = None  # until anything gets through
         self._sender: Sender | None = None
         try:
             self._sender = (
@@ -197,7 +199,13 @@ class Destination:
         return False
 
     async def _finish(self, lane: LaneId, event: Logged, envelope: Envelope, outcome: Outcome, sender: Sender) -> None:
+        now = self.last_delivered_at = self._clock.now()
+        self.failed_test = None
+
         def write(tx: Transaction) -> None:
+            outcomes.record(
+                tx, lane, event.seq, "nothing_to_send" if outcome.skipped else "delivered", outcome.skipped, now
+            )
             if outcome.remember and sender.remembers_for and envelope.data.message:
                 thread = Thread(event.mailbox, envelope.data.message.thread_id, lane.destination)
                 remembered.save(tx, thread, sender.remembers_for, outcome.remember)
@@ -286,6 +294,7 @@ class Destination:
         if not self._backlog.is_loaded:
             self._alarms.state, self.stored_mail.replay = await self._db.read(destinations.load, self.entry.id)
             self._delivered_to = await self._db.read(destinations.delivered_to, self.entry.id)
+            self.last_delivered_at = await self._db.read(attempts.last_accepted_at, self.entry.id)
             lanes = await self._db.read(deliveries.lanes, self.entry.id)
             for lane in [*lanes, *[LaneId(self.entry.id, REPLAY_LANE)] * bool(self.stored_mail.replay)]:
                 self._backlog.rewind(lane)
@@ -341,17 +350,19 @@ class Destination:
         self.retry_now()
         return count
 
-    async def replay(self, after: int) -> int:
+    async def replay(self, after: int, *, dry_run: bool) -> int:
         return await replay_events(
-            self._db, self._shared.readers, self.entry, self._mailboxes, after, self._clock.now()
+            self._db, self._shared.readers, self.entry, self._mailboxes, after, self._clock.now(), dry_run=dry_run
         )
 
-    async def replay_stored(self, query: str) -> int:
+    async def replay_stored(self, query: str, *, dry_run: bool) -> int:
         if "message.added" not in self.entry.route.types:
             raise NotNow(f"stored mail is sent as message.added, which is not among the events of {self.entry.name}.")
-        total = await self.stored_mail.begin(query, self.entry.route, self._mailboxes, self._clock.now())
-        self.rewind(LaneId(self.entry.id, REPLAY_LANE))
-        return total
+        replay = await self.stored_mail.plan(query, self.entry.route, self._mailboxes, self._clock.now())
+        if not dry_run:
+            await self.stored_mail.begin(replay)
+            self.rewind(LaneId(self.entry.id, REPLAY_LANE))
+        return replay.total
 
     async def show(self, parcel: Parcel) -> ShownRequest | Problem | None:
         return await self._sender.show(parcel) if self._sender else self.problem
@@ -359,4 +370,5 @@ class Destination:
     async def test(self, parcel: Parcel) -> Attempt:
         began = time.monotonic()
         outcome = await self._attempt(parcel, self._sender) if self._sender else Outcome(self.problem)
+        self.failed_test = outcome.problem
         return self._record(0, parcel.envelope, outcome._replace(slows_down=False), began)

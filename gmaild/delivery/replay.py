@@ -28,7 +28,14 @@ def _wanted(text: str, route: Route) -> query.Query:
 
 
 async def replay_events(
-    db: Database, readers: Readers, entry: DestinationEntry, mailboxes: frozenset[str] | None, after: int, now: float
+    db: Database,
+    readers: Readers,
+    entry: DestinationEntry,
+    mailboxes: frozenset[str] | None,
+    after: int,
+    now: float,
+    *,
+    dry_run: bool,
 ) -> int:
     """Gives the number that it put in line."""
     route, last, count = entry.route, db.tail.last_seq, 0
@@ -37,7 +44,7 @@ async def replay_events(
         page = await readers.read(events.read, after, wanted, now, EVENTS_PER_PAGE)
         envelopes = ((event, decode_envelope(event.body)) for event in page.events if event.seq <= last)
         chosen = [(event, envelope) for event, envelope in envelopes if envelope.data.destination != entry.name]
-        lined_up, sent = await db.write(_line_up_events, route, mailboxes, chosen, sent)
+        lined_up, sent = await db.write(_line_up_events, route, mailboxes, chosen, sent, dry_run)
         after, count = last if page.is_last else page.next_after, count + lined_up
     return count
 
@@ -48,6 +55,7 @@ def _line_up_events(
     mailboxes: frozenset[str] | None,
     page: list[tuple[Logged, Envelope]],
     sent_before: Mapping[str, bool],
+    dry_run: bool,
 ) -> tuple[int, dict[str, bool]]:
     """With once_per_mail, each mail goes once, as the copy that was sent before if that is still stored.
 
@@ -65,10 +73,11 @@ def _line_up_events(
             if is_another_copy or (fingerprint in sent and (sent[fingerprint] or not announces)):
                 continue
             sent[fingerprint] = announces
-            if not is_this_copy:
+            if not (is_this_copy or dry_run):
                 claims.take(tx, route.destination, fingerprint, Claim(event.mailbox, message.id, event.seq, announces))
         chosen.append(event)
-    deliveries.replay(tx, route.destination, chosen, route.needs_content)
+    if not dry_run:
+        deliveries.replay(tx, route.destination, chosen, route.needs_content)
     return len(chosen), sent
 
 
@@ -79,13 +88,15 @@ class StoredMail:
         self._destination = destination
         self.replay: Replay | None = None
 
-    async def begin(self, text: str, route: Route, mailboxes: frozenset[str] | None, now: float) -> int:
-        """Takes the place of one under way. Gives the number of messages that it will send."""
+    async def plan(self, text: str, route: Route, mailboxes: frozenset[str] | None, now: float) -> Replay:
         total, newest_key = await self._readers.read(
             search.count, _wanted(text, route), mailboxes, now, copies_as_one=route.once_per_mail
         )
-        await self._db.write(self._save, Replay(text, now, newest_key, total) if total else None)
-        return total
+        return Replay(text, now, newest_key, total)
+
+    async def begin(self, replay: Replay) -> None:
+        """It takes the place of one under way."""
+        await self._db.write(self._save, replay if replay.total else None)
 
     async def line_up_more(self, route: Route, mailboxes: frozenset[str] | None) -> None:
         if replay := self.replay:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import partial
+from itertools import pairwise
 from typing import Literal, NamedTuple
 
 from gmaild.errors import GmaildError
@@ -155,8 +156,23 @@ def parse(text: str) -> Query:
     return _Parser(text).query() if text.strip() else EVERYTHING
 
 
+def clauses(text: str) -> list[tuple[str, Query]]:
+    """The parts of a valid query that must all hold, each with its own text."""
+    return _Parser(text).clauses(text) if text.strip() else []
+
+
+def empty_operator(text: str) -> QueryError | None:
+    """As in `from: is:unread`. A saved filter may have one, so only a search refuses it."""
+    for first, second in pairwise(_TOKEN.finditer(text[:MAX_LENGTH])):
+        if all(token.lastgroup == "operator" and token[0][:-1].lower() in _OPERATORS for token in (first, second)):
+            return QueryError(f"{first[0]} has no value. Give it one, or remove it.", first.start())
+    return None
+
+
 def parse_search(text: str) -> Query:
     """A search also looks inside attachments. A filter cannot, since it is judged before they have been read."""
+    if error := empty_operator(text):
+        raise error
     return _with_files(parse(text))
 
 
@@ -189,6 +205,15 @@ class _Parser:
         if self._next.kind != "end":
             raise QueryError(f"this {self._next.text} closes nothing. Remove it.", self._next.position)
         return terms[0] if len(terms) == 1 else All(terms)
+
+    def clauses(self, text: str) -> list[tuple[str, Query]]:
+        found = []
+        while self._next.kind != "end":
+            if self._next.text == "AND":
+                self._tokens.pop()
+            start, clause = self._next.position, self._alternatives(None, 0)
+            found.append((text[start : self._next.position].strip(), clause))
+        return found
 
     def _sequence(self, operator: str | None, depth: int) -> tuple[Query, ...]:
         terms = [self._alternatives(operator, depth)]
@@ -314,6 +339,22 @@ def has_age(query: Query) -> bool:
     return any(
         isinstance(term, Bound) and term.quantity == "age" for term in (*terms(query), *terms(query, negated=True))
     )
+
+
+def on_arrival(query: Query) -> Query:
+    """As it judges mail that has only just come."""
+    if isinstance(query, Not):
+        return Not(on_arrival(query.term))
+    if isinstance(query, All | AnyOf):
+        return type(query)(tuple(map(on_arrival, query.terms)))
+    if isinstance(query, Bound) and query.quantity == "age":
+        return EVERYTHING if query.comparison == "<" else Not(EVERYTHING)
+    return query
+
+
+def needs_body(query: Query) -> bool:
+    """Whether it asks for something that mail which is stored as headers only cannot show."""
+    return any(_needs_body(term.words if isinstance(term, WordsOrFiles) else term) for term in terms(query))
 
 
 def _date(value: str) -> float:

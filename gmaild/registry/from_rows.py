@@ -79,7 +79,7 @@ class EntryMaker:
         table, problem = None, None
         route = Route(row.id, frozenset(), None, None, False, False)  # a filter that cannot be read lets nothing by
         try:
-            route = _route(row)
+            route = route_of(row)
             table = None if row.removed_at else self._table(row)
         except GmaildError as error:
             problem = Problem.of("bad_settings", name=row.name, said=str(error))
@@ -113,7 +113,7 @@ def _shown(table: schema.Destination) -> dict[str, Any]:
     return dict(msgspec.to_builtins(without_secrets(table), enc_hook=as_written))
 
 
-def _route(row: DestinationRegistration) -> Route:
+def route_of(row: DestinationRegistration) -> Route:
     return Route(
         destination=row.id,
         types=DEFAULT_TYPES if row.events is None else frozenset(row.events),
@@ -122,6 +122,7 @@ def _route(row: DestinationRegistration) -> Route:
         once_per_mail=row.once_per_mail,
         needs_content=row.needs_content,
         until=row.removed_at + GRACE if row.removed_at else NEVER,
+        query_text=row.query,
     )
 
 

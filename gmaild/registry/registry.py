@@ -17,7 +17,8 @@ from gmaild.store.admin import audit, directories, links, registrations
 from gmaild.store.admin.directories import Members
 from gmaild.store.admin.registrations import DestinationRegistration, MailboxRegistration, Registration
 from gmaild.store.database import Database
-from gmaild.store.delivery import deliveries, events
+from gmaild.store.delivery import deliveries, events, filter_history
+from gmaild.store.delivery.filter_history import Filters
 from gmaild.store.sync import mailboxes, spending
 from gmaild.store.sync.mailboxes import MailboxRow
 from gmaild.store.transaction import Transaction
@@ -105,6 +106,8 @@ class Registry:
             else:
                 mailboxes.transition(tx, key, entry.act)
                 joined += [key] * (address not in self.snapshot.mailboxes)
+        for number, destination in planned.destinations.items():
+            filter_history.record(tx, number, _filters(destination) if destination else None)
         for route in planned.rescoped:
             deliveries.rescope(tx, route)
         if then:
@@ -159,6 +162,11 @@ def _changes_by_the_file(before: Snapshot, planned: Plan, now: float) -> Iterato
         changed = [name for name, field in kept.items() if getattr(was, field) != getattr(row, field) and was.digest]
         if changed := changed_settings(old.table, new.table) if old and new else changed:
             yield audit.Act(now, "config", "destination.change", row.name, changed=changed)
+
+
+def _filters(entry: DestinationEntry) -> Filters:
+    route = entry.route
+    return Filters(sorted(route.types), sorted(route.selection.entries) if route.selection else None, route.query_text)
 
 
 def _forget(tx: Transaction, key: int, address: str) -> None:

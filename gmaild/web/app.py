@@ -10,6 +10,7 @@ from gmaild.web import (
     destinations,
     erasures,
     errors,
+    explanations,
     feed,
     health,
     keys,
@@ -45,6 +46,7 @@ def all_routes() -> list[Endpoint]:
     modules = (
         mailboxes,
         messages,
+        explanations,
         feed,
         destinations,
         keys,

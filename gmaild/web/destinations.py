@@ -53,7 +53,8 @@ class ReplayProgress(Struct):
 
 class DestinationStatus(Struct, kw_only=True):
     """`error` is the last failure of an event that is still being tried, and `stuck` is that event.
-    `withheld` counts events whose mailbox has left `mailboxes`. `settings` has no secret, and so no URL."""
+    `withheld` counts events whose mailbox has left `mailboxes`. `settings` has no secret, and so no URL.
+    `test_error` is set from a test that failed until something gets through."""
 
     name: str
     kind: KindName
@@ -64,6 +65,8 @@ class DestinationStatus(Struct, kw_only=True):
     withheld: int
     dead_letters: int
     last_dead_letter_seq: int | None
+    last_dead_letter_at: datetime | None
+    test_error: str | None
     error: str | None
     error_code: str | None
     stuck: StuckEvent | None
@@ -151,11 +154,15 @@ class DiscardParameters(ChoiceParameters):
     )
 
 
-class ReplayParameters(Parameters):
+class DryRunParameters(Parameters):
+    dry_run: Annotated[bool, Meta(description="Count what would be sent, and send nothing.")] = False
+
+
+class ReplayParameters(DryRunParameters, kw_only=True):
     after: Annotated[Seq, Meta(description="A seq, or a time in microseconds since 1970.")]
 
 
-class StoredParameters(Parameters):
+class StoredParameters(DryRunParameters):
     q: SearchQuery = ""
 
 
@@ -189,15 +196,15 @@ def describe(destination: Destination, owed: dict[int, Counts], clock: Clock) ->
         withheld=own.withheld,
         dead_letters=own.dead_letters,
         last_dead_letter_seq=own.last_dead_seq,
+        last_dead_letter_at=to_datetime(own.last_dead_at) if own.last_dead_at else None,
+        test_error=str(destination.failed_test) if destination.failed_test else None,
         error=str(problem) if problem else None,
         error_code=problem.code if problem else None,
         stuck=StuckEvent(event.id, event.seq, event.type, event.data.mailbox, stuck.failures)
         if stuck and event
         else None,
         next_try_at=to_datetime(clock.to_wall(retry_at)) if retry_at else None,
-        last_delivered_at=to_datetime(clock.to_wall(destination.stuck.accepted_at))
-        if destination.stuck.accepted_at
-        else None,
+        last_delivered_at=to_datetime(destination.last_delivered_at) if destination.last_delivered_at else None,
         replay=ReplayProgress(*progress) if progress else None,
     )
 
@@ -326,16 +333,22 @@ async def skip_stuck_events(call: Call) -> Count:
     return Count(await _destination(call).skip())
 
 
-@routes.add("POST", f"{ONE}/replay", "main token", audit="destination.replay")
+@routes.add("POST", f"{ONE}/replay", "main token")
 async def replay_events(call: Call, asked: ReplayParameters) -> Count:
     """Send again every kept event after a point that passes the destination's filters."""
-    return Count(await _destination(call).replay(asked.after))
+    return _replayed(call, asked, await _destination(call).replay(asked.after, dry_run=asked.dry_run))
 
 
-@routes.add("POST", f"{ONE}/replay-stored", "main token", audit="destination.replay")
+@routes.add("POST", f"{ONE}/replay-stored", "main token")
 async def replay_stored_mail(call: Call, asked: StoredParameters) -> Count:
     """Begin sending stored mail, oldest first. The destination's `replay` shows how far it has come."""
-    return Count(await _destination(call).replay_stored(asked.q))
+    return _replayed(call, asked, await _destination(call).replay_stored(asked.q, dry_run=asked.dry_run))
+
+
+def _replayed(call: Call, asked: DryRunParameters, count: int) -> Count:
+    if not asked.dry_run:
+        call.audit("destination.replay")
+    return Count(count)
 
 
 def _destination(call: Call, name: str | None = None) -> Destination:

@@ -110,7 +110,7 @@ async def get_thread(call: Call, asked: ThreadParameters) -> Thread:
 @_few_at_once
 async def get_message(call: Call) -> web.Response:
     """Get a message with its text, HTML and headers."""
-    message = await _message(call)
+    message = await message_in_path(call)
     name, source = f"{message.mailbox}, message {message.id}", View(call).stored(message)
     try:
         return json_response(await best_effort.read(call.services.sandbox, name, detail.describe, source, message))
@@ -153,7 +153,7 @@ async def download_attachment(call: Call) -> web.Response:
 @_few_at_once
 async def get_attachment_text(call: Call) -> web.Response:
     """Get the text that is inside an attachment, or the reason why there is none."""
-    return json_response(await View(call).attachment_text(await _message(call), _index(call)))
+    return json_response(await View(call).attachment_text(await message_in_path(call), _index(call)))
 
 
 def _index(call: Call) -> int:
@@ -165,12 +165,12 @@ def _id(call: Call) -> str:
     return call.request.match_info["id"].encode(errors="replace").decode()
 
 
-async def _message(call: Call) -> Message:
+async def message_in_path(call: Call) -> Message:
     return await View(call).message(call.request.match_info["address"], _id(call))
 
 
 async def _raw(call: Call) -> Source:
-    return await View(call).whole(await _message(call))
+    return await View(call).whole(await message_in_path(call))
 
 
 def _download(file: bytes, name: str, content_type: str) -> web.Response:

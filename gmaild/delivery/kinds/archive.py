@@ -112,7 +112,7 @@ class ArchiveSender(Sender):
             return failure
         message = msgspec.json.decode(parcel.body)["data"].get("message", {})
         if message.get("content") in (None, "unavailable"):  # `message.fetched` follows
-            return Outcome()
+            return Outcome(skipped="content_to_come")
         try:
             if message["content"] != "full":
                 raise NotStored("this message's content is not stored")
@@ -125,7 +125,7 @@ class ArchiveSender(Sender):
                     return failure
         if chosen.shortfall:
             raise Unreadable(f"{chosen.shortfall}, so some of its files may be missing from the archive")
-        return Outcome()
+        return Outcome(skipped=None if chosen.names else "no_file")
 
     async def delete(self, mailbox: str, month: str, ids: Collection[str]) -> int | Problem:
         """The files of these messages. Gives how many there were."""

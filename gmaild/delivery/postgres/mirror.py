@@ -26,6 +26,7 @@ from gmaild.sync.scans.verify import CopyDifferences
 
 CHECKED_EVERY = MINUTE  # while no mail changes
 LONGEST_RETRY = MINUTE
+LOOKUP_PATIENCE = 5.0
 _MADE_AGAIN = ("42P01", "3F000")  # a table or the schema was dropped
 
 log = logging.getLogger(__name__)
@@ -96,13 +97,14 @@ class Mirror(Destination):
         with suppress(OutOfStep):
             async with self._connected() as copier:
                 before, now = copier.position, self._clock.monotonic()
+                self.last_delivered_at = self.last_delivered_at or before / 1e6 or None  # a position is a time
                 if now >= self._check_at:
                     await copier.check()
                     self._check_at = now + CHECKED_EVERY
                 has_more = await copier.step()
                 self._position = copier.position
                 if has_more or copier.position != before:
-                    self.stuck.accepted_at = self._clock.monotonic()
+                    self.last_delivered_at, self.failed_test = self._clock.now(), None
                     metrics.deliveries.labels(self.entry.name, "accepted").inc()
                 return 0 if has_more else self._check_at
         return self._clock.monotonic() + 1
@@ -154,6 +156,14 @@ class Mirror(Destination):
         self._shared.wake(self.entry.id)
         return found
 
+    async def has_row(self, address: str, message_id: str) -> bool:
+        """False also if PostgreSQL cannot be asked now."""
+        if self._copier:
+            with suppress(MirrorDown, OutOfStep, TimeoutError):
+                async with asyncio.timeout(LOOKUP_PATIENCE), self._connected() as copier:
+                    return await copier.tables.has((address, message_id))
+        return False
+
     async def has_caught_up(self) -> bool:
         """Waits until every change so far is in PostgreSQL, unless that is down."""
         with suppress(MirrorDown, OutOfStep):
@@ -165,16 +175,16 @@ class Mirror(Destination):
 
     async def test(self, parcel: Parcel) -> Attempt:
         began, table = time.monotonic(), self.entry.table
-        problem = await try_out(table) if isinstance(table, Postgres) else self.problem
+        self.failed_test = problem = await try_out(table) if isinstance(table, Postgres) else self.problem
         return self._record(0, parcel.envelope, Outcome(problem), began)
 
-    async def replay(self, after: int) -> int:
+    async def replay(self, after: int, *, dry_run: bool) -> int:
         raise NotNow(
             f"{self.entry.name} is a database, which holds all stored mail already. `gmaild verify` checks it."
         )
 
-    async def replay_stored(self, query: str) -> int:
-        return await self.replay(0)
+    async def replay_stored(self, query: str, *, dry_run: bool) -> int:
+        return await self.replay(0, dry_run=dry_run)
 
 
 def problem_of(error: Exception, table: Postgres) -> Problem:

@@ -136,6 +136,10 @@ class Tables:
         )
         return {(mailbox, row[0]): row[1] for row in await self.connection.fetch(query, mailbox, after, limit)}
 
+    async def has(self, place: Place) -> bool:
+        query = f"SELECT 1 FROM {self._schema}.messages WHERE mailbox = $1 AND id = $2"
+        return bool(await self.connection.fetchval(query, *place))
+
     async def upsert(self, rows: list[Row], *, full_text: bool) -> None:
         changed = ", ".join(f"{name} = excluded.{name}" for name in _COLUMNS if name not in ("mailbox", "id"))
         statement = f"""INSERT INTO {self._schema}.messages AS old ({", ".join(_COLUMNS)})

@@ -46,5 +46,12 @@ def newest(sql: Sql, destination: int, failed: bool | None, limit: int) -> list[
     return [msgspec.json.decode(attempt, type=Attempt) for (attempt,) in rows]
 
 
+def last_accepted_at(sql: Sql, destination: int) -> float | None:
+    """Of an event about a mailbox, and so not of a test."""
+    query = "SELECT at FROM attempts WHERE destination = ? AND failed = 0 AND mailbox ORDER BY number DESC LIMIT 1"
+    row = sql.execute(query, (destination,)).fetchone()
+    return float(row[0]) if row else None
+
+
 def prune(tx: Transaction, destination: int, before: float) -> None:
     tx.sql.execute("DELETE FROM attempts WHERE destination = ? AND at < ?", (destination, before))

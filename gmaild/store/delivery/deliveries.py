@@ -9,7 +9,7 @@ import msgspec
 
 from gmaild.problems import Problem
 from gmaild.store import meta
-from gmaild.store.delivery import claims
+from gmaild.store.delivery import claims, outcomes
 from gmaild.store.delivery.routes import Route
 from gmaild.store.mail import erasing
 from gmaild.store.paging import within_page_limit
@@ -26,6 +26,7 @@ class Counts(NamedTuple):
     withheld: int = 0
     dead_letters: int = 0
     last_dead_seq: int | None = None
+    last_dead_at: float | None = None
 
 
 class DeadLetter(NamedTuple):
@@ -111,8 +112,9 @@ def counts(sql: Sql) -> dict[int, Counts]:
            FROM deliveries GROUP BY 1"""
     )
     found = {destination: Counts(*owed) for destination, *owed in rows}
-    for destination, count, last in sql.execute("SELECT destination, count(*), max(seq) FROM dead_letters GROUP BY 1"):
-        found[destination] = found.get(destination, Counts())._replace(dead_letters=count, last_dead_seq=last)
+    dead = "SELECT destination, count(*), max(seq), max(failed_at) FROM dead_letters GROUP BY 1"
+    for destination, *letters in sql.execute(dead):
+        found[destination] = Counts(*found.get(destination, Counts())[:3], *letters)
     return found
 
 
@@ -132,11 +134,12 @@ def count_chosen(sql: Sql, destination: int, choice: Choice) -> int:
 
 
 def discard(tx: Transaction, destination: int, choice: Choice) -> int:
-    seqs = [seq for (seq,) in tx.sql.execute(f"DELETE {_CHOSEN} RETURNING seq", (destination, *choice)).fetchall()]
-    for seq in seqs:
+    rows = tx.sql.execute(f"DELETE {_CHOSEN} RETURNING lane, seq", (destination, *choice)).fetchall()
+    for number, seq in rows:
         claims.release(tx, destination, seq)
-    erasing.release_events(tx, seqs)
-    return len(seqs)
+        outcomes.record(tx, LaneId(destination, number), seq, "discarded", "dead_letter")
+    erasing.release_events(tx, [seq for _, seq in rows])
+    return len(rows)
 
 
 def rescope(tx: Transaction, route: Route) -> None:
@@ -164,11 +167,12 @@ def drop_withheld(tx: Transaction, withheld_before: float) -> Counter[int]:
     query = "SELECT destination, lane, seq FROM deliveries WHERE withheld_at < ? LIMIT ?"
     rows = tx.sql.execute(query, (withheld_before, DROPPED_PER_STEP)).fetchall()
     for destination, number, seq in rows:
-        withdraw(tx, LaneId(destination, number), seq)
+        _withdraw(tx, LaneId(destination, number), seq, "withheld")
     return Counter(row[0] for row in rows)
 
 
-def withdraw(tx: Transaction, lane: LaneId, seq: int) -> None:
+def _withdraw(tx: Transaction, lane: LaneId, seq: int, why: str) -> None:
+    outcomes.record(tx, lane, seq, "discarded", why)
     claims.release(tx, lane.destination, seq)
     finish(tx, lane, seq)
 
@@ -176,7 +180,7 @@ def withdraw(tx: Transaction, lane: LaneId, seq: int) -> None:
 def withdraw_after(tx: Transaction, destination: int, after: int) -> None:
     query = "SELECT lane, seq FROM deliveries WHERE destination = ? AND seq > ?"
     for number, seq in tx.sql.execute(query, (destination, after)).fetchall():
-        withdraw(tx, LaneId(destination, number), seq)
+        _withdraw(tx, LaneId(destination, number), seq, "removed")
 
 
 def drop_some(tx: Transaction, destination: int) -> bool:
@@ -189,6 +193,6 @@ def drop_some(tx: Transaction, destination: int) -> bool:
         finish(tx, LaneId(destination, number), seq)
     if not rows:
         discard(tx, destination, Choice())
-        for table in ("attempts", "claims", "remembered", "destination_states"):
+        for table in ("attempts", "claims", "remembered", "destination_states", "filter_history"):
             tx.sql.execute(f"DELETE FROM {table} WHERE destination = ?", (destination,))
     return bool(rows)

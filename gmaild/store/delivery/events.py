@@ -14,7 +14,7 @@ from gmaild.mail.query import Query
 from gmaild.runtime.clock import to_datetime
 from gmaild.store import meta
 from gmaild.store.admin.audit import pseudonym
-from gmaild.store.delivery import claims, deliveries
+from gmaild.store.delivery import claims, deliveries, outcomes
 from gmaild.store.delivery.claims import Claim
 from gmaild.store.delivery.routes import Route
 from gmaild.store.delivery.routing import ANNOUNCEMENTS, About, decide
@@ -57,10 +57,13 @@ def append(
     event = _insert(tx, owner, kind, data, about)
     lanes = []
     for route in tx.routes.of_mailbox(owner.address):
-        if decide(tx.sql, route, event.type, about, tx.now).verdict == "send":
-            lanes.append(LaneId(route.destination, owner.key))
-            _owe(tx, route, lanes[-1], event, about)
+        decision, lane = decide(tx.sql, route, event.type, about, tx.now), LaneId(route.destination, owner.key)
+        if decision.verdict == "send":
+            lanes.append(lane)
+            _owe(tx, route, lane, event, about)
             _claim(tx, route, event, about, announces=event.type in ANNOUNCEMENTS)
+        elif decision.claim and about and decision.claim[:2] != (owner.key, about.message.id):
+            outcomes.record(tx, lane, event.seq, "duplicate", f"{decision.claim.mailbox} {decision.claim.message_id}")
     tx.commit.events.append(Routed(event, owner.address, tuple(lanes)))
 
 

@@ -23,6 +23,7 @@ class Route:
     once_per_mail: bool
     needs_content: bool
     until: float = NEVER
+    query_text: str = ""
 
 
 @dataclass(frozen=True)

@@ -34,6 +34,7 @@ def make_way(tx: Transaction, key: int) -> None:
     bodies.erase(tx, key)
     documents.unlink(tx, key)
     claims.orphan(tx, key)
+    tx.sql.execute("DELETE FROM outcomes WHERE replayed = ?", (key,))
     for table in ("messages", "deleted"):
         tx.sql.execute(f"DELETE FROM {table} WHERE key = ?", (key,))
 
@@ -114,12 +115,13 @@ def release_events(tx: Transaction, seqs: list[int]) -> None:
         tx.commit.has_erased = True
         meta.put(tx, "last_seq", tx.commit.last_seq)
         in_feed = [seq for seq, kind in erased if kind != "stored"]
+        tx.sql.executemany("DELETE FROM outcomes WHERE seq = ?", [(seq,) for seq in in_feed])
         tx.commit.pruned_through = max([meta.get(tx.sql, "pruned_through"), *in_feed])
         meta.put(tx, "pruned_through", tx.commit.pruned_through)
 
 
 def erase_events(tx: Transaction, seqs: list[tuple[int]]) -> None:
-    for table in ("deliveries", "dead_letters", "events"):
+    for table in ("deliveries", "dead_letters", "outcomes", "events"):
         tx.sql.executemany(f"DELETE FROM {table} WHERE seq = ?", seqs)
     meta.put(tx, "last_seq", tx.commit.last_seq)
     tx.commit.has_erased = True

@@ -105,3 +105,24 @@ ALTER TABLE audit ADD COLUMN changed TEXT;  -- the names of the settings that a 
 
 -- The entries of the revocations file that this database has carried out. See store/admin/revocations.py.
 CREATE TABLE revocations_applied (id TEXT PRIMARY KEY) STRICT, WITHOUT ROWID;
+
+
+-- What became of each event that a destination was to be sent. See store/delivery/outcomes.py.
+CREATE TABLE outcomes (
+    seq         INTEGER NOT NULL,
+    destination INTEGER NOT NULL,
+    state       TEXT NOT NULL,
+    at          REAL NOT NULL,
+    detail      TEXT,
+    replayed    INTEGER,  -- the message's key, if it was sent as stored mail, whose event is not kept
+    PRIMARY KEY (seq, destination)
+) STRICT, WITHOUT ROWID;
+CREATE INDEX outcomes_replayed ON outcomes (replayed) WHERE replayed IS NOT NULL;
+
+-- The filters that each destination had. See store/delivery/filter_history.py.
+CREATE TABLE filter_history (
+    destination INTEGER NOT NULL,
+    after_seq   INTEGER NOT NULL,
+    filters     BLOB NOT NULL,  -- JSON, and null while the destination was not in the config
+    PRIMARY KEY (destination, after_seq)
+) STRICT, WITHOUT ROWID;

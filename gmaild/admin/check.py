@@ -11,13 +11,11 @@ from gmaild.delivery.kinds import FULL_CONFIG
 from gmaild.delivery.kinds.archive import Archive
 from gmaild.errors import ConfigError, GmaildError
 from gmaild.google import credentials
-from gmaild.mail import query
+from gmaild.mail import query, query_warnings
 from gmaild.net.listeners import tls_context
 from gmaild.net.outgoing import Network
 from gmaild.store.admin.audit import OWN_NAMES
 from gmaild.sync.scope import exclusion_hint
-
-_ADDRESS_FIELDS = ("from", "to", "cc", "deliveredto")
 
 
 def load(path: Path, shard_index: int | None = None, *, may_be_empty: bool = True) -> Config:
@@ -75,26 +73,16 @@ def warnings(config: Config) -> Iterator[str]:
         yield f'the audit log uses the name "{name}" itself, so it calls that API key "{name} (key)". Rename the key.'
     known = {mailbox.address for mailbox in config.mailbox}
     limited = [(item.name, item.mailboxes or []) for item in (*config.destinations, *config.api.key)]  # type: ignore[attr-defined]
-    for name, entries in limited if not config.directory else ():
+    tags = {TAG + tag.lower() for _, table in _tables_with_a_scope(config) for tag in table.tags or ()}
+    for name, entries in limited:
         for entry in entries:
-            if entry not in known and "*" not in entry and not entry.startswith(TAG):
+            if entry.startswith(TAG) and entry.lower() not in tags and not config.connect:
+                yield f"{name} names {entry}, and no mailbox in this file has that tag."
+            elif not (entry.startswith(TAG) or entry in known or "*" in entry or config.directory):
                 yield f"{name} names {entry}, which is not a [[mailbox]]."
-    for destination in config.destinations:
-        yield from _bare_domains(destination)
+    filters = [(one.name, one.query, one.kind != "database") for one in config.destinations]
+    for name, text, on_arrival in [*filters, *((key.name, key.query, False) for key in config.api.key)]:
+        yield from (f"{name}: {one}" for one in query_warnings.of_filter(text, is_judged_on_arrival=on_arrival))
     has_archive = any(isinstance(destination, Archive) for destination in config.destinations)
     if has_archive and "headers" in (config.sync.content, *(mailbox.content for mailbox in config.mailbox)):
         yield 'an archive cannot save the mail of a mailbox with content = "headers". Leave it out of its `mailboxes`.'
-
-
-def _bare_domains(destination: schema.Destination) -> Iterator[str]:
-    for term in query.terms(query.parse(destination.query)):
-        if (
-            isinstance(term, query.Words)
-            and term.field in _ADDRESS_FIELDS
-            and "." in term.folded.strip(".")
-            and " " not in term.folded
-        ):
-            yield (
-                f"{destination.name} filters on {term.field}:{term.folded}, which any sender can match with a name or "
-                f"a look-alike domain. Write {term.field}:@{term.folded}, and for a sender add is:verified."
-            )

@@ -1,6 +1,5 @@
 """mailbox, destination, key, connect-link and audit: what can be made and changed while the daemon runs."""
 
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -28,17 +27,13 @@ credentials_option = click.option(
 async def _change(file: ConfigFile, collection: str, name: str, table: dict[str, Any]) -> None:
     if not table:
         raise click.UsageError("say what to change, as KEY=VALUE.")
-    await ask_daemon(file, "PATCH", collection, name, body=table)
-    await _note_unknown(file, table.get("mailboxes"))
+    _echo_warnings(await ask_daemon(file, "PATCH", collection, name, body=table))
     click.echo(f"{name} is changed.")
 
 
-async def _note_unknown(file: ConfigFile, selectors: Iterable[str] | None) -> None:
-    """It is no error, since the mailbox may come later."""
-    addresses = {one.lower() for one in selectors or () if "@" in one and "*" not in one}
-    known = (await ask_daemon(file, "GET", "mailboxes"))["mailboxes"] if addresses else []
-    for address in sorted(addresses - {one["address"] for one in known}):
-        click.echo(f"Note: there is no mailbox {address} yet. Check its spelling.", err=True)
+def _echo_warnings(reply: dict[str, Any]) -> None:
+    for warning in reply.get("warnings", ()):
+        click.echo(f"warning: {warning}", err=True)
 
 
 @click.group(epilog="Example: gmaild mailbox add sales@acme.com tags=sales labels=INBOX,SENT")
@@ -112,7 +107,7 @@ async def list_destinations(file: ConfigFile, as_json: bool) -> None:
 async def add_destination(file: ConfigFile, name: str, settings: tuple[str, ...]) -> None:
     """Add one, with the keys of [[webhook]], or of another table with kind=publish, archive or database."""
     added = await ask_daemon(file, "POST", "destinations", body=table_of(settings) | {"name": name})
-    await _note_unknown(file, added["settings"].get("mailboxes"))
+    _echo_warnings(added)
     secret = f" Its secret, shown only this once:\n{added['secret']}" if added["secret"] else ""
     click.echo(f"{added['name']} is added.{secret}")
 
@@ -219,7 +214,7 @@ async def add_key(file: ConfigFile, name: str, mailboxes: tuple[str, ...], **lim
     given = {limit: value for limit, value in limits.items() if value}
     added = await ask_daemon(file, "POST", "keys", body={"name": name, "mailboxes": mailboxes} | given)
     click.echo(added["token"])
-    await _note_unknown(file, mailboxes)
+    _echo_warnings(added)
 
 
 @key.command("delete", epilog="Example: gmaild key delete legal")

@@ -20,6 +20,7 @@ STORAGE_RETRY = 2.0
 
 class Dispatcher:
     def __init__(self, db: Database, readers: Readers, registry: Registry, clients: Clients) -> None:
+        self.clients = clients
         self.destinations: dict[int, Destination] = {}
         self.mirrors: dict[int, Mirror] = {}  # those among them
         self.queue = WorkQueue[LaneId | int](clients.clock, self._work, LANES_AT_ONCE, MOST_WHILE_RECEIVERS_HANG)

@@ -36,6 +36,11 @@ def chosen_files(raw: bytes, types: list[str] | None) -> ChosenFiles:
     return ChosenFiles(chosen, unzipper.shortfall if mail.has_all_files else "it has too many parts")
 
 
+def may_choose(file: Attachment, types: list[str]) -> bool:
+    """From the list of attachments alone, which does not show what a zip holds."""
+    return (not file.inline and _matches(types, *_types_of(file))) or file.detected_type == file_types.ZIP
+
+
 def _types_of(file: Attachment) -> list[str | None]:
     """A file of no stated type has always been judged by its name too."""
     named = file_types.by_name(file.save_as) if file.content_type == "application/octet-stream" else None

@@ -217,9 +217,8 @@ async def connect_mailbox(registry: Registry, link: Link, address: str, grant: U
 async def add_destination(registry: Registry, body: Json) -> tuple[str, str | None]:
     """Its name, and its secret if one was made for it."""
     async with registry.lock:
-        body = {"kind": "webhook"} | {key: value for key, value in body.items() if value is not None}
-        made = _kind(registry, body["kind"]).generated_secrets(body)
-        row = _destination_row(registry, body | made)
+        body, made = _with_new_secrets(registry, body)
+        row = _destination_row(registry, body)
         if registry.snapshot.destination(row.name):
             raise NotNow(f"there is a destination {row.name!r} already.")
         await registry.apply(Edit([row]))
@@ -229,20 +228,37 @@ async def add_destination(registry: Registry, body: Json) -> tuple[str, str | No
 async def change_destination(registry: Registry, name: str, source: str, changes: Json) -> None:
     async with registry.lock:
         before = _own_row(registry, DestinationRegistration, name, source)
-        hidden = registry.maker.sealer.open(before.sealed) if before.sealed else {}
-        stored: Json = before.table | (hidden or {}) | {"name": name, "kind": before.kind}
-        # An inner table's secrets are never shown, so a change to its other keys must be able to leave them out.
-        inner = keys_to_hide(kind := _kind(registry, before.kind)).difference(marked_keys(kind)).intersection(stored)
-        merged = {key: _merged(stored[key], changes[key]) for key in inner if isinstance(changes.get(key), dict)}
-        body = _merged(stored, changes | merged, "name", "kind")
         try:
-            row = _destination_row(registry, body)
+            row = _destination_row(registry, _with_changes(registry, before, changes))
         except Invalid:
-            if hidden is None:
+            if before.sealed and registry.maker.sealer.open(before.sealed) is None:
                 remedy = "If that key is lost, give its url and all its other secrets again."
                 raise NotNow(f"{registry.maker.key_missing(name)} {remedy}") from None
             raise
         await registry.apply(Edit([replace(row, id=before.id)]))
+
+
+def unsaved_destination(registry: Registry, body: Json) -> schema.Destination:
+    """A table that names a destination of the API is read as changes to that one."""
+    rows = registry.snapshot.named(DestinationRegistration, str(body.get("name")))
+    if before := next((row for row in rows if row.source == "api" and not row.removed_at), None):
+        return _destination_table(registry, _with_changes(registry, before, body))
+    return _destination_table(registry, _with_new_secrets(registry, {"name": "preview"} | body)[0])
+
+
+def _with_new_secrets(registry: Registry, body: Json) -> tuple[Json, dict[str, str]]:
+    body = {"kind": "webhook"} | {key: value for key, value in body.items() if value is not None}
+    made = _kind(registry, body["kind"]).generated_secrets(body)
+    return body | made, made
+
+
+def _with_changes(registry: Registry, before: DestinationRegistration, changes: Json) -> Json:
+    hidden = registry.maker.sealer.open(before.sealed) if before.sealed else {}
+    stored: Json = before.table | (hidden or {}) | {"name": before.name, "kind": before.kind}
+    # An inner table's secrets are never shown, so a change to its other keys must be able to leave them out.
+    inner = keys_to_hide(kind := _kind(registry, before.kind)).difference(marked_keys(kind)).intersection(stored)
+    merged = {key: _merged(stored[key], changes[key]) for key in inner if isinstance(changes.get(key), dict)}
+    return _merged(stored, changes | merged, "name", "kind")
 
 
 async def delete_destination(registry: Registry, name: str, source: str, now: float) -> None:
@@ -260,8 +276,8 @@ def _kind(registry: Registry, name: object) -> type[schema.Destination]:
     return kinds[name]
 
 
-def _destination_row(registry: Registry, body: Json) -> Registration:
-    table = checked(body, _kind(registry, body.pop("kind")))
+def _destination_table(registry: Registry, body: Json) -> schema.Destination:
+    table = checked({key: value for key, value in body.items() if key != "kind"}, _kind(registry, body["kind"]))
     query.parse(table.query)
     try:
         table.check_from_api()
@@ -269,6 +285,12 @@ def _destination_row(registry: Registry, body: Json) -> Registration:
         table.check_offline(registry.config.network)
     except (ValueError, ConfigError) as error:
         raise Invalid(str(error)) from None
+    return table
+
+
+def _destination_row(registry: Registry, body: Json) -> Registration:
+    table = _destination_table(registry, body)
+    del body["kind"]
     for other in registry.snapshot.destinations.values() if table.kind == "database" else ():
         if other.table and other.name != table.name and other.table.target == table.target:
             raise Invalid(f"{other.name} writes to that table already. Give this one its own schema.")

@@ -20,6 +20,7 @@ from gmaild.web import (
     messages,
     openapi,
     pages,
+    previews,
     prometheus,
 )
 from gmaild.web.mcp import protocol
@@ -49,6 +50,7 @@ def all_routes() -> list[Endpoint]:
         explanations,
         feed,
         destinations,
+        previews,
         keys,
         audit,
         erasures,

@@ -23,6 +23,7 @@ from gmaild.store.delivery import attempts, deliveries
 from gmaild.store.delivery.deliveries import Counts
 from gmaild.store.failures import Unavailable
 from gmaild.store.transaction import Transaction
+from gmaild.web import filter_warnings
 from gmaild.web.errors import HttpError
 from gmaild.web.messages import SearchQuery
 from gmaild.web.routing import Call, Endpoints, Limit, Parameters, Seq
@@ -75,7 +76,13 @@ class DestinationStatus(Struct, kw_only=True):
     replay: ReplayProgress | None
 
 
-class NewDestination(DestinationStatus, kw_only=True):
+class SavedDestination(DestinationStatus, kw_only=True):
+    """`warnings` are about filters that probably do not do what was meant."""
+
+    warnings: list[str]
+
+
+class NewDestination(SavedDestination, kw_only=True):
     """`secret` is set if gmaild made it, and is shown only this once."""
 
     secret: str | None
@@ -231,18 +238,22 @@ async def get_destination(call: Call) -> DestinationStatus:
 async def add_destination(call: Call) -> NewDestination:
     """Add a destination. It starts from now."""
     call.target, secret = await edits.add_destination(call.services.registry, call.body)
-    return NewDestination(
-        **msgspec.structs.asdict(describe(_destination(call, call.target), {}, call.services.clock)), secret=secret
-    )
+    return NewDestination(**await _saved(call, _destination(call, call.target)), secret=secret)
+
+
+async def _saved(call: Call, destination: Destination) -> dict[str, Any]:
+    owed = await counts(call.services) if call.request.method == "PATCH" else {}
+    warnings = await filter_warnings.of_route(call.services, destination.entry.route, destination.entry.kind)
+    return msgspec.structs.asdict(describe(destination, owed, call.services.clock)) | {"warnings": warnings}
 
 
 @routes.add("PATCH", ONE, "main token", body=KINDS, audit="destination.change")
-async def change_destination(call: Call) -> DestinationStatus:
+async def change_destination(call: Call) -> SavedDestination:
     """Change the given keys. A null takes one back to its default. The backlog stays."""
     entry = _destination(call).entry
     await edits.change_destination(call.services.registry, entry.name, entry.source, call.body)
     call.changed = changed_settings(entry.table, _destination(call).entry.table)
-    return await get_destination(call)
+    return SavedDestination(**await _saved(call, _destination(call)))
 
 
 @routes.add("DELETE", ONE, "main token", audit="destination.delete")

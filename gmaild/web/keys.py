@@ -4,10 +4,12 @@ from datetime import datetime
 
 from msgspec import Struct, structs
 
+from gmaild.config.selection import Selection
 from gmaild.registry import edits
 from gmaild.registry.entries import KeyEntry
 from gmaild.runtime.clock import to_datetime
 from gmaild.store.admin.registrations import KeyRegistration, Source
+from gmaild.web import filter_warnings
 from gmaild.web.errors import HttpError
 from gmaild.web.routing import Call, Endpoints
 
@@ -26,6 +28,7 @@ class NewKey(Key):
     """`token` is shown only this once."""
 
     token: str
+    warnings: list[str]
 
 
 class KeyList(Struct):
@@ -55,7 +58,11 @@ async def list_keys(call: Call) -> KeyList:
 async def add_key(call: Call) -> NewKey:
     """Make a read-only key."""
     call.target, token = await edits.add_key(call.services.registry, call.body, call.now)
-    return NewKey(**structs.asdict(_key(call, call.target)), token=token)
+    key = _key(call, call.target)
+    warnings = await filter_warnings.of_filters(
+        call.services, Selection.of(key.mailboxes), key.query, is_judged_on_arrival=False
+    )
+    return NewKey(**structs.asdict(key), token=token, warnings=warnings)
 
 
 @routes.add("DELETE", "/v1/keys/{name}", "main token", audit="key.delete")

@@ -28,11 +28,14 @@ routes = Endpoints()
 
 
 class MessageList(Struct):
-    """Newest first. Pass `next_page` as `page` for more. `hint` may say why a search found nothing."""
+    """Newest first. Pass `next_page` as `page` for more. `hint` may say why a search found nothing, and `notes`
+    what it could not cover. `found_in` gives, for "mailbox/id", the attachments whose text has the words."""
 
     messages: list[Message]
     next_page: str | None
     hint: str | None = None
+    notes: list[str] = []
+    found_in: dict[str, list[int]] = {}
 
 
 class Thread(Struct):
@@ -95,7 +98,8 @@ async def search_messages(call: Call, asked: SearchParameters) -> MessageList:
     view = View(call)
     page = await view.search(asked.q, asked.mailbox, asked.limit, asked.page)
     view.note_search(asked.mailbox)
-    return MessageList(await view.with_content(page.messages, asked.include), page.next_page, page.hint)
+    found = await view.with_content(page.messages, asked.include)
+    return MessageList(found, page.next_page, page.hint, page.notes, page.found_in)
 
 
 @routes.add("GET", "/v1/mailboxes/{address}/threads/{id}", "any key", audit="thread.read")

@@ -37,6 +37,8 @@ class Page(msgspec.Struct):
     messages: list[Message]
     next_page: str | None
     hint: str | None
+    notes: list[str]
+    found_in: dict[str, list[int]]
 
 
 class View:
@@ -77,10 +79,22 @@ class View:
         readers = services.readers if wanted == query.EVERYTHING else services.searchers
         after = page_tokens.read(page, services.main_token)
         found = await readers.read(search.find, wanted, chosen, self._call.now, limit, after)
-        hint = (
-            None if found.messages or self._limit else await services.readers.read(search.unknown_label, asked, chosen)
+        labels = await services.readers.read(search.unknown_labels, asked, chosen) if text and not self._limit else []
+        return Page(
+            found.messages,
+            found.next and page_tokens.write(found.next, services.main_token),
+            hint=labels[0] if labels and not found.messages else None,
+            notes=labels + (self._headers_only(chosen) if query.needs_body(asked) else []),
+            found_in=await readers.read(search.matching_files, asked, found.messages) if text else {},
         )
-        return Page(found.messages, found.next and page_tokens.write(found.next, services.main_token), hint)
+
+    def _headers_only(self, chosen: frozenset[str] | None) -> list[str]:
+        known = self._services.registry.snapshot.mailboxes
+        searched = known.keys() if chosen is None else chosen & known.keys()
+        if not (named := sorted(address for address in searched if known[address].settings.content == "headers")):
+            return []
+        others = f" and {counted(len(named) - 1, 'other mailbox', 'other mailboxes')}" if named[1:] else ""
+        return [f"Only headers are stored for {named[0]}{others}, so text and attachments were not searched there."]
 
     def events(self, types: frozenset[str], addresses: list[str], wanted: Query | None) -> Filter:
         return Filter(types, self._call.mailboxes(addresses), wanted, self._limit)

@@ -272,9 +272,20 @@ def finds(
     return sql.execute(statement, (mailbox, message_id, *where.values)).fetchone() is not None
 
 
-def unknown_label(sql: Sql, asked: Query, addresses: Collection[str] | None) -> str | None:
-    """Says so if the query needs a label that none of these mailboxes has."""
-    wanted = [term.name for term in query.terms(asked) if isinstance(term, Label)]
+def matching_files(sql: Sql, wanted: Query, found: list[Message]) -> dict[str, list[int]]:
+    """For each "mailbox/id", the indexes of the attachments whose text has one of the query's phrases."""
+    phrases = [matching.quoted(term.words.folded) for term in query.terms(wanted) if isinstance(term, WordsOrFiles)]
+    statement = f"""SELECT position FROM messages m CROSS JOIN message_documents d USING (key)
+        WHERE m.mailbox = (SELECT key FROM mailboxes WHERE address = ?) AND m.id = ?
+        AND EXISTS ({_IN_DOCUMENTS} AND rowid = d.document)"""
+    places = ((message.mailbox, message.id) for message in found if phrases and message.attachments)
+    each = {"/".join(place): sql.execute(statement, (*place, " OR ".join(phrases))).fetchall() for place in places}
+    return {name: [index for (index,) in rows] for name, rows in each.items() if rows}
+
+
+def unknown_labels(sql: Sql, asked: Query, addresses: Collection[str] | None) -> list[str]:
+    """A sentence for each label in the query that none of these mailboxes has."""
+    wanted, sentences = dict.fromkeys(query.labels_in(asked)), []
     rows = sql.execute(
         """SELECT DISTINCT l.search_name, lower(l.id) FROM labels l JOIN mailboxes b ON b.key = l.mailbox
            WHERE ?1 AND (?2 IS NULL OR b.address IN (SELECT value FROM json_each(?2)))""",
@@ -284,5 +295,5 @@ def unknown_label(sql: Sql, asked: Query, addresses: Collection[str] | None) -> 
     for name in wanted:
         if label_key(name) not in known and name.lower() not in known and not name.startswith("category_"):
             nearest = difflib.get_close_matches(label_key(name), known, 1)
-            return f'There is no label "{name}".' + "".join(f' The nearest is "{one}".' for one in nearest)
-    return None
+            sentences.append(f'There is no label "{name}".' + "".join(f' The nearest is "{one}".' for one in nearest))
+    return sentences

@@ -1,0 +1,21 @@
+"""Filters that are valid, and probably do not do what was meant."""
+
+from collections.abc import Iterator
+
+from gmaild.mail import query
+
+_ADDRESS_FIELDS = ("from", "to", "cc", "deliveredto")
+
+
+def of_filter(text: str, *, is_judged_on_arrival: bool) -> Iterator[str]:
+    if error := query.empty_operator(text):
+        yield f"An operator is ignored, {error}"
+    for term in query.terms(query.parse(text)):
+        match term:
+            case query.Bound("age", ">", _) if is_judged_on_arrival:
+                yield "older_than: never matches new mail, because a filter is judged when the mail arrives."
+            case query.Words(field, words) if field in _ADDRESS_FIELDS and "." in words.strip(".") and " " not in words:
+                yield (
+                    f"Any sender can match {field}:{words}, with a display name or a look-alike domain. "
+                    f"Write {field}:@{words}, and for a sender add is:verified."
+                )

@@ -1,0 +1,27 @@
+"""Warns of a destination's or an API key's filters, from what the running daemon knows. None is an error, since a
+mailbox, a tag or a label may come later."""
+
+from gmaild.config.selection import TAG, Selection
+from gmaild.mail import query, query_warnings
+from gmaild.store.delivery.routes import Route
+from gmaild.store.mail import search
+from gmaild.web.services import Services
+
+
+async def of_route(services: Services, route: Route, kind: str) -> list[str]:
+    return await of_filters(services, route.selection, route.query_text, is_judged_on_arrival=kind != "database")
+
+
+async def of_filters(
+    services: Services, selection: Selection | None, text: str, *, is_judged_on_arrival: bool
+) -> list[str]:
+    snapshot, found = services.registry.snapshot, []
+    for entry in sorted(selection.entries) if selection else ():
+        if not snapshot.addresses(Selection.of([entry])):
+            what = f"has the tag {entry.removeprefix(TAG)}" if entry.startswith(TAG) else f"matches {entry}"
+            found.append(f"No mailbox {what} yet. Check its spelling.")
+    found += query_warnings.of_filter(text, is_judged_on_arrival=is_judged_on_arrival)
+    addresses = snapshot.addresses(selection) if selection else None
+    if text.strip() and (snapshot.mailboxes if addresses is None else addresses):
+        found += await services.readers.read(search.unknown_labels, query.parse(text), addresses)
+    return found

@@ -1,0 +1,78 @@
+"""The endpoint that shows what a destination would be sent, before it is saved."""
+
+import msgspec
+from msgspec import Struct
+
+from gmaild import model
+from gmaild.config import schema
+from gmaild.delivery import sample
+from gmaild.delivery.kinds import KINDS
+from gmaild.delivery.kinds.archive import Archive
+from gmaild.delivery.kinds.webhook import Webhook
+from gmaild.delivery.sender import Parcel, ShownRequest, decode_envelope, mail_of
+from gmaild.mail import query
+from gmaild.mail.chosen_files import may_choose
+from gmaild.model import Message
+from gmaild.problems import Problem
+from gmaild.registry import edits
+from gmaild.registry.from_config import registration_of
+from gmaild.registry.from_rows import route_of
+from gmaild.store.delivery.routes import Route
+from gmaild.store.mail import search
+from gmaild.web import filter_warnings
+from gmaild.web.routing import Call, Endpoints
+
+MESSAGES_SHOWN, MESSAGES_TRIED = 20, 300
+
+routes = Endpoints()
+
+
+class Preview(Struct):
+    """`mailboxes` counts those that it covers. `messages` is the newest stored mail that it would have been sent.
+    `request` is what its templates make of the first of those, or of a made-up mail."""
+
+    mailboxes: int
+    messages: list[Message]
+    warnings: list[str]
+    request: ShownRequest | None
+
+
+@routes.add("POST", "/v1/previews", "main token", body=KINDS)
+async def preview_destination(call: Call) -> Preview:
+    """Try out a destination's settings. Nothing is saved or sent."""
+    services, table = call.services, edits.unsaved_destination(call.services.registry, call.body)
+    route, snapshot = route_of(registration_of(table, "api")), services.registry.snapshot
+    addresses = snapshot.addresses(route.selection) if route.selection else None
+    warnings = await filter_warnings.of_route(services, route, table.kind)
+    found = await _would_be_sent(call, table, route, addresses)
+    call.audit("search", "a preview of a destination", scope=addresses)
+    request = await _request(call, table, found) if isinstance(table, Webhook) and table.body is not None else None
+    if isinstance(request, Problem):
+        warnings, request = [*warnings, str(request)], None
+    return Preview(len(snapshot.mailboxes if addresses is None else addresses), found, warnings, request)
+
+
+async def _would_be_sent(
+    call: Call, table: schema.Destination, route: Route, addresses: frozenset[str] | None
+) -> list[Message]:
+    wanted = route.query or query.EVERYTHING
+    if table.kind != "database":
+        if route.types.isdisjoint(("message.added", "message.fetched", "message.changed")):
+            return []
+        wanted = query.on_arrival(wanted) if "message.changed" not in (table.event_types or ()) else wanted
+    found = (await call.services.searchers.read(search.find, wanted, addresses, call.now, MESSAGES_TRIED)).messages
+    if isinstance(table, Archive) and table.save == "attachments":
+        found = [one for one in found if any(may_choose(file, table.types or ["*"]) for file in one.attachments)]
+    if route.once_per_mail:
+        found = list({one.fingerprint or (one.mailbox, one.id): one for one in found}.values())
+    return found[:MESSAGES_SHOWN]
+
+
+async def _request(call: Call, table: Webhook, found: list[Message]) -> ShownRequest | Problem | None:
+    parcel = sample.test_event(table.name, call.now)
+    if found:
+        data, made_up = model.TestData(table.name, found[0].mailbox, found[0]), parcel.envelope
+        body = msgspec.json.encode(model.DestinationTest(made_up.id, made_up.seq, found[0].received_at, data))
+        parcel = Parcel(envelope := decode_envelope(body), body, mail_of(envelope, call.services.readers))
+        call.audit("message.read", f"{found[0].mailbox}/{found[0].id}", found[0].mailbox)
+    return await table.sender(call.services.dispatcher.clients).show(parcel)

@@ -10,6 +10,8 @@ from msgspec import Struct
 
 from gmaild.runtime import metrics
 from gmaild.runtime.clock import Clock, to_datetime
+from gmaild.store.delivery import events
+from gmaild.store.readers import Readers
 from gmaild.store.transaction import Commit
 
 MINUTES = 60
@@ -42,7 +44,9 @@ class _Tally:
 
 
 class Activity:
-    def __init__(self, clock: Clock) -> None:
+    def __init__(self, clock: Clock, last_seq: int) -> None:
+        self._started_after = last_seq
+        self._earlier: dict[int, int] | None = None  # messages by the minute, from before this start
         self._clock = clock
         self._tallies: dict[int, _Tally] = {}
         self.poison: deque[Poison] = deque(maxlen=POISON_KEPT)
@@ -65,13 +69,15 @@ class Activity:
         metrics.notifications.labels("poison").inc()
         self.poison.append(Poison(to_datetime(self._clock.now()), problem))
 
-    def last_hour(self) -> list[Minute]:
+    async def last_hour(self, readers: Readers) -> list[Minute]:
         current = int(self._clock.now() // 60)
+        if self._earlier is None:
+            self._earlier = await readers.read(events.arrivals_by_minute, (current - MINUTES) * 60, self._started_after)
         tallies = {minute: self._tallies.get(minute, _Tally()) for minute in range(current - MINUTES + 1, current + 1)}
         return [
             Minute(
                 to_datetime(minute * 60),
-                tally.messages,
+                tally.messages + self._earlier.get(minute, 0),
                 round(statistics.median(tally.sample), 4) if tally.timed else None,
                 round(tally.longest, 4) if tally.timed else None,
             )

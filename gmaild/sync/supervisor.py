@@ -36,7 +36,7 @@ class Supervisor:
     ) -> None:
         self.mailboxes: dict[str, MailboxSync] = {}
         self.subscription_problem: Problem | None = None
-        self.activity = Activity(clock)
+        self.activity = Activity(clock, db.tail.last_seq)
         self.turns = WorkQueue(clock, self._turn, TURNS_AT_ONCE, MOST_WHILE_CALLS_HANG)
         self.renewals = WorkQueue(clock, MailboxSync.maintain_watch, RENEWALS_AT_ONCE, TURNS_AT_ONCE)
         self._shared = SyncResources(

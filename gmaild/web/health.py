@@ -7,7 +7,6 @@ from aiohttp import web
 from msgspec import Struct
 
 from gmaild.problems import Problem
-from gmaild.store.delivery import deliveries
 from gmaild.store.delivery.deliveries import Counts
 from gmaild.sync import status
 from gmaild.sync.activity import Minute, Poison
@@ -33,6 +32,7 @@ class Concern(Struct):
     source: Source
     error: str
     error_code: str
+    destination: str | None = None
 
 
 class Health(Struct):
@@ -87,9 +87,11 @@ async def get_health(call: Call) -> Health:
         mailbox for address, mailbox in services.supervisor.mailboxes.items() if call.access.sees(address)
     )
     owed = await destinations.counts(services) if is_main else {}
-    found = list(_problems(services, owed)) if is_main else []
-    found = [("storage", services.db.problem), *found]
+    found: list[tuple[Source, Problem | None]] = [("storage", services.db.problem)]
+    found += _problems(services) if is_main else ()
     concerns = [Concern(source, str(problem), problem.code) for source, problem in found if problem]
+    for name, problem in _problems_of_destinations(services, owed) if is_main else ():
+        concerns.append(Concern("destination", str(problem), problem.code, name))
     verdict = "failing" if services.db.problem or counts.failed else "degraded" if concerns or counts.degraded else "ok"
     poison, notes = (list(services.supervisor.activity.poison), list(_notes(services, owed))) if is_main else ([], [])
     if is_main and not services.db.problem and (unread := await services.attachment_indexer.waiting()):
@@ -98,21 +100,22 @@ async def get_health(call: Call) -> Health:
     return Health(verdict, counts, concerns, poison, notes)  # type: ignore[arg-type]
 
 
-def _problems(services: Services, counts: dict[int, Counts]) -> Iterator[tuple[Source, Problem | None]]:
+def _problems(services: Services) -> Iterator[tuple[Source, Problem | None]]:
     yield "subscription", services.supervisor.subscription_problem
     yield "reader", services.sandbox.problem
     yield "config", services.reload_problem
     yield from (("directory", problem) for problem in services.directories.problems.values())
+
+
+def _problems_of_destinations(services: Services, owed: dict[int, Counts]) -> Iterator[tuple[str, Problem]]:
     for number, destination in services.dispatcher.destinations.items():
         name, failure = destination.entry.name, destination.failure
-        yield (
-            "destination",
-            Problem.of("destination_failing", failure, name=name) if failure else destination.problem,
-        )
+        if problem := Problem.of("destination_failing", failure, name=name) if failure else destination.problem:
+            yield name, problem
         if destination.warning:
-            yield "destination", Problem(destination.warning.code, worded=f"{name}: {destination.warning}")
-        if dead := counts.get(number, deliveries.Counts()).dead_letters:
-            yield "destination", Problem.of("dead_letters", name=name, count=dead)
+            yield name, Problem(destination.warning.code, worded=f"{name}: {destination.warning}")
+        if dead := owed.get(number, Counts()).dead_letters:
+            yield name, Problem.of("dead_letters", name=name, count=dead)
 
 
 def _notes(services: Services, owed: dict[int, Counts]) -> Iterator[str]:
@@ -143,7 +146,7 @@ def _notes(services: Services, owed: dict[int, Counts]) -> Iterator[str]:
 
 @routes.add("GET", "/v1/stats", "main token")
 async def get_stats(call: Call) -> Stats:
-    """The last hour's mail and delay by the minute, and Gmail quota in use. A restart clears the minutes."""
+    """The last hour's mail and delay by the minute, and Gmail quota in use. A restart clears the delays."""
     quota, now = call.services.google.quota, call.services.clock.monotonic()
     each = (Usage(window.used(now), window.limit) for window in quota.mailboxes.values())
     usage = QuotaUsage(
@@ -151,4 +154,4 @@ async def get_stats(call: Call) -> Stats:
         Usage(quota.minute.used(now), quota.minute.limit),
         Usage(quota.day.used(now), quota.day.limit),
     )
-    return Stats(call.services.supervisor.activity.last_hour(), usage)
+    return Stats(await call.services.supervisor.activity.last_hour(call.services.readers), usage)

@@ -87,3 +87,15 @@ async def test_the_last_delivery_and_a_failed_test_are_shown(world):
     await world.post("/v1/destinations/helpdesk/test")
     after = await world.destination()
     assert after["last_delivered_at"][:19] == before[:19] and "500" in after["test_error"]
+
+
+async def test_the_last_hours_mail_is_counted_across_a_restart(world):
+    box = world.add()
+    await world.start()
+    for _ in range(2):
+        box.deliver(mail())
+        await world.advance(120)
+        await world.restart()
+    box.deliver(mail())
+    await world.advance(5)
+    assert sum(minute["messages"] for minute in (await world.get("/v1/stats"))["minutes"]) == 3

@@ -144,6 +144,13 @@ def last_seq(sql: Sql) -> int:
     return max(sql.execute("SELECT max(seq) FROM events").fetchone()[0] or 0, meta.get(sql, "last_seq"))
 
 
+def arrivals_by_minute(sql: Sql, since: float, through_seq: int) -> dict[int, int]:
+    query = (
+        "SELECT seq / 60000000, count(*) FROM events WHERE seq BETWEEN ? AND ? AND type = 'message.added' GROUP BY 1"
+    )
+    return dict(sql.execute(query, (since * 1e6, through_seq)).fetchall())
+
+
 def _source(wanted: Filter) -> tuple[str, Condition]:
     """Where to find the events of the wanted mailboxes."""
     if wanted.mailboxes is None:

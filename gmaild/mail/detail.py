@@ -9,7 +9,7 @@ import msgspec
 from msgspec.structs import asdict
 
 from gmaild.mail import groups, parse, reply, subject
-from gmaild.mail.body import Body
+from gmaild.mail.body import Piece
 from gmaild.mail.decoding import decode_words
 from gmaild.mail.parse import Mail
 from gmaild.model import Header, Link, Message, MessageDetail
@@ -21,19 +21,21 @@ _URL = re.compile(r"""https?://[^\s<>"\]]{1,8000}""", re.IGNORECASE)
 def reply_text(mail: Mail) -> str | None:
     if mail.body is None:
         return None
-    own = _without_history(mail, mail.body) or groups.without_footer(mail.headers, mail.text or "")
+    own = without_history(mail, mail.body.text_with_quotes, mail.body.html_pieces) or groups.without_footer(
+        mail.headers, mail.text or ""
+    )
     return f"{own.rstrip()}\n\n{mail.attached_forward}".lstrip() if mail.attached_forward else own
 
 
-def _without_history(mail: Mail, body: Body) -> str | None:
+def without_history(mail: Mail, text_with_quotes: str, html_pieces: list[Piece]) -> str | None:
     """A forward keeps all of its text, since what it passes on is new to its reader."""
     summary = mail.summary
     if summary.forwarded and not mail.attached_forward:
         return None
     marks = [f"[{summary.sender.name}]"] if summary.sender and summary.sender.name else []  # Outlook can add these
-    marks += [red for piece in body.html_pieces if "color" in piece.content for red in piece.seen.red_endings]
+    marks += [red for piece in html_pieces if "color" in piece.content for red in piece.seen.red_endings]
     is_reply = bool(summary.in_reply_to or summary.references or subject.prefix_of(summary.subject))
-    text = groups.without_footer(mail.headers, body.text_with_quotes)
+    text = groups.without_footer(mail.headers, text_with_quotes)
     return reply.newly_written(text, is_reply=is_reply, answer_marks=marks)
 
 

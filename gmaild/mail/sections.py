@@ -5,7 +5,7 @@ from datetime import datetime
 import msgspec
 from msgspec import Struct
 
-from gmaild.mail import parse, reply
+from gmaild.mail import detail, parse
 from gmaild.mail.parse import Mail
 from gmaild.model import Address
 
@@ -22,12 +22,14 @@ class AttachedMessage(Struct):
 
 
 class Section(Struct):
-    """`within` is set if it is part of an attached message. `reply_text` is null where nothing in it is quoted."""
+    """`within` is set if it is part of an attached message. `reply_text` is null where nothing in it is quoted.
+    `images` gives, for each Content-ID in lower case that its HTML may use, the index of that attachment."""
 
     text: str
     html: str | None
     reply_text: str | None
     within: AttachedMessage | None
+    images: dict[str, int] = {}
 
 
 class SectionList(Struct):
@@ -41,20 +43,26 @@ def as_json(raw: bytes) -> bytes:
 
 def of(raw: bytes) -> list[Section]:
     mail = parse.parse(raw)
-    found = _sections(mail, None)
+    indexes = {file.sha256: file.index for file in reversed(mail.summary.attachments)}
+    found = _sections(mail, None, indexes)
     for index, part in [pair for pair in enumerate(mail.files) if pair[1].is_message][:MAX_ATTACHED_MESSAGES]:
         inner = parse.parse(part.content())
         within = AttachedMessage(index, inner.summary.sender, inner.summary.subject, inner.summary.date)
-        found += _sections(inner, within) or [Section("", None, None, within)]
+        found += _sections(inner, within, indexes) or [Section("", None, None, within)]
     return found
 
 
-def _sections(mail: Mail, within: AttachedMessage | None) -> list[Section]:
+def _sections(mail: Mail, within: AttachedMessage | None, indexes: dict[str | None, int]) -> list[Section]:
+    """`indexes` are those of the outermost message's attachments, by digest."""
+    files = [file for file in reversed(mail.summary.attachments) if file.sha256 in indexes]  # so that its own win
+    images = {file.content_id.lower(): indexes[file.sha256] for file in files if file.content_id}
     found = []
     for piece in mail.body.drawn(mail.root) if mail.body and mail.root else ():
-        written = reply.newly_written(piece.seen.text_with_quotes if piece.is_html else piece.content)
-        has_quote = not mail.summary.forwarded and written and written.split() != piece.text.split()
-        found.append(
-            Section(piece.text, piece.content if piece.is_html else None, written if has_quote else None, within)
-        )
+        if piece.is_html:
+            written = detail.without_history(mail, piece.seen.text_with_quotes, [piece])
+        else:
+            written = detail.without_history(mail, piece.content, [])
+        reply_text = written if written and written.split() != piece.text.split() else None
+        html = piece.content if piece.is_html else None
+        found.append(Section(piece.text, html, reply_text, within, images if html else {}))
     return found

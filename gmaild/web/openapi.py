@@ -101,6 +101,7 @@ def _operation(route: Endpoint, schema: Json, problem: Json) -> Json:
         "parameters": [*_path_parameters(route), *_query_parameters(route)],
         "responses": {
             str(route.status): {"description": "Success.", "content": _content(route, schema)},
+            **({"202": {"description": "A notification, which has no reply."}} if route.path == "/mcp" else {}),
             "default": {"description": "An error.", "content": {"application/problem+json": {"schema": problem}}},
         },
     } | ({"requestBody": {"content": {"application/json": {"schema": _body(route)}}}} if route.body else {})

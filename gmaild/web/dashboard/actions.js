@@ -7,8 +7,10 @@ export function toast(text) {
   const box = document.querySelector(".toast");
   update(box, remedy(text));
   clearTimeout(toastTimer);
-  toastTimer = setTimeout(() => box.replaceChildren(), 6000);
+  toastTimer = setTimeout(clearToast, 6000);
 }
+
+export const clearToast = () => document.querySelector(".toast").replaceChildren();
 
 /** A button whose `work` returns what to tell the user. With a `question`, it asks first. */
 export function action(label, subject, work, { key = label, question, style } = {}) {
@@ -23,39 +25,53 @@ export function action(label, subject, work, { key = label, question, style } = 
   return el("button", { type: "button", class: style, "aria-label": name || null, "data-key": `${key} ${subject}`, onclick }, label);
 }
 
-const closeButton = (label) =>
-  el("button", { type: "button", autofocus: label === "No", onclick: ({ target }) => target.closest("dialog").close() }, label);
+function closeButton(label) {
+  const onclick = ({ target }) => target.closest("dialog").ariaBusy || target.closest("dialog").close();
+  return el("button", { type: "button", autofocus: label === "No", onclick }, label);
+}
 
-/** Resolves when it closes: with what `submit` gave, or with nothing. A failure is shown, and it stays open. */
+/** Resolves when it closes: with what `submit` gave, or with nothing. A failure is shown, and it stays open.
+ * `submit` is given the form as it is, and as it was at first. */
 function dialog(title, body, buttons, submit) {
   const problem = el("p", { class: "error", role: "alert" });
-  let outcome;
-  async function onsubmit(event) {
-    event.preventDefault();
-    if (box.ariaBusy) return;
-    box.ariaBusy = "true";
+  let outcome, saving;
+  async function save() {
     try {
-      outcome = await submit(new FormData(event.target));
+      outcome = await submit(new FormData(form), untouched);
       box.close();
     } catch (error) {
-      update(problem, remedy(error.message));
+      box.open ? update(problem, remedy(error.message)) : toast(error.message);
+      problem.scrollIntoView({ block: "center" });
     }
     box.ariaBusy = null;
   }
+  function onsubmit(event) {
+    event.preventDefault();
+    if (box.ariaBusy || !submit) return;
+    box.ariaBusy = "true";
+    saving = save();
+  }
   const form = el("form", { onsubmit }, el("h2", {}, title), body, problem, el("footer", {}, buttons));
-  const box = el("dialog", { class: "card", "aria-label": title }, form);
+  const [box, untouched] = [el("dialog", { class: "card", "aria-label": title }, form), new FormData(form)];
+  box.oncancel = (event) => box.ariaBusy && event.preventDefault(); // what has been sent cannot be called back
   document.body.append(box);
   box.showModal();
-  return new Promise((resolve) => (box.onclose = () => (box.remove(), resolve(outcome))));
+  return new Promise((resolve) => (box.onclose = async () => (box.remove(), await saving, resolve(outcome))));
 }
 
-const confirmed = (question, label) =>
+export const confirmed = (question, label) =>
   dialog("Are you sure?", el("p", {}, question), [closeButton("No"), el("button", { class: "danger" }, label)], () => true);
 
-export const askFor = (title, label, fields, submit) =>
-  dialog(title, fields, [closeButton("Cancel"), el("button", { class: "primary" }, label)], submit);
+export const askFor = (title, label, fields, submit, otherButtons) =>
+  dialog(title, fields, [closeButton("Cancel"), otherButtons, el("button", { class: "primary" }, label)], submit);
 
-export function showOnce(title, advice, secret) {
+/** The body of a PATCH: only what was changed, so that it undoes nothing else. A null takes a setting away. */
+export function changes(before, after) {
+  const names = Object.keys({ ...before, ...after }).filter((name) => JSON.stringify(before[name]) !== JSON.stringify(after[name]));
+  return Object.fromEntries(names.map((name) => [name, after[name] ?? null]));
+}
+
+export function showOnce(title, advice, secret, warnings = []) {
   const input = el("input", { readonly: true, value: secret, "aria-label": title });
   async function onclick({ target }) {
     input.select();
@@ -65,7 +81,7 @@ export function showOnce(title, advice, secret) {
     ); // only on https or loopback
     target.textContent = isCopied ? "Copied" : "Press Ctrl+C";
   }
-  return dialog(title, [el("p", {}, advice), input], [el("button", { type: "button", onclick }, "Copy"), closeButton("Done")]);
+  return dialog(title, [el("p", {}, advice), input, warningNotes(warnings)], [el("button", { type: "button", onclick }, "Copy"), closeButton("Done")]);
 }
 
 export const field = (label, control, hint) =>
@@ -73,6 +89,9 @@ export const field = (label, control, hint) =>
 
 export const textField = (label, name, { hint, ...attributes } = {}) =>
   field(label, el("input", { name, autocomplete: "off", autocapitalize: "off", spellcheck: "false", ...attributes }), hint);
+
+export const textArea = (label, name, value, hint) =>
+  field(label, el("textarea", { name, rows: value ? 6 : 3, spellcheck: "false", autocapitalize: "off" }, value), hint);
 
 export const select = (attributes, choices, chosen) =>
   el(
@@ -82,6 +101,8 @@ export const select = (attributes, choices, chosen) =>
   );
 
 export const checkbox = (label, name, value, checked) => el("label", {}, el("input", { type: "checkbox", name, value, checked }), label);
+
+export const warningNotes = (warnings) => warnings.map((text) => el("p", { class: "note" }, text));
 
 export const words = (text) => text.split(/[\s,]+/).filter(Boolean);
 export const SELECTOR_HINT = "Addresses, `tag:sales` or `*@acme.com`, separated by commas";

@@ -1,5 +1,6 @@
 // The public API is the page's only source. The token travels in a header.
 
+import { isAimingAtRow } from "./dom.js";
 import { token } from "./token.js";
 
 const PULSE_MS = 1500;
@@ -74,7 +75,7 @@ export async function patiently(signal, path, query) {
 export async function keepFresh(signal, refresh, onProblem) {
   const ignoreOutage = (error) => void (error.status ? onProblem(error) : error instanceof Problem || reportError(error));
   for (let first = true, pause = 3000; !signal.aborted; first = false) {
-    if (first || !document.hidden) pause = (await refresh().catch(ignoreOutage)) ?? pause;
+    if (first || !(document.hidden || isAimingAtRow())) pause = (await refresh().catch(ignoreOutage)) ?? pause;
     await sleep(pause);
   }
 }

@@ -1,9 +1,10 @@
 // Signs in, and shows the view that the address names.
 
+import { clearToast } from "./actions.js";
 import { connection, keepFresh, patiently, route, watchPulse } from "./api.js";
 import { showDestination } from "./destination.js";
 import { showDestinations } from "./destinations.js";
-import { el, empty, failure, muted, remedy, update } from "./dom.js";
+import { el, empty, failure, focusOn, muted, remedy, update } from "./dom.js";
 import { showEvents } from "./events.js";
 import { showKeys } from "./keys.js";
 import { showMailbox } from "./mailbox.js";
@@ -76,11 +77,12 @@ function enter(view, context, signal) {
   main.replaceChildren(visit.root);
   if (!known) {
     const whileShown = (task) => visit.tasks.push(task);
-    const showProblem = (error) => update(visit.root, el("div", { class: "card" }, failure(remedy(error.message))));
+    const showProblem = (error) => update(visit.root, el("div", { class: "card" }, failure(error.message)));
     const refreshing = (refresh) => whileShown((shown) => keepFresh(shown, refresh, showProblem));
     view.show(visit.root, { ...context, signal: visit.life.signal, whileShown, refreshing });
   }
   visit.focused?.focus({ preventScroll: true });
+  if (document.activeElement === document.body) focusOn(main); // what had it is gone
   scrollTo(0, visit.scroll ?? 0);
   for (const task of visit.tasks) task(signal);
 }
@@ -99,6 +101,7 @@ function forget() {
 function signOut(problem) {
   leave();
   forget();
+  clearToast();
   nav.replaceChildren();
   who.replaceChildren();
   const input = el("input", { id: "token", type: "password", required: true, autocomplete: "current-password" });

@@ -3,24 +3,24 @@
 import { action, checkbox } from "./actions.js";
 import { get, post, route, send } from "./api.js";
 import { edit, standing, stateBadge } from "./destinations.js";
-import { badge, card, el, empty, muted, pageHeading, remedy, tag, update } from "./dom.js";
+import { badge, card, el, empty, muted, pageButton, pageHeading, remedy, tag, update } from "./dom.js";
 import { eventParts } from "./events.js";
-import { number, plural, sourceOf, timeOfDay } from "./format.js";
+import { number, plural, sourceOf, moment } from "./format.js";
 
 const PAGE = 20;
-const ATTEMPTS_SHOWN = 50;
+const [FIRST_ATTEMPTS, MOST_ATTEMPTS] = [50, 500];
 
 export function showDestination(root, { segments: [name], refreshing }) {
   const path = (...parts) => route("destinations", name, ...parts);
   const pageStarts = [0]; // the seq after which each page of dead letters begins
-  let [failedOnly, latest] = [false, 0];
+  let [failedOnly, latest, attemptsShown] = [false, 0, FIRST_ATTEMPTS];
 
   async function refresh() {
     const turn = ++latest;
     const [destination, { dead_letters: letters }, { attempts }] = await Promise.all([
       get(path()),
       get(path("dead-letters"), { after: pageStarts.at(-1), limit: PAGE + 1 }),
-      get(path("attempts"), { limit: ATTEMPTS_SHOWN, failed: failedOnly || null }),
+      get(path("attempts"), { limit: attemptsShown, failed: failedOnly || null }),
     ]);
     if (turn !== latest) return;
     if (!letters.length && pageStarts.length > 1) return (pageStarts.pop(), refresh());
@@ -34,8 +34,8 @@ export function showDestination(root, { segments: [name], refreshing }) {
         "Attempts",
         el("div", { onchange }, checkbox("Failed only", "failed", "yes", failedOnly)),
         attempts.length ? el("ol", { class: "attempts rows" }, attempts.map(attempt)) : empty("None yet."),
-        attempts.length === ATTEMPTS_SHOWN &&
-          el("footer", { class: "muted" }, el("p", {}, remedy(`The newest ${ATTEMPTS_SHOWN}. \`gmaild destination attempts\` has more.`))),
+        attempts.length === FIRST_ATTEMPTS &&
+          el("footer", {}, action("Show more", "attempts", () => ((attemptsShown = MOST_ATTEMPTS), refresh()))),
       ),
     );
   }
@@ -96,10 +96,9 @@ export function showDestination(root, { segments: [name], refreshing }) {
           action("Resend", `event ${event.seq}`, resend(event.seq)),
           action("Discard", `event ${event.seq}`, discard({ seq: event.seq }), { question: `${name} will never be sent this event.` }),
         ),
-        el("small", { class: "error" }, error),
+        el("small", { class: "error" }, remedy(error)),
       );
-    const turn = (label, isPossible, move) =>
-      el("button", { type: "button", "aria-disabled": !isPossible && "true", onclick: () => isPossible && (move(), refresh()) }, label);
+    const turn = (label, isPossible, move) => pageButton(label, isPossible, () => (move(), refresh()));
     const [all, page] = [plural(total, "dead letter"), pageStarts.length];
     return card(
       "Dead letters",
@@ -133,7 +132,7 @@ const attempt = ({ at, event_id: id, status, duration_ms: duration, response, er
   el(
     "li",
     { "data-key": `${at} ${id}` },
-    timeOfDay(at),
+    moment(at),
     badge(status ?? (error ? "no reply" : "done"), error ? "bad" : "good"),
     muted(`${number(duration)} ms`),
     muted(id),

@@ -66,13 +66,33 @@ function patch(old, node) {
 }
 
 export const empty = (...text) => el("p", { class: "empty" }, text);
-export const failure = (...text) => el("p", { class: "empty error", role: "alert" }, text);
+export const failure = (...text) => el("p", { class: "empty error", role: "alert" }, text.map((part) => (part instanceof Node ? part : remedy(part))));
 export const badge = (text, tone) => el("span", { class: `badge ${tone}` }, text);
 export const tag = (text) => el("bdi", { class: "tag" }, text);
 export const muted = (...text) => el("span", { class: "muted" }, text);
 
-/** The daemon's remedies put commands in `backticks`. */
-export const remedy = (text) => text.split("`").map((part, index) => (index % 2 ? el("code", {}, part) : part));
+// The daemon words its remedies for a terminal. These have a button or a page here.
+const REWORDED = [
+  [/resend with `gmaild dead-letters`/, "resend them from the destination's page"],
+  [/from `gmaild connect-link[^`]*`/, "made with the Connect link button"],
+  [/run `gmaild purge [^`]*` and `gmaild start [^`]*`/, "press Purge and then Start"],
+  [/ `gmaild [^`]*` lists them\./, ""],
+  [/See `gmaild status`/, "See the Overview"],
+  [/, or give credentials\./, ", or make a connect link."],
+  [/To erase that mail, run: gmaild erase .*/, "To erase that mail, search for the rule and choose Erase."],
+];
+
+export const remedy = (text) =>
+  REWORDED.reduce((worded, [command, words]) => worded.replace(command, words), text)
+    .split("`")
+    .map((part, index) => (index % 2 ? el("code", {}, part) : part));
+
+const AIMING_MS = 4000;
+let movedAt = -AIMING_MS;
+addEventListener("pointermove", ({ pointerType }) => pointerType === "mouse" && (movedAt = performance.now()));
+
+/** Then a list must stay as it is, or another row would slide under the pointer. */
+export const isAimingAtRow = () => performance.now() - movedAt < AIMING_MS && Boolean(document.querySelector(".rows:hover"));
 
 export const card = (title, aside, ...body) =>
   el("section", { class: "card", "data-key": [title].flat()[0] }, el("header", {}, el("h2", {}, title), aside), body);
@@ -86,3 +106,12 @@ export const facts = (values) =>
 
 export const pageHeading = (title, ...buttons) =>
   el("header", { class: "heading" }, el("h1", {}, title), el("div", { class: "buttons" }, buttons));
+
+
+export function pageButton(label, isPossible, turn) {
+  async function onclick({ target }) {
+    const list = target.closest(".card");
+    if (isPossible) (await turn(), list.scrollIntoView());
+  }
+  return el("button", { type: "button", "aria-disabled": !isPossible && "true", onclick }, label);
+}

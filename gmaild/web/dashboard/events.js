@@ -2,17 +2,20 @@
 
 import { action, select } from "./actions.js";
 import { follow, get, queryString, route } from "./api.js";
-import { badge, card, el, empty, focusOn, muted, pageHeading, remedy, tag, update } from "./dom.js";
-import { destinationLink, labelName, mailboxLink, messageLink, sender, subject, timeOfDay } from "./format.js";
+import { badge, card, el, empty, focusOn, isAimingAtRow, muted, pageHeading, remedy, tag, update } from "./dom.js";
+import { destinationLink, labelName, mailboxLink, messageLink, sender, subject, moment } from "./format.js";
 import { queryFault } from "./search.js";
 
 const PAGE = 50;
+const HOLD_MS = 300;
 const KEPT = 200; // while nobody is looking further down
+const ABOUT_CONTENT = ["message.added", "message.changed", "message.fetched"]; // the feed lets other types pass any query
 const TONES = {
   "message.added": "info",
   "message.changed": "idle",
   "message.deleted": "idle",
   "message.fetched": "info",
+  "message.erased": "warn",
   "mailbox.backfilled": "info",
   "mailbox.purged": "warn",
   "mailbox.connected": "good",
@@ -37,10 +40,11 @@ export const EVENT_TYPES = Object.keys(TONES);
 export function showEvents(root, { canAct, query, whileShown }) {
   const types = EVENT_TYPES.filter((type) => canAct || !type.startsWith("destination."));
   const asked = Object.fromEntries(["mailbox", "type", "q"].map((name) => [name, query.get(name) ?? ""]));
-  const filter = { ...asked, type: asked.type || (asked.mailbox || asked.q ? null : types) };
+  const filter = { ...asked, type: asked.type || (asked.q ? ABOUT_CONTENT : types.filter((type) => !asked.mailbox || !type.startsWith("destination."))) };
   const [state, list, ending] = [el("span", { role: "status" }), el("ol", { class: "events rows" }), el("div", {}, empty("Loading…"))];
   const place = { after: null };
-  let [hasOlder, hasGoneBack] = [false, false];
+  const held = []; // while the pointer is on the list
+  let [hasOlder, hasGoneBack, holding] = [false, false, 0];
   const seqOf = (row) => Number(row?.dataset.key ?? 0);
 
   function showEnding() {
@@ -65,8 +69,11 @@ export function showEvents(root, { canAct, query, whileShown }) {
     if (rows.length) focusOn(rows[0]);
   }
 
-  function onEvents(events) {
-    const fresh = events.filter((event) => event.seq > seqOf(list.firstChild));
+  function onEvents(events = []) {
+    held.push(...events);
+    clearTimeout(holding);
+    if (isAimingAtRow() && held.length < KEPT) return void (holding = setTimeout(onEvents, HOLD_MS));
+    const fresh = held.splice(0).filter((event) => event.seq > seqOf(list.firstChild));
     list.prepend(...fresh.reverse().map(eventRow));
     hasOlder ||= !hasGoneBack && list.children.length >= PAGE;
     while (list.children.length > KEPT && !hasGoneBack && scrollY < innerHeight && !list.matches(":focus-within")) list.lastChild.remove();
@@ -86,6 +93,7 @@ function filters(asked, types) {
   function onsubmit(event) {
     event.preventDefault();
     location.hash = `#/events?${queryString(Object.fromEntries([...new FormData(event.target)].map(([name, value]) => [name, value.trim()])))}`;
+    event.target.reset(); // for Back
   }
   const input = (name, label) =>
     el("input", { type: "search", name, value: asked[name], placeholder: label, "aria-label": label, autocapitalize: "off" });
@@ -103,7 +111,7 @@ export const eventRow = (event) => el("li", { "data-key": event.seq }, eventPart
 export function eventParts(event) {
   const { mailbox, destination } = event.data;
   return [
-    timeOfDay(event.timestamp),
+    moment(event.timestamp),
     el("span", {}, badge(event.type, TONES[event.type] ?? "idle")),
     el("a", { class: "muted clipped", href: mailbox ? mailboxLink(mailbox) : destinationLink(destination) }, mailbox ?? destination),
     el("span", { class: "detail" }, detail(event)),
@@ -113,6 +121,7 @@ export function eventParts(event) {
 function detail({ type, data: { message, error, reason, added = [], removed = [] } }) {
   if (!message) return remedy(error ?? MEANINGS[type] ?? "");
   if (type === "message.deleted") return muted(`${message.id} was deleted for good.`);
+  if (type === "message.erased") return muted(`${message.id} was erased from gmaild.`);
   const notes = [
     ...added.map((id) => `+ ${labelName(message, id)}`),
     ...removed.map((id) => `− ${labelName(message, id)}`),

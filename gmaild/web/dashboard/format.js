@@ -35,7 +35,8 @@ export const labelName = (message, id) => message.label_names[id] ?? id.replace(
 export const messageLink = (message) => `#/mail/${encodeURIComponent(message.mailbox)}/${encodeURIComponent(message.id)}`;
 export const mailboxLink = (address) => `#/mailbox/${encodeURIComponent(address)}`;
 export const destinationLink = (name) => `#/destination/${encodeURIComponent(name)}`;
-export const timeOfDay = (time) => el("time", { class: "muted", datetime: time, title: date(time) }, clock(time, true));
+const day = (time) => new Date(time).toLocaleDateString("en-GB", { day: "numeric", month: "short" });
+export const moment = (time) => el("time", { class: "muted", datetime: time, title: date(time) }, `${day(time)} ${clock(time, true)}`);
 export const sourceOf = ({ source }) =>
   ({ config: "From the config file", directory: "From a directory in the config file" })[source] ?? "";
 export const whereabouts = ({ labels, deleted_at: deleted }) =>

@@ -1,6 +1,6 @@
 // The table of mailboxes. It sorts and filters them all, and draws one page, so thousands stay quick.
 
-import { card, el, empty, muted, update } from "./dom.js";
+import { card, el, empty, muted, pageButton, update } from "./dom.js";
 import { mailboxLink, number, relative } from "./format.js";
 import { addButton, connectButton, progress, stateBadge, stateOf, syncButtons, TONES } from "./mailbox.js";
 
@@ -58,8 +58,7 @@ export function mailboxTable(canAct, refresh) {
 
   function pager(total) {
     const last = Math.min((page + 1) * PAGE, total);
-    const turn = (label, step, isAtEnd) =>
-      el("button", { type: "button", "aria-disabled": isAtEnd && "true", onclick: () => turnTo(page + step) }, label);
+    const turn = (label, step, isAtEnd) => pageButton(label, !isAtEnd, () => turnTo(page + step));
     return el(
       "footer",
       {},
@@ -70,7 +69,8 @@ export function mailboxTable(canAct, refresh) {
   }
 
   function show(latest) {
-    const isInUse = latest.length === boxes.length && body.querySelector("tbody:hover, tbody :focus-visible");
+    const pointedAt = matchMedia("(hover: hover)").matches ? "tbody:hover, " : ""; // after a tap, :hover never ends
+    const isInUse = latest.length === boxes.length && body.querySelector(`${pointedAt}tbody :focus-visible`);
     boxes = latest;
     if (!isInUse) sort(); // or another mailbox would slide under the pointer
     turnTo(page);

@@ -2,7 +2,7 @@
 
 import { action } from "./actions.js";
 import { patiently, queryString, route } from "./api.js";
-import { badge, card, el, empty, failure, focusOn, remedy, update } from "./dom.js";
+import { badge, card, el, empty, failure, focusOn, update } from "./dom.js";
 import { date, labelName, messageLink, sender, subject, whereabouts } from "./format.js";
 
 const EXAMPLES = ["has:attachment", "is:unread newer_than:1d", "invoice is:verified", "is:bounce"];
@@ -70,7 +70,7 @@ export function showSearch(root, { query, signal }) {
 }
 
 export function queryFault({ message, position }, query) {
-  if (position == null) return failure(remedy(message));
+  if (position == null) return failure(message);
   const characters = [...query]; // as the daemon counts them
   const [, word, rest] = characters
     .slice(position)

@@ -56,7 +56,8 @@ export function showDestination(root, { segments: [name], refreshing }) {
       location.hash = "#/destinations";
       return `${name} is deleted.`;
     }
-    const question = `${name} is sent nothing more, and its backlog of ${plural(destination.backlog, "event")} is dropped.`;
+    const dropped = `${plural(destination.backlog + destination.withheld, "waiting event")} and ${plural(destination.dead_letters, "dead letter")}`;
+    const question = `${name} is sent nothing more. Its ${dropped} are dropped.`;
     return [
       destination.error &&
         action(

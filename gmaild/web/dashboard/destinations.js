@@ -10,11 +10,12 @@ const KINDS = { webhook: "Webhook or chat", publish: "Pub/Sub topic", archive: "
 const FORMATS = { json: "Signed JSON", slack: "Slack", discord: "Discord", teams: "Teams", google_chat: "Google Chat" };
 const INCLUDED = ["text", "reply_text", "html", "headers", "links", "attachments", "raw"];
 
-export const stateBadge = ({ error, dead_letters: dead, withheld }) => {
+export function stateBadge({ error, test_error: failedTest, dead_letters: dead, withheld, ...times }) {
   if (error) return badge("retrying", "warn");
-  if (dead) return badge("refused", "bad");
-  return withheld ? badge(`${withheld} withheld`, "warn") : badge("delivering", "good");
-};
+  if (failedTest) return badge("test failed", "bad");
+  if (dead && new Date(times.last_dead_letter_at) > new Date(times.last_delivered_at)) return badge("refused", "bad");
+  return [badge("delivering", "good"), dead > 0 && badge(plural(dead, "dead letter"), "idle"), withheld > 0 && badge(`${number(withheld)} withheld`, "warn")];
+}
 
 export const standing = ({
   backlog,

@@ -3,7 +3,7 @@
 import { action, select } from "./actions.js";
 import { follow, get, queryString, route } from "./api.js";
 import { badge, card, el, empty, focusOn, isAimingAtRow, muted, pageHeading, remedy, tag, update } from "./dom.js";
-import { destinationLink, labelName, mailboxLink, messageLink, sender, subject, moment } from "./format.js";
+import { destinationLink, forgeryBadge, labelName, mailboxLink, messageLink, sender, subject, moment } from "./format.js";
 import { queryFault } from "./search.js";
 
 const PAGE = 50;
@@ -130,6 +130,7 @@ function detail({ type, data: { message, error, reason, added = [], removed = []
   return [
     el("a", { href: messageLink(message) }, el("bdi", {}, subject(message))),
     el("bdi", { class: "muted" }, sender(message)),
+    forgeryBadge(message),
     notes.map(tag),
   ];
 }

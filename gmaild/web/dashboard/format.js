@@ -1,6 +1,6 @@
 // Numbers, times and senders, as people read them.
 
-import { el } from "./dom.js";
+import { badge, el } from "./dom.js";
 
 const UNITS = [
   [86400, "d"],
@@ -41,3 +41,8 @@ export const sourceOf = ({ source }) =>
   ({ config: "From the config file", directory: "From a directory in the config file" })[source] ?? "";
 export const whereabouts = ({ labels, deleted_at: deleted }) =>
   deleted ? "deleted" : ["TRASH", "SPAM"].find((label) => labels.includes(label))?.toLowerCase();
+
+
+export const mayBeForged = ({ authentication: proof }) =>
+  Boolean(proof) && !proof.verified && (proof.dmarc === "fail" || (proof.dmarc !== "pass" && [proof.spf, proof.dkim].includes("fail")));
+export const forgeryBadge = (message) => mayBeForged(message) && badge("may be forged", "bad");

@@ -94,7 +94,7 @@ function eraseButtons({ address, source, configured, error_code: code }, refresh
     location.hash = "#/";
     return `${address} is deleted.`;
   }
-  const erased = `All stored mail and events of ${address} are erased, for good. Gmail is not changed.`;
+  const erased = `${address} stops syncing. Its stored mail and events are erased for good, with those that destinations are still owed and their dead letters. Gmail is not changed.`;
   return [
     source === "api" && code === "access_lost" && connectButton(address),
     action("Purge", address, asking(address, "purge", "is stopped, and its mail erased", refresh), { question: erased, style: "danger" }),

@@ -3,7 +3,7 @@
 import { connection, get, route } from "./api.js";
 import { charts } from "./charts.js";
 import { badge, card, el, muted, remedy, update } from "./dom.js";
-import { mailboxLink, number, plural } from "./format.js";
+import { destinationLink, mailboxLink, number, plural } from "./format.js";
 import { problemsOf } from "./mailbox.js";
 import { mailboxTable } from "./mailboxes.js";
 
@@ -37,7 +37,7 @@ export function showOverview(root, { signal, canAct, refreshing }) {
 
 function verdict(health, mailboxes, canAct) {
   const counts = health.mailboxes;
-  const [tone, headline] = judge(health);
+  const [tone, headline] = judge(health, mailboxes);
   const states = Object.entries(counts)
     .filter(([, count]) => count)
     .map(([state, count]) => `${number(count)} ${state}`);
@@ -48,10 +48,12 @@ function verdict(health, mailboxes, canAct) {
   return el("section", { class: `verdict ${tone}` }, el("h1", {}, headline), el("p", {}, detail));
 }
 
-function judge({ status, mailboxes: counts, concerns }) {
+function judge({ status, mailboxes: counts, concerns }, mailboxes) {
+  const retrying = mailboxes.filter((box) => box.state !== "stopped" && (box.last_error || box.fetches_failing)).length;
   if (!connection.isUp) return ["bad", "No answer from gmaild"];
   if (concerns.some(({ source }) => source === "storage")) return ["bad", "Mail is waiting, since the database cannot be written"];
   if (status === "failing") return ["bad", `${plural(counts.failed, "mailbox is", "mailboxes are")} not syncing`];
+  if (retrying) return ["warn", `Calls to Gmail are failing for ${plural(retrying, "mailbox", "mailboxes")}`];
   if (counts.degraded) return ["warn", "Some mail is arriving late"];
   if (status === "degraded") return ["warn", "Mail is syncing, but something needs a look"];
   if (counts.live && counts.stopped) return ["warn", `${plural(counts.stopped, "mailbox is", "mailboxes are")} stopped`];
@@ -68,7 +70,11 @@ function problems(health, mailboxes, canAct) {
     }
   }
   const found = [
-    ...health.concerns.map(({ source, error }) => ({ who: source, text: error, isBad: source === "storage" })),
+    ...health.concerns.map(({ source, error, destination }) => ({
+      who: destination ? el("a", { href: destinationLink(destination) }, destination) : source,
+      text: error,
+      isBad: source === "storage",
+    })),
     ...[...alike.values()].map(({ addresses: [first, ...others], ...problem }) => ({
       who: [el("a", { href: mailboxLink(first) }, first), others.length > 0 && ` and ${number(others.length)} more`],
       ...problem,

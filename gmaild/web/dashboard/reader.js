@@ -3,7 +3,7 @@
 import { action } from "./actions.js";
 import { bytes, patiently, route } from "./api.js";
 import { badge, el, empty, failure, focusOn, muted, tag } from "./dom.js";
-import { date, labelName, sender, size, subject, whereabouts } from "./format.js";
+import { date, forgeryBadge, labelName, mayBeForged, sender, size, subject, whereabouts } from "./format.js";
 import { mailFrame } from "./mail-frame.js";
 
 const MAX_LINKS = 1000;
@@ -53,6 +53,7 @@ function messageCard(message, detail, signal) {
     "summary",
     {},
     el("strong", {}, el("bdi", {}, sender(message))),
+    forgeryBadge(message),
     whereabouts(message) && badge(whereabouts(message), "warn"),
     el("bdi", { class: "snippet muted clipped" }, message.snippet),
     el("time", { class: "muted", datetime: message.received_at }, date(message.received_at)),
@@ -88,12 +89,12 @@ function contents(message, sections) {
   );
 }
 
-function verdict({ authentication: proof, from }) {
+function verdict(message) {
+  const { authentication: proof, from } = message;
   if (!proof) return badge("sender not checked", "idle");
   const words = muted(` SPF ${proof.spf ?? "none"}, DKIM ${proof.dkim ?? "none"}, DMARC ${proof.dmarc ?? "none"}`);
   if (proof.verified) return badge(`verified: ${from.address.split("@").at(-1)}`, "good");
-  const hasFailed = proof.dmarc === "fail" || (proof.dmarc !== "pass" && [proof.spf, proof.dkim].includes("fail"));
-  return [hasFailed ? badge("not verified: may be forged", "bad") : badge("not verified", "idle"), words];
+  return [mayBeForged(message) ? badge("not verified: may be forged", "bad") : badge("not verified", "idle"), words];
 }
 
 const bounce = ({ permanent, recipients }) =>

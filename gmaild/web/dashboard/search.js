@@ -3,7 +3,7 @@
 import { action } from "./actions.js";
 import { patiently, queryString, route } from "./api.js";
 import { badge, card, el, empty, failure, focusOn, update } from "./dom.js";
-import { date, labelName, messageLink, sender, subject, whereabouts } from "./format.js";
+import { date, forgeryBadge, labelName, messageLink, sender, subject, whereabouts } from "./format.js";
 
 const EXAMPLES = ["has:attachment", "is:unread newer_than:1d", "invoice is:verified", "is:bounce"];
 
@@ -94,6 +94,7 @@ function result(message) {
         "span",
         { class: "subject" },
         place && badge(place, "warn"),
+        forgeryBadge(message),
         el("bdi", { class: "clipped" }, subject(message)),
         tags.map((tag) => el("bdi", { class: "tag clipped" }, tag)),
       ),

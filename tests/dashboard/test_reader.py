@@ -146,3 +146,50 @@ async def test_markup_in_mail_neither_runs_nor_loads_anything(world, page):
         "JSON.stringify(frames[0].performance.getEntriesByType('resource').filter(one => one.transferSize))"
     )
     trap.close()
+
+
+@in_both_browsers
+async def test_layouts_that_would_hide_text_or_shrink_it_are_undone(world, page):
+    folder, box = shared("reader-mail"), world.add()
+    await world.start()
+    await page.set_viewport_size(PHONE)
+    await visit(page, world)
+    full_size = "mail.body.style.zoom == 1 && mail.documentElement.scrollWidth <= frame.clientWidth"
+    unfolded = "frame.height > 60 && !mail.querySelector('details') && /ANSWER1|FWDBODY/.test(mail.body.innerText)"
+    wanted = {
+        "abs": "frame.clientHeight > 900",
+        "fixed": full_size,
+        "overflow": full_size,
+        "rtl": "frame.contentWindow.getComputedStyle(mail.querySelector('table')).direction == 'rtl'",
+        "anchors": f"{full_size} && mail.querySelector('[href^=tel]')",
+        **dict.fromkeys(("inline", "bottom", "fwd-gmail", "fwd-outlook"), unfolded),
+    }
+    for name, expression in wanted.items():
+        await read(page, world, box, (folder / f"{name}.eml").read_bytes())
+        assert await in_frame(page, f"mail.querySelector('table, div') && {expression}"), name
+
+
+async def test_pictures_links_and_invitations_are_shown_as_they_were_meant(world, page):
+    folder, box = shared("reader-mail"), world.add()
+    await world.start()
+    await visit(page, world)
+    for name, text in {
+        "inv-allday": r"\(one day\)Tue,? 5 Jan 2027, all day",
+        "inv-custom": r"\d:00 [A-Z]{3}",
+        "inv-weekly": r"every week on Tuesday.*code 4411",
+        "inv-decline": "Declined: Kick-off",
+    }.items():
+        await read(page, world, box, (folder / f"{name}.eml").read_bytes())
+        await expect(page.locator(".invitation")).to_have_text(re.compile(text))
+    await read(page, world, box, (folder / "iphone.eml").read_bytes())
+    await on_page(page, "document.querySelector('.photos img').naturalWidth")
+    await read(page, world, box, (folder / "anchors.eml").read_bytes())
+    await page.frame_locator("iframe").get_by_text("Jump to story 4").click()
+    await expect(page.frame_locator("iframe").get_by_text("Story 4", exact=True)).to_be_in_viewport()
+    await read(page, world, box, mail(text="(see https://a.example/A_(b)), or (https://a.example/c)."))
+    await expect(page.locator("pre a")).to_have_text(["https://a.example/A_(b)", "https://a.example/c"])
+    await read(page, world, box, (folder / "fwd-att.eml").read_bytes())
+    outer, inner = [page.locator("iframe").nth(number).content_frame.locator("img[src^=blob]") for number in (0, 1)]
+    assert await outer.screenshot() != await inner.screenshot()
+    await page.get_by_role("button", name="Show plain text").click()
+    await expect(page.locator("pre", has_text="INNERBODY")).to_be_visible()

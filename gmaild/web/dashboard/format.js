@@ -46,3 +46,15 @@ export const whereabouts = ({ labels, deleted_at: deleted }) =>
 export const mayBeForged = ({ authentication: proof }) =>
   Boolean(proof) && !proof.verified && (proof.dmarc === "fail" || (proof.dmarc !== "pass" && [proof.spf, proof.dkim].includes("fail")));
 export const forgeryBadge = (message) => mayBeForged(message) && badge("may be forged", "bad");
+
+
+export const person = ({ name, address }) => (name ? [el("bdi", {}, name), ` <${address}>`] : address);
+
+const MAX_LINKS = 1000;
+const URL_IN_TEXT = /(https?:\/\/(?:[^\s<>"()]|\([^\s<>"()]{0,200}\)){1,2000}(?<![.,;:!?'\]]))/i; // a ")" is part of it if it closes a "("
+
+export function withLinks(content) {
+  const parts = content.split(URL_IN_TEXT);
+  const link = (url) => el("a", { href: url, target: "_blank", rel: "noopener noreferrer" }, url);
+  return [parts.slice(0, 2 * MAX_LINKS).map((part, index) => (index % 2 ? link(part) : part)), parts.slice(2 * MAX_LINKS).join("")];
+}

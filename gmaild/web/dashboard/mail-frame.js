@@ -8,17 +8,17 @@ const QUOTES = ':is(div, blockquote):is(.gmail_quote, .yahoo_quoted, .protonmail
 const CID = /cid:([^\s"'<>()]{1,500})/gi;
 const WINDOW_HEIGHTS = /(?<![\w.])[\d.]{1,10}[sld]?v(?:h|max|min)\b/gi; // the frame's height follows the mail's, so these would never settle
 const MAX_HEIGHT = 100_000;
-const SMALLEST_ZOOM = 0.5;
+const SMALLEST_ZOOM = 0.7;
 
-export function mailFrame({ html, reply_text: reply }, attachments, loadImage) {
+export function mailFrame({ html, reply_text: reply, images }, loadImage) {
   async function onload({ target: frame }) {
     const { contentDocument: page, contentWindow: inside } = frame;
     // The frame's own parser: this page's policy would strip the mail's styles.
     const mail = new inside.DOMParser().parseFromString(html, "text/html");
     const all = (selector) => [...Document.prototype.querySelectorAll.call(mail, selector)]; // mail can shadow names
     for (const node of all(REMOVED)) node.remove();
-    for (const link of all("a, area")) openOutside(link);
-    const urls = await inlineImages(html, attachments, (one) => frame.isConnected && loadImage(one).catch(() => null), inside.URL);
+    for (const link of all("a, area")) mendLink(link, page);
+    const urls = await inlineImages(html, images, (index) => frame.isConnected && loadImage(index).catch(() => null), inside.URL);
     const resolved = (text) => text.replace(CID, (_, id) => urls.get(keyOf(id)) ?? "");
     for (const name of ["src", "background", "style"]) {
       for (const node of all(`[${name}]:not(form)`))
@@ -26,9 +26,11 @@ export function mailFrame({ html, reply_text: reply }, attachments, loadImage) {
     }
     for (const style of all("style")) style.textContent = resolved(unbound(style.textContent));
     all("img").forEach(keepShape);
-    if (reply) fold(all(QUOTES)[0], all("#divRplyFwdMsg ~ *"));
     const [root, head, blank, [body]] = [page.documentElement, page.head, page.body, all("html > body")];
     if (!body) return;
+    if (reply) fold(body, all(QUOTES)[0], all("#divRplyFwdMsg ~ *"), reply);
+    root.dir = all("html")[0].dir || "auto";
+    const nodes = all("body *:not(form)");
     head.append(...all("head > style"));
     blank.replaceWith(body);
     for (const { style } of [root, body]) {
@@ -36,10 +38,13 @@ export function mailFrame({ html, reply_text: reply }, attachments, loadImage) {
         ["height", "auto"],
         ["min-height", "0"],
         ["max-height", "none"],
+        ["overflow", "visible"],
       ])
         style.setProperty(name, value, "important");
     }
-    fit(frame, root, body);
+    const floating = nodes.filter((node) => ["absolute", "fixed"].includes(inside.getComputedStyle(node).position));
+    for (const node of floating) node.style?.setProperty("position", "static", "important"); // or it would add no height
+    fit(frame, root, body, nodes);
   }
   const sandbox = "allow-same-origin allow-popups allow-popups-to-escape-sandbox";
   return el("iframe", { title: "Message body", sandbox, src: "dashboard/mail-frame.html", onload });
@@ -48,19 +53,25 @@ export function mailFrame({ html, reply_text: reply }, attachments, loadImage) {
 const unbound = (css) => css.replace(WINDOW_HEIGHTS, "auto");
 const keyOf = (id) => unescape(id).toLowerCase(); // unlike decodeURIComponent, it cannot throw
 
-function openOutside(link) {
-  if (!/^(https?|mailto):/i.test(link.getAttribute("href") ?? "")) link.removeAttribute("href");
+function mendLink(link, page) {
+  const href = link.getAttribute("href") ?? "";
+  if (!/^(#|(https?|mailto|tel):)/i.test(href)) link.removeAttribute("href");
   link.removeAttribute("xlink:href");
+  if (href.startsWith("#")) {
+    const name = CSS.escape(unescape(href.slice(1))) || "top";
+    const place = () => Document.prototype.querySelector.call(page, `#${name}, a[name=${name}]`) ?? page.documentElement;
+    link.removeAttribute("target");
+    return link.addEventListener("click", (event) => (event.preventDefault(), Element.prototype.scrollIntoView.call(place())));
+  }
   link.setAttribute("target", "_blank");
   link.setAttribute("rel", "noopener noreferrer");
 }
 
 /** Each is loaded once, however often it is shown. Its URL ends with the frame, and has no type that could run. */
-async function inlineImages(html, attachments, loadImage, urls) {
+async function inlineImages(html, images, loadImage, urls) {
   const [wanted, found] = [new Set(Array.from(html.matchAll(CID), ([, id]) => keyOf(id))), new Map()];
-  for (const attachment of attachments) {
-    const key = attachment.content_id?.toLowerCase();
-    const content = wanted.delete(key) && (await loadImage(attachment));
+  for (const [key, index] of Object.entries(images)) {
+    const content = wanted.has(key) && (await loadImage(index));
     if (content) found.set(key, urls.createObjectURL(new Blob([content], { type: "image/png" })));
   }
   return found;
@@ -75,21 +86,41 @@ function keepShape(image) {
   if (width) image.style.height = "auto";
 }
 
-/** Outlook marks where a quote begins, and not where it ends. */
-function fold(quote, afterOutlooksMark) {
+/** Hides the quote only if all that `reply_text` keeps stays in view. Outlook does not mark where its quote ends. */
+function fold(body, quote, afterOutlooksMark, reply) {
   if (!quote) return;
+  const folded = [quote, ...(quote.id === "divRplyFwdMsg" ? afterOutlooksMark : [])];
+  const [whole, hidden] = [countWords(textOf(body)), countWords(folded.map(textOf).join(" "))];
+  for (const [word, count] of countWords(reply.replace(/<\w+:\S*>/g, ""))) {
+    if (hidden.has(word) && whole.get(word) - hidden.get(word) < count) return;
+  }
   const details = el("details", {}, el("summary", {}, "Quoted text"));
   quote.before(details);
-  for (const node of [quote, ...(quote.id === "divRplyFwdMsg" ? afterOutlooksMark : [])]) details.append(node);
+  for (const node of folded) details.append(node);
 }
 
-function fit(frame, root, body) {
+function textOf(node) {
+  const [walker, pieces] = [document.createTreeWalker(node, NodeFilter.SHOW_TEXT), []];
+  while (walker.nextNode()) pieces.push(walker.currentNode.data);
+  return pieces.join(" ");
+}
+
+function countWords(text) {
+  const counts = new Map();
+  for (const [word] of text.matchAll(/[\p{L}\p{N}]+/gu)) counts.set(word, (counts.get(word) ?? 0) + 1);
+  return counts;
+}
+
+/** What is too wide is first made to wrap. Only what still does not fit is made smaller. */
+function fit(frame, root, body, nodes) {
   let fittedTo;
   new ResizeObserver(() =>
     requestAnimationFrame(() => {
       if (fittedTo !== frame.clientWidth) {
         fittedTo = frame.clientWidth;
         body.style.zoom = 1;
+        const wide = nodes.filter((node) => node.localName !== "img" && fittedTo && node.offsetWidth > root.clientWidth);
+        for (const node of wide) node.style.setProperty("width", node.localName === "table" ? "100%" : "auto", "important");
         body.style.zoom = Math.max(SMALLEST_ZOOM, root.clientWidth / root.scrollWidth);
       }
       const scrollbar = frame.clientHeight - root.clientHeight;

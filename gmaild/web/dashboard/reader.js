@@ -3,12 +3,13 @@
 import { action } from "./actions.js";
 import { bytes, patiently, route } from "./api.js";
 import { badge, el, empty, failure, focusOn, muted, tag } from "./dom.js";
-import { date, forgeryBadge, labelName, mayBeForged, sender, size, subject, whereabouts } from "./format.js";
+import { date, forgeryBadge, labelName, mayBeForged, person, sender, size, subject, whereabouts, withLinks } from "./format.js";
+import { invitation } from "./invitation.js";
 import { mailFrame } from "./mail-frame.js";
 
-const MAX_LINKS = 1000;
+const PHOTO_TYPES = ["image/png", "image/jpeg", "image/gif", "image/webp"];
+const [MAX_PHOTOS, MAX_PHOTO_BYTES] = [10, 10 << 20];
 const pathOf = (message, ...parts) => route("mailboxes", message.mailbox, "messages", message.id, ...parts);
-const person = ({ name, address }) => (name ? [el("bdi", {}, name), ` <${address}>`] : address);
 const people = (addresses) => addresses.map((one, index) => [index > 0 && ", ", person(one)]);
 const note = (tone, ...text) => el("p", { class: `note ${tone}` }, text);
 
@@ -85,6 +86,7 @@ function contents(message, sections) {
     message.bounce && bounce(message.bounce),
     message.invitation && invitation(message.invitation),
     text(message, sections),
+    photos(message),
     el("footer", {}, files, download("Original (.eml)", `${message.id}.eml`, pathOf(message, "raw"))),
   );
 }
@@ -107,30 +109,18 @@ const bounce = ({ permanent, recipients }) =>
     ]),
   );
 
-function invitation({ method, summary, start, end, location, organizer }) {
-  const when = [start, end].filter(Boolean).map((time) => (time.endsWith("Z") ? date(time) : time.replace("T", " ")));
-  const lines = [when.join(" to "), location, organizer && ["Organised by ", person(organizer)]].filter(Boolean);
-  const kind = { CANCEL: "Cancelled", REPLY: "Answer to an invitation" }[method] ?? "Invitation";
-  return note(
-    "info",
-    el("strong", {}, `${kind}: `, el("bdi", {}, summary ?? "")),
-    lines.map((line) => [el("br"), el("bdi", {}, line)]),
-  );
-}
-
 function text(message, sections) {
   if (message.content === "unavailable") return empty("Gmail has not handed this message over yet. gmaild keeps asking.");
   if (message.content === "full" && !sections) return empty("gmaild could not read this message's text. Download the original.");
   if (message.content === "headers") return empty("Only headers are stored for this mailbox. The original comes from Gmail.");
   if (!sections.length) return empty("This message has no text.");
-  const loadImage = ({ index }) => bytes(pathOf(message, "attachments", index));
-  const shown = (section, index) => [
-    section.within && section.within.index !== sections[index - 1]?.within?.index && attachedHeading(section.within),
-    section.html == null ? plain(section) : mailFrame(section, message.attachments, loadImage),
-  ];
+  const loadImage = (index) => bytes(pathOf(message, "attachments", index));
+  const heading = ({ within }, index) => within && within.index !== sections[index - 1]?.within?.index && attachedHeading(within);
+  const shown = (section, index) => [heading(section, index), section.html == null ? plain(section) : mailFrame(section, loadImage)];
   const rich = el("div", {}, sections.map(shown));
   if (sections.every((section) => section.html == null)) return rich;
-  const bare = el("div", { hidden: true }, plain(message));
+  const attached = sections.map((section, index) => section.within && [heading(section, index), plain(section)]);
+  const bare = el("div", { hidden: true }, plain(message), attached);
   function onclick({ target }) {
     [rich.hidden, bare.hidden] = [bare.hidden, rich.hidden];
     target.textContent = bare.hidden ? "Show plain text" : "Show HTML";
@@ -160,10 +150,17 @@ function plain({ text: whole, reply_text: reply }) {
   return [block(reply), el("details", { class: "quoted" }, el("summary", {}, "Quoted text"), block(content.slice(reply.length).trim()))];
 }
 
-function withLinks(content) {
-  const parts = content.split(/(https?:\/\/[^\s<>"]{0,2000}[^\s<>".,;:!?'\])])/i);
-  const link = (url) => el("a", { href: url, target: "_blank", rel: "noopener noreferrer" }, url);
-  return [parts.slice(0, 2 * MAX_LINKS).map((part, index) => (index % 2 ? link(part) : part)), parts.slice(2 * MAX_LINKS).join("")];
+/** Pictures that the text does not place, as phones send them. */
+function photos(message) {
+  const isPhoto = ({ inline, detected_type: type, size: length }) => !inline && PHOTO_TYPES.includes(type) && length <= MAX_PHOTO_BYTES;
+  function photo({ index, save_as: name, detected_type: type }) {
+    const image = el("img", { alt: name, onload: () => URL.revokeObjectURL(image.src) });
+    const show = (content) => (image.src = URL.createObjectURL(new Blob([content], { type })));
+    bytes(pathOf(message, "attachments", index)).then(show, () => image.remove());
+    return image;
+  }
+  const chosen = message.attachments.filter(isPhoto).slice(0, MAX_PHOTOS);
+  return chosen.length > 0 && el("div", { class: "photos" }, chosen.map(photo));
 }
 
 function download(label, filename, path) {

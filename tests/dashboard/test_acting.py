@@ -130,3 +130,45 @@ async def test_a_person_connects_their_mailbox_in_a_browser(world, page):
     await expect(page.get_by_role("heading")).to_contain_text("connected")
     assert await world.types() == ["mailbox.connected"]
     assert (await page.goto(link)).status == 410
+
+
+async def test_an_edit_sends_only_what_was_changed_and_can_be_previewed(world, page):
+    box = world.add()
+    await world.start()
+    box.deliver(mail("Invoice 7")), box.deliver(mail("Lunch"))
+    await world.advance(5)
+    url, body = "http://127.0.0.1:9/tickets", {"title": "{{ message.subject }}"}
+    templates = {"body": body, "remember": "{{ response.id }}", "followup": {"url": f"{url}/more", "body": body}}
+    await world.make("destinations", name="desk", url=url, timeout="5s", max_bytes="1MB", **templates)
+    await visit(page, world, "Destinations")
+    await page.get_by_role("link", name="desk").click()
+    await button(page, "Edit desk").click()
+    await page.locator("dialog [name=query]").fill("invoice -label:nosuch")
+    await page.locator("dialog [name='followup.body']").fill('{"note": "{{ message.snippet }}"}')
+    await button(page, "Preview").click()
+    await expect(page.locator(".preview")).to_contain_text(re.compile('nosuch.*1 mailbox.*"title": "Invoice 7"', re.S))
+    await world.get("/v1/destinations/desk", method="PATCH", body={"once_per_mail": True})
+    async with page.expect_request(lambda request: request.method == "PATCH") as sent:
+        await button(page, "Save").click()
+    changed = {"query": "invoice -label:nosuch", "followup": {"body": {"note": "{{ message.snippet }}"}}}
+    assert (await sent.value).post_data_json == changed
+    await expect(page.get_by_text("Saved.")).to_be_visible()
+    assert {"timeout", "max_bytes", "once_per_mail"} <= (await world.destination("desk"))["settings"].keys()
+
+
+async def test_a_key_that_is_made_is_shown_whatever_is_pressed_meanwhile(world, page):
+    world.add()
+    await world.start()
+    await visit(page, world, "Keys")
+    held = []
+    await page.route(
+        re.compile("/v1/keys"), lambda route: held.append(route) if route.request.post_data else route.fallback()
+    )
+    await fill_in(page, "Make a key", name="slow", mailboxes="*@acme.com")
+    await until(lambda: held)
+    await button(page, "Cancel").click()
+    await page.keyboard.press("Escape"), await page.keyboard.press("Escape")
+    await held[0].continue_()
+    await page.locator("dialog input[readonly]").press("Enter")
+    await expect(page.locator("dialog .error")).to_be_empty()
+    assert (await world.get("/v1/whoami", token=await secret_shown(page)))["name"] == "slow"

@@ -2,7 +2,8 @@
 
 import { action, checkbox } from "./actions.js";
 import { get, post, route, send } from "./api.js";
-import { edit, standing, stateBadge } from "./destinations.js";
+import { editDestination } from "./destination-form.js";
+import { SECRET_ADVICE, standing, stateBadge } from "./destinations.js";
 import { badge, card, el, empty, muted, pageButton, pageHeading, remedy, tag, update } from "./dom.js";
 import { eventParts } from "./events.js";
 import { number, plural, sourceOf, moment } from "./format.js";
@@ -56,6 +57,10 @@ export function showDestination(root, { segments: [name], refreshing }) {
       location.hash = "#/destinations";
       return `${name} is deleted.`;
     }
+    async function edit() {
+      const saved = await editDestination(await get(path()));
+      if (saved) return (await refresh(), ["Saved.", ...saved.warnings].join(" "));
+    }
     const dropped = `${plural(destination.backlog + destination.withheld, "waiting event")} and ${plural(destination.dead_letters, "dead letter")}`;
     const question = `${name} is sent nothing more. Its ${dropped} are dropped.`;
     return [
@@ -71,7 +76,7 @@ export function showDestination(root, { segments: [name], refreshing }) {
         doing(["test"], {}, ({ error }) => (error ? `The test failed: ${error}` : "The test was accepted.")),
       ),
       destination.source === "api" && [
-        action("Edit", name, async () => (await edit(destination)) && (await refresh(), "Saved.")),
+        action("Edit", name, edit),
         action("Delete", name, remove, { question, style: "danger" }),
       ],
     ];
@@ -124,9 +129,13 @@ export function showDestination(root, { segments: [name], refreshing }) {
   refreshing(refresh);
 }
 
-function settings({ settings: { name, ...others } }) {
-  const shown = Object.entries(others).map(([key, value]) => tag(`${key}: ${[value].flat().join(", ")}`));
-  return shown.length > 0 && el("p", { class: "tags" }, shown);
+function settings({ settings: { name, body, followup, ...others } }) {
+  const written = (value) => (value?.constructor === Object ? JSON.stringify(value) : [value].flat().join(", "));
+  const shown = Object.entries(others).map(([key, value]) => tag(`${key}: ${written(value)}`));
+  return [
+    shown.length > 0 && el("p", { class: "tags" }, shown),
+    body && el("pre", { class: "template" }, JSON.stringify({ body, followup }, null, 2)),
+  ];
 }
 
 const attempt = ({ at, event_id: id, status, duration_ms: duration, response, error }) =>

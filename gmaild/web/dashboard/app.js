@@ -2,6 +2,7 @@
 
 import { clearToast } from "./actions.js";
 import { connection, keepFresh, patiently, route, watchPulse } from "./api.js";
+import { showAudit } from "./audit.js";
 import { showDestination } from "./destination.js";
 import { showDestinations } from "./destinations.js";
 import { el, empty, failure, focusOn, muted, remedy, update } from "./dom.js";
@@ -21,6 +22,7 @@ const VIEWS = {
   destination: { title: "Destination", show: showDestination, needsMainToken: true, under: "destinations" },
   keys: { title: "Keys", show: showKeys, needsMainToken: true },
   search: { title: "Search", show: showSearch },
+  audit: { title: "Audit", show: showAudit, needsMainToken: true },
   mail: { title: "Message", show: showMail, under: "search" },
 };
 const VISITS_KEPT = 12;

@@ -6,7 +6,7 @@ import { editDestination } from "./destination-form.js";
 import { SECRET_ADVICE, standing, stateBadge } from "./destinations.js";
 import { badge, card, el, empty, muted, pageButton, pageHeading, remedy, tag, update } from "./dom.js";
 import { eventParts } from "./events.js";
-import { number, plural, sourceOf, moment } from "./format.js";
+import { auditLink, number, plural, sourceOf, moment } from "./format.js";
 
 const PAGE = 20;
 const [FIRST_ATTEMPTS, MOST_ATTEMPTS] = [50, 500];
@@ -29,7 +29,7 @@ export function showDestination(root, { segments: [name], refreshing }) {
     update(
       root,
       pageHeading([name, tag(destination.kind), stateBadge(destination)], buttons(destination)),
-      card("Deliveries", muted(sourceOf(destination)), standing(destination), stuck(destination), settings(destination)),
+      card("Deliveries", el("div", { class: "buttons" }, muted(sourceOf(destination)), auditLink({ destination: name })), standing(destination), stuck(destination), settings(destination)),
       destination.dead_letters > 0 && deadLetters(letters, destination.dead_letters, destination.last_dead_letter_seq),
       card(
         "Attempts",

@@ -1,8 +1,9 @@
 // Events as they happen, newest first. The filters are in the page's address.
 
 import { action, select } from "./actions.js";
-import { follow, get, queryString, route } from "./api.js";
+import { follow, get, route } from "./api.js";
 import { badge, card, el, empty, focusOn, isAimingAtRow, muted, pageHeading, remedy, tag, update } from "./dom.js";
+import { filterBox, filterForm } from "./filters.js";
 import { destinationLink, forgeryBadge, labelName, mailboxLink, messageLink, sender, subject, moment } from "./format.js";
 import { queryFault } from "./search.js";
 
@@ -90,20 +91,13 @@ export function showEvents(root, { canAct, query, whileShown }) {
 }
 
 function filters(asked, types) {
-  function onsubmit(event) {
-    event.preventDefault();
-    location.hash = `#/events?${queryString(Object.fromEntries([...new FormData(event.target)].map(([name, value]) => [name, value.trim()])))}`;
-    event.target.reset(); // for Back
-  }
-  const input = (name, label) =>
-    el("input", { type: "search", name, value: asked[name], placeholder: label, "aria-label": label, autocapitalize: "off" });
   const choices = { "": "Every type", ...Object.fromEntries(types.map((type) => [type, type])) };
   const controls = [
-    input("mailbox", "Mailbox address"),
+    filterBox("mailbox", "Mailbox address", asked),
     select({ name: "type", "aria-label": "Type" }, choices, asked.type),
-    input("q", "Query"),
+    filterBox("q", "Query", asked),
   ];
-  return el("form", { class: "search filters", role: "search", onsubmit }, controls, el("button", { class: "primary" }, "Filter"));
+  return filterForm("events", controls);
 }
 
 export const eventRow = (event) => el("li", { "data-key": event.seq }, eventParts(event));

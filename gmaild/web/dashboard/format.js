@@ -58,3 +58,6 @@ export function withLinks(content) {
   const link = (url) => el("a", { href: url, target: "_blank", rel: "noopener noreferrer" }, url);
   return [parts.slice(0, 2 * MAX_LINKS).map((part, index) => (index % 2 ? link(part) : part)), parts.slice(2 * MAX_LINKS).join("")];
 }
+
+
+export const auditLink = (filters) => el("a", { href: `#/audit?${new URLSearchParams(filters)}` }, "Audit log");

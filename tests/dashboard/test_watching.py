@@ -219,3 +219,27 @@ async def test_every_view_is_accessible_and_fits(world, page, scheme, size):
         faults = (await Axe().run(page)).response["violations"]
         assert [(fault["id"], fault["nodes"][0]["html"]) for fault in faults] == [], view
         assert await page.evaluate("document.documentElement.scrollWidth") == size["width"], view
+
+
+async def test_a_search_leads_to_the_file_with_the_words_and_to_what_became_of_the_mail(world, page):
+    box = world.add()
+    world.add_receiver(), world.add_receiver("picky", query="is:starred")
+    await world.start()
+    forged = "mx.google.com; dmarc=fail header.from=example.org"
+    box.deliver(mail("Order", files={"order.txt": b"seven pallets"}, Authentication_Results=forged))
+    await world.advance(30)
+    await visit(page, world, "Search")
+    await page.get_by_label("Search mail").fill("pallets")
+    await page.keyboard.press("Enter")
+    await expect(page.locator(".results li")).to_contain_text(re.compile("may be forged.*Found in order.txt"))
+    await page.locator(".results a").click()
+    await expect(page.get_by_text("seven pallets")).to_be_visible()
+    await expect(page.locator(".attempts")).to_contain_text(re.compile("helpdeskdelivered.*pickyfiltered.*is:starred"))
+    await page.get_by_role("link", name="Audit log").click()
+    await expect(page.locator(".events li").first).to_contain_text("message.read")
+    await page.get_by_label("Action").fill("nothing")
+    await page.keyboard.press("Enter")
+    await expect(page.get_by_text("No entry matches")).to_be_visible()
+    await page.go_back()
+    await expect(page.locator(".events li").first).to_be_visible()
+    await expect(page.get_by_label("Action")).to_have_value("")

@@ -6,9 +6,10 @@ import { editDestination } from "./destination-form.js";
 import { SECRET_ADVICE, standing, stateBadge } from "./destinations.js";
 import { badge, card, el, empty, muted, pageButton, pageHeading, remedy, tag, update } from "./dom.js";
 import { eventParts } from "./events.js";
-import { auditLink, number, plural, sourceOf, moment } from "./format.js";
+import { auditLink, messageLink, number, plural, sourceOf, moment } from "./format.js";
 
 const PAGE = 20;
+const TEST_MAILBOX = "test@gmaild.example";
 const [FIRST_ATTEMPTS, MOST_ATTEMPTS] = [50, 500];
 
 export function showDestination(root, { segments: [name], refreshing }) {
@@ -138,7 +139,7 @@ function settings({ settings: { name, body, followup, ...others } }) {
   ];
 }
 
-const attempt = ({ at, event_id: id, status, duration_ms: duration, response, error }) =>
+const attempt = ({ at, event_id: id, status, duration_ms: duration, response, error, mailbox, message_id: mail }) =>
   el(
     "li",
     { "data-key": `${at} ${id}` },
@@ -146,6 +147,7 @@ const attempt = ({ at, event_id: id, status, duration_ms: duration, response, er
     badge(status ?? (error ? "no reply" : "done"), error ? "bad" : "good"),
     muted(`${number(duration)} ms`),
     muted(id),
+    mail && mailbox !== TEST_MAILBOX && el("a", { href: messageLink({ mailbox, id: mail }) }, `Mail in ${mailbox}`),
     error && el("p", { class: "error" }, remedy(error)),
     response && el("pre", {}, response),
   );

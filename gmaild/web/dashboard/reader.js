@@ -6,21 +6,25 @@ import { badge, el, empty, failure, focusOn, muted, tag } from "./dom.js";
 import { date, forgeryBadge, labelName, mayBeForged, person, sender, size, subject, whereabouts, withLinks } from "./format.js";
 import { invitation } from "./invitation.js";
 import { mailFrame } from "./mail-frame.js";
+import { deliveries, fileTexts, pathOf } from "./message-records.js";
 
 const PHOTO_TYPES = ["image/png", "image/jpeg", "image/gif", "image/webp"];
 const [MAX_PHOTOS, MAX_PHOTO_BYTES] = [10, 10 << 20];
-const pathOf = (message, ...parts) => route("mailboxes", message.mailbox, "messages", message.id, ...parts);
 const people = (addresses) => addresses.map((one, index) => [index > 0 && ", ", person(one)]);
 const note = (tone, ...text) => el("p", { class: `note ${tone}` }, text);
 
-export async function showMail(root, { segments: [mailbox, id], signal }) {
+export async function showMail(root, { segments: [mailbox, id], signal, canAct, query }) {
   try {
     const opened = await patiently(signal, pathOf({ mailbox, id }));
     const { messages } = opened.deleted_at
       ? { messages: [opened] }
       : await patiently(signal, route("mailboxes", mailbox, "threads", opened.thread_id));
     const thread = messages.some((message) => message.id === id) ? messages : [opened, ...messages];
-    const cards = thread.map((message) => messageCard(message, message.id === id && opened, signal));
+    const records = (message) => [
+      fileTexts(message, message.id === id && query.get("file")),
+      canAct && deliveries(message, message.id === id),
+    ];
+    const cards = thread.map((message) => messageCard(message, message.id === id && opened, signal, records));
     const labels = opened.labels.map((label) => tag(labelName(opened, label)));
     root.replaceChildren(
       el("header", { class: "thread" }, el("h1", {}, el("bdi", {}, subject(opened))), el("p", { class: "muted" }, mailbox, labels)),
@@ -31,7 +35,7 @@ export async function showMail(root, { segments: [mailbox, id], signal }) {
   }
 }
 
-function messageCard(message, detail, signal) {
+function messageCard(message, detail, signal, records) {
   const body = el("div", { class: "mail" }, empty("Loading…"));
   let isLoaded = false;
   async function ontoggle({ target: card }) {
@@ -41,7 +45,7 @@ function messageCard(message, detail, signal) {
       const whole = detail || (await patiently(signal, pathOf(message)));
       const isReadable = whole.content === "full" && whole.text !== null;
       const { sections } = isReadable ? await patiently(signal, pathOf(message, "sections")) : {};
-      body.replaceWith(contents(whole, sections));
+      body.replaceWith(contents(whole, sections, records(whole)));
     } catch (error) {
       isLoaded = false;
       body.replaceChildren(failure(error.message));
@@ -62,7 +66,7 @@ function messageCard(message, detail, signal) {
   return el("details", { class: "card", open: Boolean(detail), ontoggle }, summary, body);
 }
 
-function contents(message, sections) {
+function contents(message, sections, records) {
   const one = (address) => (address ? [address] : []);
   const fields = {
     From: one(message.from),
@@ -88,6 +92,7 @@ function contents(message, sections) {
     text(message, sections),
     photos(message),
     el("footer", {}, files, download("Original (.eml)", `${message.id}.eml`, pathOf(message, "raw"))),
+    records,
   );
 }
 

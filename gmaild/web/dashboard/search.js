@@ -1,6 +1,6 @@
 // Search in Gmail's syntax. The query is in the page's address.
 
-import { action } from "./actions.js";
+import { action, warningNotes } from "./actions.js";
 import { patiently, queryString, route } from "./api.js";
 import { badge, card, el, empty, failure, focusOn, update } from "./dom.js";
 import { date, forgeryBadge, labelName, messageLink, sender, subject, whereabouts } from "./format.js";
@@ -18,6 +18,7 @@ export function showSearch(root, { query, signal }) {
     "aria-label": "Search mail",
   });
   const [list, ending] = [el("ol", { class: "results rows" }), el("div", {}, empty("Searching…"))];
+  const remarks = el("div", { class: "notes" });
   let latest = 0;
 
   function onsubmit(event) {
@@ -30,9 +31,10 @@ export function showSearch(root, { query, signal }) {
   async function load(page) {
     const turn = ++latest;
     try {
-      const { messages, next_page: next, hint } = await patiently(signal, route("search"), { ...asked, page });
+      const { messages, next_page: next, hint, notes, found_in: foundIn } = await patiently(signal, route("search"), { ...asked, page });
       if (turn !== latest) return;
-      const rows = messages.map(result);
+      const rows = messages.map((message) => result(message, foundIn[`${message.mailbox}/${message.id}`]));
+      update(remarks, warningNotes(notes.filter((text) => text !== hint)));
       page ? list.append(...rows) : list.replaceChildren(...rows);
       if (page && rows.length) focusOn(rows[0]); // and not on its link, which a second Enter would open
       const nothing = !list.children.length && empty(asked.q ? ["Nothing matches. ", hint] : "No mail is stored yet.");
@@ -60,6 +62,7 @@ export function showSearch(root, { query, signal }) {
     card(
       (asked.q ? "Results" : "Newest mail") + (asked.mailbox ? ` in ${asked.mailbox}` : ""),
       asked.mailbox && el("a", { href: link({ q: asked.q }) }, "All mailboxes"),
+      remarks,
       list,
       ending,
     ),
@@ -79,16 +82,19 @@ export function queryFault({ message, position }, query) {
   return failure(el("samp", {}, characters.slice(0, position).join(""), el("mark", {}, word || " "), rest), message);
 }
 
-function result(message) {
+/** `foundIn` are the indexes of the attachments in which the words were found. */
+export function result(message, foundIn = []) {
   const tags = Object.keys(message.label_names).map((id) => labelName(message, id));
   const [file, place] = [message.attachments.find((one) => !one.inline), whereabouts(message)];
-  if (file) tags.push(file.filename || file.save_as);
+  const nameOf = ({ filename, save_as: safeName }) => filename || safeName;
+  const matching = message.attachments.filter(({ index }) => foundIn.includes(index));
+  if (file && !matching.length) tags.push(nameOf(file));
   return el(
     "li",
     {},
     el(
       "a",
-      { href: messageLink(message), class: message.labels.includes("UNREAD") && "unread" },
+      { href: messageLink(message) + (matching.length ? `?file=${matching[0].index}` : ""), class: message.labels.includes("UNREAD") && "unread" },
       el("bdi", { class: "from clipped" }, sender(message)),
       el(
         "span",
@@ -100,7 +106,12 @@ function result(message) {
       ),
       el("time", { class: "muted", datetime: message.received_at }, date(message.received_at)),
       el("span", { class: "mailbox muted clipped" }, message.mailbox),
-      el("bdi", { class: "snippet muted clipped" }, message.snippet),
+      el(
+        "span",
+        { class: "snippet muted clipped" },
+        matching.length > 0 && el("strong", {}, "Found in ", el("bdi", {}, matching.map(nameOf).join(", ")), " · "),
+        el("bdi", {}, message.snippet),
+      ),
     ),
   );
 }

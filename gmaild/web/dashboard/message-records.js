@@ -1,0 +1,65 @@
+// What gmaild knows about a message beyond the mail itself: the text in its files, and what each destination did.
+
+import { get, route } from "./api.js";
+import { badge, el, empty, failure, muted, remedy, update } from "./dom.js";
+import { auditLink, destinationLink, moment } from "./format.js";
+
+const TONES = {
+  dead_letter: "bad",
+  waiting: "warn",
+  withheld: "warn",
+  discarded: "warn",
+  delivered: "good",
+  duplicate: "idle",
+  nothing_to_send: "idle",
+  filtered: "idle",
+  not_announced: "idle",
+}; // in the order shown
+const TEXT_STATES = {
+  cut: "Only part of this file was read.",
+  empty: "This file has no text. It may be a scan.",
+  encrypted: "This file is encrypted.",
+  unsupported: "gmaild cannot read files of this type.",
+};
+
+export const pathOf = (message, ...parts) => route("mailboxes", message.mailbox, "messages", message.id, ...parts);
+
+/** It asks for its contents each time that it is opened. */
+function drawer(title, open, load) {
+  const body = el("div", {}, empty("Loading…"));
+  const ontoggle = async ({ target }) => target.open && update(body, await load().catch((error) => failure(error.message)));
+  return el("details", { class: "drawer", open, ontoggle }, el("summary", {}, title), body);
+}
+
+export const fileTexts = (message, openedIndex) =>
+  message.attachments
+    .filter(({ inline, detected_type: type }) => !inline && !/^(image|audio|video)\//.test(type))
+    .map(({ index, save_as: name }) =>
+      drawer(["Text of ", el("bdi", {}, name)], String(index) === openedIndex, async () => {
+        const { text, state } = await get(pathOf(message, "attachments", index, "text"));
+        const note = state !== "read" && el("p", { class: "note idle" }, TEXT_STATES[state] ?? "gmaild could not read this file.");
+        return [note, text && el("pre", { dir: "auto" }, text)];
+      }),
+    );
+
+export const deliveries = (message, open) =>
+  drawer("What became of this mail", open, async () => {
+    const { deliveries: told } = await get(pathOf(message, "deliveries"));
+    const rank = ({ state }) => Object.keys(TONES).indexOf(state);
+    return el(
+      "ol",
+      { class: "attempts rows" },
+      told.sort((a, b) => rank(a) - rank(b)).map(delivery),
+      el("li", {}, !told.length && muted("There are no destinations."), auditLink({ mailbox: message.mailbox, message: message.id })),
+    );
+  });
+
+const delivery = ({ destination, state, reason, at }) =>
+  el(
+    "li",
+    {},
+    el("a", { href: destinationLink(destination) }, destination),
+    badge(state.replaceAll("_", " "), TONES[state]),
+    at && moment(at),
+    el("p", {}, remedy(reason)),
+  );

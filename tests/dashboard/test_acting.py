@@ -172,3 +172,36 @@ async def test_a_key_that_is_made_is_shown_whatever_is_pressed_meanwhile(world, 
     await page.locator("dialog input[readonly]").press("Enter")
     await expect(page.locator("dialog .error")).to_be_empty()
     assert (await world.get("/v1/whoami", token=await secret_shown(page)))["name"] == "slow"
+
+
+async def test_mail_is_replayed_and_erased_after_a_count_and_a_rule_and_a_link_are_managed(world, page):
+    box, receiver = world.google.mailbox("new@acme.com"), world.add_receiver()
+    world.allow_links()
+    await world.start()
+    await world.make("mailboxes", address=box.address), await world.make("connect-links", tags=["trial"])
+    await world.advance(5)
+    kept, _ = box.deliver(mail("Order")), box.deliver(mail("Payslip"))
+    await world.advance(5)
+    await visit(page, world)
+    await page.get_by_role("button", name="Withdraw link").click()
+    await button(page.locator("dialog"), "Withdraw").click()
+    await expect(page.get_by_text("Open connect links")).to_be_hidden()
+    await page.get_by_role("link", name=box.address).click()
+    await fill_in(page, "Edit labels and rule", never_store="subject:payslip")
+    await expect(page.get_by_text("subject:payslip")).to_be_visible()
+
+    await page.goto(f"{world.api_url}/#/erase?q=payslip")
+    await button(page, "Show what would be erased").click()
+    await expect(page.locator(".results li")).to_contain_text("Payslip")
+    assert len(await world.stored(box)) == 2
+    await confirm(page, "Erase 1 message", "Erase")
+    await expect(page.get_by_text("Erased 1 message")).to_be_visible()
+    assert list(await world.stored(box)) == [kept]
+
+    await page.goto(f"{world.api_url}/#/destination/helpdesk")
+    await button(page, "Replay").click()
+    await page.get_by_label("Send again").select_option("replay-stored")
+    await button(page, "Count").click()
+    await expect(page.locator("dialog")).to_contain_text("will be sent 1 message")
+    await button(page.locator("dialog"), "Replay").click()
+    await until(lambda: receiver.subjects == ["Order", "Payslip", "Order"])

@@ -208,7 +208,9 @@ async def test_every_view_is_accessible_and_fits(world, page, scheme, size):
         "destination/helpdesk": ".letters li",
         "keys": ".keys li",
         "search": ".results li",
-        f"mail/{box.address}/{sent}": ".quoted",
+        "audit": ".events li",
+        "erase": "form.padded",
+        f"mail/{box.address}/{sent}": ".drawer .attempts",
         "destinations": "dialog",
     }
     for view, last_drawn in views.items():

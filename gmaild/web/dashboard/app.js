@@ -6,6 +6,7 @@ import { showAudit } from "./audit.js";
 import { showDestination } from "./destination.js";
 import { showDestinations } from "./destinations.js";
 import { el, empty, failure, focusOn, muted, remedy, update } from "./dom.js";
+import { showErase } from "./erase.js";
 import { showEvents } from "./events.js";
 import { showKeys } from "./keys.js";
 import { showMailbox } from "./mailbox.js";
@@ -23,6 +24,7 @@ const VIEWS = {
   keys: { title: "Keys", show: showKeys, needsMainToken: true },
   search: { title: "Search", show: showSearch },
   audit: { title: "Audit", show: showAudit, needsMainToken: true },
+  erase: { title: "Erase", show: showErase, needsMainToken: true, under: "search" },
   mail: { title: "Message", show: showMail, under: "search" },
 };
 const VISITS_KEPT = 12;

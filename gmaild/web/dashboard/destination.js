@@ -1,6 +1,6 @@
 // One destination's page: how it stands, its dead letters, and what the receiver said.
 
-import { action, checkbox } from "./actions.js";
+import { action, askFor, checkbox, confirmed, field, select, showOnce, textField } from "./actions.js";
 import { get, post, route, send } from "./api.js";
 import { editDestination } from "./destination-form.js";
 import { SECRET_ADVICE, standing, stateBadge } from "./destinations.js";
@@ -52,6 +52,30 @@ export function showDestination(root, { segments: [name], refreshing }) {
   const discard = (choice) =>
     doing(["dead-letters", "discard"], choice, ({ count }) => `${plural(count, "event is", "events are")} discarded.`);
 
+  async function replay() {
+    const kinds = { replay: "Events that are still kept", "replay-stored": "Stored mail, oldest first" };
+    const inputs = {
+      replay: textField("Since", "since", { type: "datetime-local", hint: "In your time zone. Empty means all that are kept" }),
+      "replay-stored": textField("Query", "q", { hint: "Optional. Only mail that matches" }),
+    };
+    const choice = el("div", {}, inputs.replay);
+    const fields = [field("Send again", select({ name: "kind", onchange: ({ target }) => choice.replaceChildren(inputs[target.value]) }, kinds)), choice];
+    const plan = await askFor(`Replay to ${name}`, "Count", fields, async (form) => {
+      const query = form.has("q") ? { q: form.get("q") } : { after: Math.max(new Date(form.get("since") || 0) * 1000, 0) };
+      const { count } = await post(path(form.get("kind")), { ...query, dry_run: true });
+      if (!count) throw new Error("Nothing would be sent.");
+      return { kind: form.get("kind"), query, amount: plural(count, form.has("q") ? "message" : "event") };
+    });
+    if (plan && (await confirmed(`${name} will be sent ${plan.amount}, even what it already has.`, "Replay")))
+      return doing([plan.kind], plan.query, () => "The replay has begun.")();
+  }
+
+  async function renewSecret() {
+    const secret = `whsec_${btoa(String.fromCharCode(...crypto.getRandomValues(new Uint8Array(32))))}`;
+    await send("PATCH", path(), { secret });
+    await showOnce("Signing secret", SECRET_ADVICE, secret);
+  }
+
   function buttons(destination) {
     async function remove() {
       await send("DELETE", path());
@@ -76,7 +100,9 @@ export function showDestination(root, { segments: [name], refreshing }) {
         "",
         doing(["test"], {}, ({ error }) => (error ? `The test failed: ${error}` : "The test was accepted.")),
       ),
+      destination.kind !== "database" && action("Replay", "", replay),
       destination.source === "api" && [
+        isSigned(destination) && action("New secret", "", renewSecret, { question: "The old secret ends at once. The receiver will refuse events until you give it the new one." }),
         action("Edit", name, edit),
         action("Delete", name, remove, { question, style: "danger" }),
       ],
@@ -129,6 +155,8 @@ export function showDestination(root, { segments: [name], refreshing }) {
 
   refreshing(refresh);
 }
+
+const isSigned = ({ kind, settings: { format = "json", body } }) => kind === "webhook" && format === "json" && !body;
 
 function settings({ settings: { name, body, followup, ...others } }) {
   const written = (value) => (value?.constructor === Object ? JSON.stringify(value) : [value].flat().join(", "));

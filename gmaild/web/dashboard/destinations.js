@@ -20,6 +20,8 @@ export const standing = ({
   oldest_owed_at: oldest,
   last_delivered_at: last,
   dead_letters: dead,
+  withheld,
+  test_error: failedTest,
   replay,
   error,
   next_try_at: next,
@@ -29,9 +31,12 @@ export const standing = ({
     "Oldest owed": relative(oldest),
     "Last delivered": relative(last),
     "Dead letters": number(dead),
+    Withheld: withheld > 0 && number(withheld),
     "Stored mail sent": replay ? `${number(replay.done)} of ${number(replay.total)}` : false,
   }),
   error && el("p", { class: "note" }, "Last error: ", remedy(error), next && [". Next try ", relative(next)], "."),
+  !error && failedTest && el("p", { class: "note bad" }, "The last test failed: ", remedy(failedTest)),
+  withheld > 0 && el("p", { class: "note" }, "Events are withheld because their mailbox is no longer among this destination's. They are sent if it returns."),
 ];
 
 export function showDestinations(root, { refreshing }) {

@@ -1,10 +1,10 @@
 // One mailbox's page, and what can be done to a mailbox.
 
-import { action, askFor, showOnce, textField, words } from "./actions.js";
+import { action, askFor, changes, showOnce, textField, words } from "./actions.js";
 import { get, post, queryString, route, send } from "./api.js";
 import { badge, card, el, empty, facts, muted, pageHeading, remedy, tag, update } from "./dom.js";
 import { eventRow } from "./events.js";
-import { date, mailboxLink, number, relative, sourceOf, span } from "./format.js";
+import { auditLink, date, mailboxLink, number, relative, sourceOf, span } from "./format.js";
 
 export const TONES = { failed: "bad", degraded: "warn", starting: "idle", live: "good", stopped: "idle" }; // worst first
 export const stateOf = (box) => (box.state === "live" && box.error ? "degraded" : box.state);
@@ -27,7 +27,7 @@ export function showMailbox(root, { canAct, segments: [address], refreshing }) {
       pageHeading([box.address, stateBadge(box)], canAct && [syncButtons(box, refresh), eraseButtons(box, refresh)]),
       card(
         "Sync",
-        el("a", { href: `#/search?${filter}` }, "Search its mail"),
+        el("div", { class: "buttons" }, el("a", { href: `#/search?${filter}` }, "Search its mail"), canAct && auditLink({ mailbox: box.address })),
         problemsOf(box, canAct).map((text) => el("p", { class: "note" }, remedy(text))),
         facts({
           "Last mail": relative(box.last_mail_at),
@@ -49,6 +49,16 @@ export function showMailbox(root, { canAct, segments: [address], refreshing }) {
           box.tags.length ? box.tags.map(tag) : muted("None. Tags choose the destinations and keys that cover a mailbox."),
         ),
       ),
+      canAct &&
+        card(
+          "What is stored",
+          box.source === "api" && action("Edit labels and rule", "", () => editScope(box).then(refresh)),
+          facts({
+            "Mail with the labels": box.labels.join(", ") || "Any",
+            "Its own never-store rule": box.never_store || "None",
+            "Refused by a rule": number(box.never_stored),
+          }),
+        ),
       card(
         "Recent events",
         el("a", { href: `#/events?${filter}` }, "All its events"),
@@ -104,10 +114,23 @@ function eraseButtons({ address, source, configured, error_code: code }, refresh
 
 const tagsField = (tags = []) => textField("Tags", "tags", { value: tags.join(", "), hint: "Optional. Words, separated by commas" });
 
+const patching = (address, read) => (form, untouched) => send("PATCH", route("mailboxes", address), changes(read(untouched), read(form)));
+
 const editTags = ({ address, tags }) =>
-  askFor(`Tags of ${address}`, "Save", tagsField(tags), (form) =>
-    send("PATCH", route("mailboxes", address), { tags: words(form.get("tags")) }),
-  );
+  askFor(`Tags of ${address}`, "Save", tagsField(tags), patching(address, (form) => ({ tags: words(form.get("tags")) })));
+
+async function editScope({ address, labels, never_store: rule }) {
+  const known = (await get(route("mailboxes", address, "labels"))).labels.map(({ name }) => name);
+  const fields = [
+    textField("Labels", "labels", { value: labels.join(", "), hint: `Separated by commas. Empty means the default. It has: ${known.join(", ")}` }),
+    textField("Never store", "never_store", { value: rule, hint: "A search. New mail that matches is not stored. Stored mail stays" }),
+  ];
+  function read(form) {
+    const names = form.get("labels").split(",").map((name) => name.trim()).filter(Boolean);
+    return { labels: names.length ? names : null, never_store: form.get("never_store").trim() };
+  }
+  return askFor(`What is stored of ${address}`, "Save", fields, patching(address, read));
+}
 
 export const addButton = () =>
   action("Add mailbox", "", async () => {

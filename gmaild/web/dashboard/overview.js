@@ -4,6 +4,7 @@ import { connection, get, route } from "./api.js";
 import { charts } from "./charts.js";
 import { badge, card, el, muted, remedy, update } from "./dom.js";
 import { destinationLink, mailboxLink, number, plural } from "./format.js";
+import { openLinks } from "./links.js";
 import { problemsOf } from "./mailbox.js";
 import { mailboxTable } from "./mailboxes.js";
 
@@ -12,15 +13,18 @@ const PROBLEMS_SHOWN = 8;
 export function showOverview(root, { signal, canAct, refreshing }) {
   const [summary, pictures] = [el("div", { class: "view" }), el("div", { class: "charts", hidden: !canAct })];
   const table = mailboxTable(canAct, refresh);
+  const waiting = el("div");
   let draw = () => {};
 
   async function refresh() {
-    const [health, { mailboxes }, stats] = await Promise.all([
+    const [health, { mailboxes }, stats, { links = [] }] = await Promise.all([
       get(route("health")),
       get(route("mailboxes")),
       canAct && get(route("stats")),
+      canAct && get(route("connect-links")),
     ]);
-    if (!summary.parentNode) root.replaceChildren(summary, pictures, table.element);
+    if (!summary.parentNode) root.replaceChildren(summary, pictures, table.element, waiting);
+    update(waiting, openLinks(links, refresh));
     table.show(mailboxes);
     draw = () => {
       update(summary, verdict(health, mailboxes, canAct), problems(health, mailboxes, canAct));

@@ -9,7 +9,7 @@ const EXAMPLES = ["has:attachment", "is:unread newer_than:1d", "invoice is:verif
 
 const link = (query) => `#/search?${queryString(query)}`;
 
-export function showSearch(root, { query, signal }) {
+export function showSearch(root, { query, signal, canAct }) {
   const asked = { q: query.get("q") ?? "", mailbox: query.get("mailbox") };
   const input = el("input", {
     type: "search",
@@ -61,7 +61,12 @@ export function showSearch(root, { query, signal }) {
     el("p", { class: "examples muted" }, "Try", examples),
     card(
       (asked.q ? "Results" : "Newest mail") + (asked.mailbox ? ` in ${asked.mailbox}` : ""),
-      asked.mailbox && el("a", { href: link({ q: asked.q }) }, "All mailboxes"),
+      el(
+        "div",
+        { class: "buttons" },
+        asked.mailbox && el("a", { href: link({ q: asked.q }) }, "All mailboxes"),
+        canAct && el("a", { href: `#/erase?${queryString(asked)}` }, "Erase…"),
+      ),
       remarks,
       list,
       ending,

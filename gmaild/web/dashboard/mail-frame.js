@@ -7,6 +7,7 @@ const REMOVED = "script, meta, link, base, iframe, frame, object, embed, audio, 
 const QUOTES = ':is(div, blockquote):is(.gmail_quote, .yahoo_quoted, .protonmail_quote, [type="cite"], #divRplyFwdMsg)';
 const CID = /cid:([^\s"'<>()]{1,500})/gi;
 const WINDOW_HEIGHTS = /(?<![\w.])[\d.]{1,10}[sld]?v(?:h|max|min)\b/gi; // the frame's height follows the mail's, so these would never settle
+const DARK_SCHEME = /prefers-color-scheme\s*:\s*dark/gi; // the frame is always white
 const MAX_HEIGHT = 100_000;
 const SMALLEST_ZOOM = 0.7;
 
@@ -50,7 +51,7 @@ export function mailFrame({ html, reply_text: reply, images }, loadImage) {
   return el("iframe", { title: "Message body", sandbox, src: "dashboard/mail-frame.html", onload });
 }
 
-const unbound = (css) => css.replace(WINDOW_HEIGHTS, "auto");
+const unbound = (css) => css.replace(WINDOW_HEIGHTS, "auto").replace(DARK_SCHEME, "width: 0");
 const keyOf = (id) => unescape(id).toLowerCase(); // unlike decodeURIComponent, it cannot throw
 
 function mendLink(link, page) {
@@ -119,8 +120,8 @@ function fit(frame, root, body, nodes) {
       if (fittedTo !== frame.clientWidth) {
         fittedTo = frame.clientWidth;
         body.style.zoom = 1;
-        const wide = nodes.filter((node) => node.localName !== "img" && fittedTo && node.offsetWidth > root.clientWidth);
-        for (const node of wide) node.style.setProperty("width", node.localName === "table" ? "100%" : "auto", "important");
+        const wide = nodes.filter((node) => fittedTo && node.offsetWidth > root.clientWidth);
+        for (const node of wide) node.style.setProperty("width", ["table", "img"].includes(node.localName) ? "100%" : "auto", "important");
         body.style.zoom = Math.max(SMALLEST_ZOOM, root.clientWidth / root.scrollWidth);
       }
       const scrollbar = frame.clientHeight - root.clientHeight;

@@ -86,7 +86,7 @@ async def test_a_destination_keeps_its_backlog_through_a_change_of_url(world):
     await world.start()
     config = ("--config", world.write_config())
     assert "whsec_" in await run_command("destination", "add", "crm", f"url={world.google.url}/nowhere", *config)
-    assert "no mailbox suport@acme.com" in await run_command("key", "add", "crm", "suport@acme.com", *config)
+    assert "No mailbox matches suport@acme.com" in await run_command("key", "add", "crm", "suport@acme.com", *config)
     box.deliver(mail("owed"))
     await world.advance(5)
     await world.restart()

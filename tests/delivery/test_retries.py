@@ -76,7 +76,7 @@ async def test_an_operator_can_skip_a_stuck_event_and_then_discard_it(world):
     box.deliver(mail("bad")), box.deliver(mail("behind"))
     await world.advance(2 * HOUR, step=10 * MINUTE)
     assert receiver.subjects == []
-    assert "1 set aside" in await world.command("skip", "helpdesk")
+    assert "1 event is now a dead letter" in await world.command("skip", "helpdesk")
     await world.settle()
     assert receiver.subjects == ["behind"]
     assert "needs the name" in await world.command("dead-letters", "--discard", expect=2)
@@ -101,7 +101,7 @@ async def test_a_new_destination_starts_from_now_and_replay_sends_what_came_befo
     first, lunch, second = await world.events()
     for after, expected in ((0, [first, second]), (first["seq"], [second]), (lunch["timestamp"], [second])):
         receiver.accepted.clear()
-        assert f"{len(expected)} events" in await world.command("replay", "helpdesk", "--after", after)
+        assert f"{len(expected)} event" in await world.command("replay", "helpdesk", "--after", after)
         await world.settle()
         assert receiver.events == expected
     assert "There are: helpdesk" in await world.command("replay", "helpdsk", "--after", 0, expect=1)

@@ -3,6 +3,7 @@
 import asyncio
 import os
 import re
+import secrets
 import socket
 import sys
 from contextlib import asynccontextmanager, suppress
@@ -13,8 +14,10 @@ COMMAND = [os.environ["GMAILD"]] if "GMAILD" in os.environ else [sys.executable,
 
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
+    """Below the ports that the kernel hands out, so that no connection takes it before it is used."""
+    while True:
+        with suppress(OSError), socket.create_server(("127.0.0.1", 10_000 + secrets.randbelow(22_000))) as probe:
+            return probe.getsockname()[1]
 
 
 class Running:

@@ -15,6 +15,7 @@ REPEATED = [
     speed.encrypted,
     speed.pushes,
     speed.delay,
+    speed.lone,
     many.tenfold,
     many.tenants,
     many.adding_tenants,
@@ -29,7 +30,7 @@ REPEATED += [
     postgres.postgres,
     lieer.lieer,
 ]
-LONG = [speed.idle, size.store, soak.soak]  # run once each
+LONG = [speed.project_limit, speed.idle, size.store, soak.soak]  # run once each
 BENCHMARKS = {benchmark.__name__: benchmark for benchmark in REPEATED + LONG}
 
 

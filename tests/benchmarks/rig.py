@@ -72,6 +72,9 @@ class Subject:
     def megabytes(self, field="VmHWM"):
         return int(re.search(rf"{field}:\s+(\d+)", Path(f"/proc/{self.process.pid}/status").read_text())[1]) / 1024
 
+    def bytes_written(self):
+        return self.process.io_counters().write_chars
+
     def stored(self):
         with closing(sqlite3.connect(self.database)) as sql:
             return sql.execute("SELECT coalesce(max(rowid), 0) FROM messages").fetchone()[0]

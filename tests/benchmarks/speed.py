@@ -2,7 +2,10 @@
 
 import asyncio
 import itertools
+import os
 import ssl
+import time
+from contextlib import asynccontextmanager
 
 import trustme
 
@@ -72,18 +75,53 @@ async def _delay(mode):
         if mode == "pull":
             world.use_pull()
         async with gmaild(world) as subject:
+            before = subject.bytes_written()
             cpu = await trickle(world, subject)
+            written = (subject.bytes_written() - before) / len(delays) / 1000
     assert len(delays) == len(world.sent_at)
-    return {f"{mode} p{rank} ms": percentile(delays, rank) for rank in (50, 99)} | {f"{mode} CPU ms/message": cpu}
+    return {f"{mode} p{rank} ms": percentile(delays, rank) for rank in (50, 99)} | {
+        f"{mode} CPU ms/message": cpu,
+        f"{mode} KB written/message": written,
+    }
 
 
-async def encrypted():
-    """The burst over TLS and gzipped, as Google serves it."""
+async def lone():
+    return await _delay("pull")
+
+
+@asynccontextmanager
+async def _as_google_serves_it():
+    """Over TLS, and gzipped."""
     authority, tls = trustme.CA(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
     authority.issue_cert("127.0.0.1").configure_cert(tls)
     with authority.cert_pem.tempfile() as certificate:
-        async with stage(tls=tls, compresses=True) as world, gmaild(world, SSL_CERT_FILE=certificate) as subject:
-            return await warm_burst(world, subject)
+        async with stage(tls=tls, compresses=True) as world:
+            yield world, {"SSL_CERT_FILE": certificate}
+
+
+async def encrypted():
+    async with _as_google_serves_it() as (world, environment), gmaild(world, **environment) as subject:
+        return await warm_burst(world, subject)
+
+
+async def project_limit():
+    """All the mail that Google's quota lets one project fetch, through to a webhook."""
+    rate, seconds = 333, int(os.environ.get("SECONDS_HELD", 300))
+    async with _as_google_serves_it() as (world, environment):
+        delays = timing(world, world.add_receiver())
+        world.use_pull()
+        async with gmaild(world, **environment) as subject:
+            await trickle(world, subject, seconds=6)  # every mailbox gets its token
+            delays.clear()
+            began = time.perf_counter()
+            cpu = await trickle(world, subject, rate, seconds)
+            figures = {
+                "CPU ms/message": cpu,
+                "peak MB": subject.megabytes(),
+                "undelivered": rate * seconds - len(delays),
+            }
+    sent = rate * seconds / (max(world.sent_at.values()) - began)
+    return figures | {"messages/s sent": sent} | {f"p{rank} ms": percentile(delays, rank) for rank in (50, 99)}
 
 
 async def idle():

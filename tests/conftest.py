@@ -12,6 +12,7 @@ from hypothesis import HealthCheck, settings
 from gmaild.daemon import OBJECTS_BETWEEN_COLLECTIONS
 from gmaild.intake import pull
 from gmaild.runtime.clock import Clock
+from gmaild.store.mail import search_index
 from tests.support.clock import ManualClock
 from tests.support.desk import Desk
 from tests.support.postgres import Schema, Server
@@ -77,3 +78,9 @@ def postgres_server():
 @pytest.fixture
 def postgres(postgres_server):
     return Schema(postgres_server)
+
+
+@pytest.fixture(autouse=True)
+def small_index_batches(monkeypatch):
+    """So that a test with a few messages has some in the index, and some that wait."""
+    monkeypatch.setattr(search_index, "BATCH_MESSAGES", 3)

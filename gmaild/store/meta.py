@@ -14,6 +14,7 @@ Name = Literal[
     "reread_through",  # message keys: how far it has come, and where it ends
     "reread_until",
     "unmarked_mail",  # 1 while some mail is in the index as format version 1 put it there
+    "indexed_through",  # a message key: see mail/search_index.py
     "erased_since_merge",  # 1 if the index still has words of erased mail
     "merged_at",
     "copied_at",  # the time of the copy that was restored without its revocations file

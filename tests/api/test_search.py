@@ -6,6 +6,7 @@ import sqlite3
 import pytest
 
 from gmaild.runtime.clock import DAY, to_datetime
+from gmaild.store.mail import search_index
 from gmaild.store.readers import TooSlow, open_readers
 from tests.support import BOUNCE, mail
 from tests.test_docs import names
@@ -167,3 +168,21 @@ async def test_a_filter_on_one_message_agrees_with_the_index(world):
     }
     assert sent == {query: await world.found(query) for query in queries}
     assert sum(map(bool, sent.values())) > 25
+
+
+async def test_mail_is_found_whether_it_is_in_the_index_or_waits_for_the_next_batch(world, monkeypatch):
+    monkeypatch.setattr(search_index, "BATCH_MESSAGES", 100)
+    box = world.add()
+    await world.start()
+    sent = [box.deliver(mail(f"Note {number}", "even" if number % 2 == 0 else "odd")) for number in range(130)]
+    await world.advance(5)
+    box.delete(sent[2]), box.delete(sent[128])
+    await world.advance(5)
+    even = sorted(set(sent[::2]) - {sent[2], sent[128]})
+    assert await world.found("even") == await world.found("note -odd") == even
+    in_feed = (await world.get("/v1/events", after=0, q="even", type="message.added", limit=500))["events"]
+    assert sorted(event["data"]["message"]["id"] for event in in_feed) == even
+    with sqlite3.connect(world.folder / "gmaild.db") as sql:
+        assert sql.execute("SELECT count(*) FROM search('even')").fetchone() == (49,)
+    await world.stop()
+    assert sent[129] in await world.command("search", "subject:129")

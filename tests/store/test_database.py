@@ -11,6 +11,7 @@ import pytest
 from gmaild.errors import GmaildError
 from gmaild.runtime.clock import DAY
 from gmaild.store import meta
+from gmaild.store.mail import search_index
 from gmaild.store.open_database import open_database
 from tests.support import mail
 
@@ -99,7 +100,9 @@ async def test_a_backup_restored_after_a_crash_catches_up_with_the_same_ids_and_
     assert run_sql(path, "PRAGMA integrity_check") == [("ok",)]
 
 
-async def test_mail_that_ages_out_leaves_the_index_and_is_never_announced_again(world):
+@pytest.mark.parametrize("batch", [1, 100], ids=["indexed", "waiting"])
+async def test_mail_that_ages_out_leaves_the_index_and_is_never_announced_again(world, monkeypatch, batch):
+    monkeypatch.setattr(search_index, "BATCH_MESSAGES", batch)
     world.config["store"]["keep_mail"] = "2d"
     box = world.add()
     await world.start()

@@ -13,7 +13,7 @@ from gmaild.errors import GmaildError
 from gmaild.runtime.clock import MINUTE
 from gmaild.simulator import replies
 from gmaild.store.failures import Unavailable
-from gmaild.store.mail import index_compaction
+from gmaild.store.mail import index_compaction, search_index
 from gmaild.store.sync import fetches
 from tests.support import mail, until
 from tests.support.released import FIXTURES
@@ -87,6 +87,7 @@ async def test_erased_mail_leaves_the_disk_once_the_last_reader_has_gone(world):
 
 
 async def test_a_rewrite_of_the_index_that_is_cut_off_is_finished_after_a_restart(world, monkeypatch):
+    monkeypatch.setattr(search_index, "BATCH_MESSAGES", 1)
     box = world.add()
     await world.start()
     box.deliver(mail("quokkaword"))

@@ -40,6 +40,7 @@ def test_a_fault_is_pointed_at(text, position, said):
 def sql():
     connection = sqlite3.connect(":memory:", isolation_level=None)
     schema.migrate(connection, 0)
+    search.add_functions(connection)
     yield connection
     connection.close()
 

@@ -3,45 +3,34 @@
 A large MIME part is stored once, however many messages have it.
 """
 
-import msgspec
 import zstandard
 
-from gmaild.mail import index
 from gmaild.mail.packing import Cut, Packed, put_back
-from gmaild.store import meta
+from gmaild.store.mail import search_index
 from gmaild.store.transaction import Sql, Transaction
-
-_COLUMNS = ", ".join(f'"{name}"' for name in index.COLUMNS)
-_VALUES = ", ".join("?" * len(index.COLUMNS))
 
 
 def load(sql: Sql, key: int) -> Packed | None:
     row = sql.execute("SELECT indexed, raw FROM bodies WHERE key = ?", (key,)).fetchone()
-    return Packed(_unpack(row[0]), row[0], row[1], _load_parts(sql, key)) if row else None
+    return Packed(search_index.unpack(row[0]), row[0], row[1], _load_parts(sql, key)) if row else None
 
 
 def words(sql: Sql, key: int) -> list[str]:
     row = sql.execute("SELECT indexed FROM bodies WHERE key = ?", (key,)).fetchone()
-    return _unpack(row[0]) if row else []
-
-
-def _unpack(packed_words: bytes) -> list[str]:
-    return msgspec.json.decode(zstandard.decompress(packed_words), type=list[str])
+    return search_index.unpack(row[0]) if row else []
 
 
 def insert(tx: Transaction, key: int, body: Packed) -> None:
     tx.sql.execute("INSERT INTO bodies (key, indexed, raw) VALUES (?, ?, ?)", (key, body.packed_words, body.packed_raw))
     _insert_parts(tx, key, body.cuts)
-    tx.sql.execute(f"INSERT INTO search (rowid, {_COLUMNS}) VALUES (?, {_VALUES})", (key, *body.words))
+    search_index.add(tx, key, body.words)
 
 
 def erase(tx: Transaction, key: int) -> None:
     if row := tx.sql.execute("SELECT indexed FROM bodies WHERE key = ?", (key,)).fetchone():
-        words = _unpack(row[0])
-        tx.sql.execute(f"INSERT INTO search (search, rowid, {_COLUMNS}) VALUES ('delete', ?, {_VALUES})", (key, *words))
+        search_index.remove(tx, key, row[0])
         tx.sql.execute("DELETE FROM bodies WHERE key = ?", (key,))
         _erase_parts(tx, key)
-        meta.put(tx, "erased_since_merge", 1)
     tx.commit.has_erased = True
 
 

@@ -12,10 +12,10 @@ from gmaild.mail.addresses import domain_of, own_domains
 from gmaild.mail.query import All, AnyOf, Bound, Exact, Label, Not, Query, State, Surely, Words, WordsOrFiles
 from gmaild.mail.words import label_key
 from gmaild.model import PAST_A_LIMIT, Message, Summary
+from gmaild.store.mail.search_index import TOKENIZER
 from gmaild.store.transaction import Sql
 
 _COMPARE = {">=": operator.ge, ">": operator.gt, "<": operator.lt}
-_TOKENIZER = "unicode61 remove_diacritics 0 categories 'L* N* Co M*'"  # as the search index has
 
 
 class _Scratch(threading.local):
@@ -23,7 +23,7 @@ class _Scratch(threading.local):
 
     def __init__(self) -> None:
         self.sql = sqlite3.connect(":memory:", isolation_level=None)
-        self.sql.execute(f"""CREATE VIRTUAL TABLE words USING fts5(text, content = '', tokenize = "{_TOKENIZER}")""")
+        self.sql.execute(f"""CREATE VIRTUAL TABLE words USING fts5(text, content = '', tokenize = "{TOKENIZER}")""")
 
     def has_phrase(self, text: str, phrase: str) -> bool:
         self.sql.execute("BEGIN")

@@ -11,7 +11,7 @@ from gmaild.mail.query import All, AnyOf, Bound, Exact, Label, Not, Query, State
 from gmaild.mail.words import label_key
 from gmaild.model import PAST_A_LIMIT, Message
 from gmaild.store import meta
-from gmaild.store.mail import matching, messages
+from gmaild.store.mail import matching, messages, search_index
 from gmaild.store.mail.messages import IS_IN_GMAIL, IS_NOT_HELD
 from gmaild.store.paging import within_page_limit
 from gmaild.store.transaction import Sql
@@ -25,7 +25,7 @@ _STATES = {
                                (SELECT group_concat(domain, ' ') FROM own_domains))""",
     "deleted": f"NOT {IS_IN_GMAIL}",
 }
-_IN_MAIL = "SELECT rowid FROM search WHERE search MATCH ?"
+_IN_MAIL = search_index.matches()
 _IN_DOCUMENTS = "SELECT rowid FROM document_search WHERE document_search MATCH ?"
 _IN_FILES = f"SELECT key FROM message_documents WHERE document IN ({_IN_DOCUMENTS})"
 _FIELD = "CAST(m.summary AS TEXT) ->>"
@@ -49,14 +49,16 @@ class Lookup(NamedTuple):
     with_files: str
 
     @classmethod
-    def of_all(cls, column: str = "m.key", bounds: str = "") -> "Lookup":
-        return cls(f"{column} IN ({_IN_MAIL}{bounds})", f"{column} IN ({_IN_MAIL}{bounds} UNION ALL {_IN_FILES})")
+    def of_all(cls, column: str = "m.key", keys: str = "") -> "Lookup":
+        in_mail = search_index.matches(keys)
+        return cls(f"{column} IN ({in_mail})", f"{column} IN ({in_mail} UNION ALL {_IN_FILES})")
 
 
 ALL_MATCHES = Lookup.of_all()
+_IS_MATCH = search_index.matches("= m.key")
 _MATCHES_ALONE = Lookup(
-    f"EXISTS ({_IN_MAIL} AND rowid = m.key)",
-    f"""(EXISTS ({_IN_MAIL} AND rowid = m.key) OR EXISTS (SELECT 1 FROM message_documents d WHERE d.key = m.key
+    f"EXISTS ({_IS_MATCH})",
+    f"""(EXISTS ({_IS_MATCH}) OR EXISTS (SELECT 1 FROM message_documents d WHERE d.key = m.key
          AND EXISTS ({_IN_DOCUMENTS} AND rowid = d.document)))""",
 )
 
@@ -73,6 +75,7 @@ class SearchPage(NamedTuple):
 
 def add_functions(sql: Sql) -> None:
     sql.create_function("is_internal", 3, _is_internal, deterministic=True)
+    sql.create_function("words_match", 2, search_index.words_match, deterministic=True)
 
 
 def _is_internal(summary: bytes, mailbox: str, others: str | None) -> bool:
@@ -100,10 +103,10 @@ class Translator:
 
     def condition(self, wanted: Query) -> Condition:
         if expression := self.full_text(wanted):
-            return Condition(self._lookup.own, (expression,))
+            return Condition(self._lookup.own, (expression,) * 2)
         match wanted:
             case WordsOrFiles(phrase):
-                return Condition(self._lookup.with_files, (self.full_text(phrase),) * 2)
+                return Condition(self._lookup.with_files, (self.full_text(phrase),) * 3)
             case Label(name):
                 return Condition(_HAS_LABEL, (f" {name.upper()} ", label_key(name), name))
             case State(name):
@@ -149,8 +152,8 @@ class Translator:
         """Selections of keys, each of which holds every match."""
         words, others = self.split(wanted)
         in_files = [self.full_text(term.words) for term in others if isinstance(term, WordsOrFiles)]
-        found = [Condition(_IN_MAIL, (self.full_text(words),))] if words.terms else []
-        return found + [Condition(f"{_IN_MAIL} UNION ALL {_IN_FILES}", (phrase, phrase)) for phrase in in_files]
+        found = [Condition(_IN_MAIL, (self.full_text(words),) * 2)] if words.terms else []
+        return found + [Condition(f"{_IN_MAIL} UNION ALL {_IN_FILES}", (phrase,) * 3) for phrase in in_files]
 
     def _is_in_files(self, words: Words) -> bool:
         if (phrase := self.full_text(words)) not in self._in_files:
@@ -231,7 +234,7 @@ def _newest_matches(
         lowest, highest, oldest, found = extent.fetchone()
         if found < count:
             break
-        in_range = Lookup.of_all("+m.key", f" AND rowid BETWEEN {lowest:d} AND {highest:d}")
+        in_range = Lookup.of_all("+m.key", f"BETWEEN {lowest:d} AND {highest:d}")
         if len(recent := keys(by_time, in_range, Condition("m.received_at > ?", (oldest,)))) == limit:
             return recent
     return keys(by_time, Lookup.of_all("+m.key"))

@@ -126,3 +126,7 @@ CREATE TABLE filter_history (
     filters     BLOB NOT NULL,  -- JSON, and null while the destination was not in the config
     PRIMARY KEY (destination, after_seq)
 ) STRICT, WITHOUT ROWID;
+
+
+-- Mail above this key is not in `search` yet. See store/mail/search_index.py.
+INSERT INTO meta (name, value) SELECT 'indexed_through', coalesce(max(key), 0) FROM bodies;

@@ -30,12 +30,22 @@ class Cut(NamedTuple):
 
 
 class Packed(NamedTuple):
-    """Ready to write. It is prepared beforehand, to keep the writer's thread short of work."""
+    """As the store has it: compressed."""
 
     words: list[str]
     packed_words: bytes
     packed_raw: bytes
     cuts: list[Cut]
+
+
+class Loose(msgspec.Struct):  # not a tuple, or the child's reply could not tell it from a Packed
+    """Small mail, which is parsed on the loop. The writer's thread compresses it, without the interpreter's lock."""
+
+    words: list[str]
+    raw: bytes
+
+    def pack(self) -> Packed:
+        return _packed(self.words, self.raw, [])
 
 
 class Fetched(NamedTuple):
@@ -49,7 +59,7 @@ class Fetched(NamedTuple):
     size: int
     content: Content
     summary: Summary
-    body: Packed | None
+    body: Packed | Loose | None
 
 
 class _Compressors(threading.local):
@@ -60,13 +70,21 @@ class _Compressors(threading.local):
 _compressors = _Compressors()
 
 
-def pack(raw: bytes, mail: Mail, mailbox: str) -> Packed:
-    compress, words = _compressors.zstd.compress, index.columns(mail, mailbox)
-    rest, cuts = _cut_out(raw, mail, compress)
+def pack(raw: bytes, mail: Mail, mailbox: str) -> Packed | Loose:
+    words = index.columns(mail, mailbox)
+    if len(raw) < MIN_BYTES:
+        return Loose(words, raw)
+    return _packed(words, *_cut_out(raw, mail, _compressors.zstd.compress))
+
+
+def _packed(words: list[str], rest: bytes, cuts: list[Cut]) -> Packed:
+    compress = _compressors.zstd.compress
     return Packed(words, compress(msgspec.json.encode(words)), compress(rest), cuts)
 
 
-def parse_and_pack(raw: bytes, depth: parse.Depth, content: Content, place: parse.Place) -> tuple[Summary, Packed]:
+def parse_and_pack(
+    raw: bytes, depth: parse.Depth, content: Content, place: parse.Place
+) -> tuple[Summary, Packed | Loose]:
     mail = parse.read(raw, content, depth, place)
     return mail.summary, pack(raw, mail, place.mailbox)
 
@@ -86,7 +104,7 @@ def _cut_out(raw: bytes, mail: Mail, compress: Callable[[bytes], bytes]) -> tupl
 
 
 def _large_parts(raw: bytes, mail: Mail) -> Iterator[Part]:
-    if len(raw) < MIN_BYTES or mail.root is None:
+    if mail.root is None:
         return
     end = 0
     for part in sorted({*mail.root.leaves(), *mail.files}, key=lambda part: part.start):

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from gmaild.mail.packing import Fetched, Packed
+from gmaild.mail.packing import Fetched, Loose, Packed
 from gmaild.model import Content, Message, Summary
 from gmaild.runtime.clock import to_datetime
 from gmaild.store.delivery import claims
@@ -87,7 +87,7 @@ def _summary_columns(summary: Summary) -> tuple[int, bytes]:
     return sum(not attachment.inline for attachment in summary.attachments), msgspec.json.encode(summary)
 
 
-def replace_readings(tx: Transaction, read: list[tuple[int, Message, Summary, Packed]]) -> None:
+def replace_readings(tx: Transaction, read: list[tuple[int, Message, Summary, Packed | Loose]]) -> None:
     """With what a newer parser makes of each, unless it has gone meanwhile."""
     same = "key = ? AND id = ? AND content = ? AND mailbox = (SELECT key FROM mailboxes WHERE address = ?)"
     for key, was, summary, body in read:

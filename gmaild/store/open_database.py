@@ -25,13 +25,14 @@ from gmaild.store.readers import open_readers, run_on
 from gmaild.store.sync import fetches
 from gmaild.store.transaction import Sql
 
+PAGE_BYTES = 2048  # of a new database. A message changes a little of thirty pages, and each is written whole
+CHECKPOINT_BYTES = 16 << 20
 _PRAGMAS = f"""
     PRAGMA busy_timeout = {LOCK_PATIENCE_MS};
     PRAGMA journal_mode = WAL;
     PRAGMA synchronous = FULL;
     PRAGMA secure_delete = ON;
     PRAGMA journal_size_limit = 67108864;
-    PRAGMA wal_autocheckpoint = 4000;
     PRAGMA cache_size = -8192;
 """
 
@@ -71,6 +72,8 @@ async def once_unlocked(write: Callable[[], Awaitable[T]]) -> T:
 def _prepare(path: Path, version: int, sql: Sql) -> None:
     try:
         sql.executescript(_PRAGMAS)
+        (page_bytes,) = sql.execute("PRAGMA page_size").fetchone()
+        sql.execute(f"PRAGMA wal_autocheckpoint = {CHECKPOINT_BYTES // page_bytes}")
         if 0 < version < schema.VERSION:
             log.info("migrating %s from format %d to %d", path, version, schema.VERSION)
         schema.migrate(sql, version)
@@ -106,6 +109,7 @@ def _create(path: Path) -> None:
     """It appears whole, so an empty file is never gmaild's own doing."""
     with files.replacing(path) as draft, closing(sqlite3.connect(draft, isolation_level=None)) as sql:
         try:
+            sql.execute(f"PRAGMA page_size = {PAGE_BYTES}")
             schema.migrate(sql, 0)
         except sqlite3.Error as error:
             raise Unavailable(failure_of(error, path) or str(error)) from None

@@ -15,6 +15,8 @@ def domain_of(address: str) -> str:
 
 def in_ascii(address: str) -> str:
     """In lower case, with an international domain as DNS spells it. Python's own codec would turn ß into ss."""
+    if address.isascii():
+        return address.lower()
     local, at, domain = address.lower().rpartition("@")
     if domain.isascii() or len(domain) > MAX_DOMAIN:
         return address.lower()

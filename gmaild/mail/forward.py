@@ -66,6 +66,9 @@ def _first_earlier(marked_lines: list[str], is_reply: bool) -> _Earlier | None:
     for position, line in enumerate(lines[:MAX_NOTE_LINES]):
         if not line:
             continue
+        if ":" not in line and "：" not in line and not marked_lines[position].startswith(">"):  # most lines
+            above = line
+            continue
         if (rule := _RULE.match(line)) and header_block.FIELD.match(rest := line[rule.end() :]):
             if author := _person(re.split("[:：]", rest, maxsplit=1)[1]):  # Yahoo runs all the headers into one line
                 return _Earlier(author, has_banner=bool(_BANNER.search(rule[0])))

@@ -138,10 +138,10 @@ def _prepare_table(table: dict[str, Any], kind: inspect.StructType, prefix: str,
             except (ConfigError, ValueError) as error:
                 raise ConfigError(f"{prefix}{key}: {error}") from None
         else:
-            [nearest] = difflib.get_close_matches(
-                key.lower(), [*fields, *(secret_files if folder else ())], n=1, cutoff=0
-            )
-            raise ConfigError(f'unknown key "{prefix}{key}". The nearest known key is "{prefix}{nearest}".')
+            known = [*fields, *(secret_files if folder else ())]
+            if nearest := difflib.get_close_matches(key.lower(), known, n=1, cutoff=0.7):
+                raise ConfigError(f'unknown setting "{prefix}{key}". Did you mean "{prefix}{nearest[0]}"?')
+            raise ConfigError(f'unknown setting "{prefix}{key}". The settings here are: {", ".join(sorted(known))}.')
 
 
 def _apply_shard(document: dict[str, Any], index: int | None) -> None:
@@ -179,7 +179,7 @@ def _explain(error: str) -> str:
     if form := re.fullmatch(r"Expected `str` matching regex (.+)", problem):
         problem = f"expected {EXPECTED_BY_PATTERN[ast.literal_eval(form[1])]}"
     elif problem.endswith("of length >= 1"):
-        problem = "is empty: fill it in, or leave the key out"
+        problem = "is empty: fill it in, or leave the setting out"
     elif problem.startswith("Expected"):
         problem = re.sub(r"`(\w+)[^`]*`", lambda kind: _TOML_WORDS.get(kind[1], kind[1]), "e" + problem[1:])
     return f"{where}: {problem}" if where else problem

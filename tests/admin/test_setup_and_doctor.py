@@ -71,7 +71,7 @@ FOR_A_PERSON = {
     "failed file_modes: .*chmod o= .*key.json": lambda w: (w.folder / "key.json").chmod(0o644),
     "failed subscription: .*is on projects/acme/topics/x": lambda w: settings(w).update(topic="projects/acme/topics/x"),
     "failed round_trip: .*reaches 127.0.0.1": lambda w: w.pubsub.proxies.pop(PUSH_URL),
-    "failed config: .*nearest known key": lambda w: w.config["sync"].update(lables=[]),
+    "failed config: .*Did you mean": lambda w: w.config["sync"].update(lables=[]),
 }
 
 

@@ -20,7 +20,8 @@ GOOGLE = '[google]\ntopic = "projects/acme/topics/gmail"\nservice_account_file =
 HOOK = '[[webhook]]\nname = "a"\nurl = "https://a.example"\n'
 SECRET = 'secret = "whsec_c2VjcmV0LXNlY3JldC1zZWNyZXQ="\n'
 MISTAKES = {
-    "[sync]\npoll_intervall = '5m'": 'unknown key "sync.poll_intervall". The nearest known key is "sync.poll_interval"',
+    "[sync]\npoll_intervall = '5m'": 'unknown setting "sync.poll_intervall". Did you mean "sync.poll_interval"',
+    "[log]\nfile = 'a'": 'unknown setting "log.file". The settings here are: format, level',
     "[sync]\npoll_interval = 300": 'sync.poll_interval: expected a duration from 1 second to 100 years, such as "90s"',
     "[store]\nkeep_mail = '6m'": 'store.keep_mail: "m" could be minutes or months',
     "[sync]\nlabels = 'INBOX'": "sync.labels: expected a list in [brackets]",

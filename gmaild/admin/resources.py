@@ -7,6 +7,7 @@ from gmaild.errors import GmaildError
 from gmaild.google.errors import NotFound, Rejected
 from gmaild.google.pubsub_admin import Json, PubSubAdmin
 
+MISSING, NOT_GRANTED = "does not exist", "is not granted"
 Link = Literal["topic", "publisher", "subscription", "dead_letter_topic", "access"]
 MIN_BACKOFF, MAX_BACKOFF = "10s", "600s"
 MAX_DELIVERY_ATTEMPTS = 100  # with that backoff, most of a day of downtime
@@ -34,7 +35,7 @@ class Topic:
         return f"the topic {self.name}"
 
     async def problem(self, pubsub: PubSubAdmin) -> str | None:
-        return "does not exist" if await pubsub.get(self.name) is None else None
+        return MISSING if await pubsub.get(self.name) is None else None
 
     async def mend(self, pubsub: PubSubAdmin) -> None:
         await pubsub.create(self.name, {})
@@ -63,7 +64,7 @@ class Grant:
         except NotFound:
             bindings = []
         granted = any(self._member in binding.get("members", ()) for binding in bindings if self._is_mine(binding))
-        return None if granted else "is not granted"
+        return None if granted else NOT_GRANTED
 
     async def mend(self, pubsub: PubSubAdmin) -> None:
         """Setting a policy replaces it whole, so this merges, and the etag catches anyone writing meanwhile."""
@@ -123,7 +124,7 @@ class Subscription:
     async def problem(self, pubsub: PubSubAdmin) -> str | None:
         found = await pubsub.get(self.name)
         if found is None:
-            return "does not exist"
+            return MISSING
         if _is_cut_off(found):
             return "has lost its topic"
         if found.get("topic") != self.topic:
@@ -167,7 +168,7 @@ class Subscription:
             self.dead_letter_topic
             and found.get("deadLetterPolicy", {}).get("deadLetterTopic") != self.dead_letter_topic
         ):
-            differences["deadLetterPolicy"] = f"does not send dead letters to {self.dead_letter_topic}"
+            differences["deadLetterPolicy"] = f"does not use the dead-letter topic {self.dead_letter_topic}"
         if difference := self._push_difference(found.get("pushConfig", {})):
             differences["pushConfig"] = difference
         return differences

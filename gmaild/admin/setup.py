@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 from msgspec.structs import replace
 
-from gmaild.admin.resources import Grant, Need, PushTarget, Subscription, Topic
+from gmaild.admin.resources import MISSING, NOT_GRANTED, Grant, Need, PushTarget, Subscription, Topic
 from gmaild.config import Config
 from gmaild.delivery.kinds.publish import Publish
 from gmaild.errors import ConfigError, GmaildError
@@ -15,7 +15,7 @@ from gmaild.google.pubsub_admin import PubSubAdmin
 
 PUBLISHER, SUBSCRIBER = "roles/pubsub.publisher", "roles/pubsub.subscriber"
 NO_PROJECT_NUMBER = (
-    "google.project_number is not set, so Pub/Sub cannot be allowed to forward dead letters. "
+    "google.project_number is not set, so Pub/Sub cannot be allowed to use its dead-letter topic. "
     "`gcloud projects describe PROJECT --format='value(projectNumber)'` prints it."
 )
 NEEDS_RIGHTS = (
@@ -25,7 +25,7 @@ NEEDS_RIGHTS = (
 
 
 class Step(NamedTuple):
-    outcome: Literal["ok", "mended", "to do", "failed"]
+    outcome: Literal["ok", "created", "repaired", "to do", "failed"]
     text: str
 
 
@@ -85,7 +85,8 @@ async def run(config: Config, pubsub: PubSubAdmin, dry_run: bool) -> AsyncIterat
                 yield Step("to do", f"{need} {problem}")
             else:
                 await need.mend(pubsub)
-                yield Step("mended", f"{need} (before: {problem})")
+                is_new = problem in (MISSING, NOT_GRANTED)
+                yield Step("created", str(need)) if is_new else Step("repaired", f"{need} (before: {problem})")
         except GmaildError as error:
             is_forbidden = isinstance(error, Rejected) and error.status == 403
             yield Step("failed", f"{need}: {error}" + (f". {NEEDS_RIGHTS}" if is_forbidden else ""))

@@ -20,7 +20,7 @@ from gmaild.cli.common import (
 )
 from gmaild.errors import ConfigError, GmaildError
 
-_COLOURS = {"ok": "green", "mended": "green", "failed": "red"}
+_COLOURS = {"ok": "green", "created": "green", "repaired": "green", "failed": "red"}
 credentials_option = click.option(
     "--credentials",
     type=FILE,

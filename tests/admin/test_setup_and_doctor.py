@@ -88,7 +88,7 @@ async def test_doctor_names_what_setup_then_mends(project, cause):
     await project.start()
     MENDABLE[cause](project)
     assert names(await doctor(project, 1, wait="1s"), f"{cause}.* gmaild setup --credentials .*admin.json$")
-    assert "mended" in await setup(project)
+    assert re.search("created|repaired", await setup(project))
     assert without_disk(await doctor(project, 0)) == []
 
 

@@ -42,9 +42,9 @@ PUBLIC = {
         "{count} messages wait for Gmail's quota, which takes about {minutes} minutes. None is lost. "
         "quota.discover, or storing headers only, may be faster."
     ),
-    "watch_refused": "the watch cannot be armed, so mail arrives by polling. {cause}",
+    "watch_refused": "Gmail refuses to watch this mailbox, so mail arrives by polling. {cause}",
     "subscription_broken": "notifications cannot be pulled, so mail arrives by polling. {cause}",
-    "silence": "polling keeps finding mail that no notification told of. Run `gmaild doctor` to find the broken link.",
+    "silence": "polling keeps finding mail for which no notification came. Run `gmaild doctor` to see why.",
     # The daemon's
     "storage_full": "cannot write to {path}: {said}. Free some space; nothing is lost, and sync resumes.",
     "database_locked": "another program holds the write lock of {path}. End it; nothing is lost, and sync resumes.",
@@ -55,8 +55,8 @@ PUBLIC = {
     "destination_failing": "{name}: {cause}. Nothing is lost, and it is being tried again.",
     "dead_letters": "{name} has dead letters ({count}). Mend the receiver, then resend with `gmaild dead-letters`.",
     "key_missing": (
-        "the secrets of {name} need the key in {path}, which is missing or is another. Add its line to that file, "
-        "beside any that is there, and reload."
+        "the secrets of {name} cannot be decrypted, because {path} lacks the encryption key that they were saved "
+        "with. Add that key as one more line of the file, and reload."
     ),
     "bad_settings": "the stored settings of {name} do not pass this release's checks: {said} Change or delete it.",
     "out_of_files": "the process may open only {limit} files, and needs more. Raise LimitNOFILE, or `ulimit -n`",
@@ -130,7 +130,8 @@ _CAUSES = {
     "topic_closed": _GOOGLE_SAID + "Grant roles/pubsub.publisher on {topic} to {publisher}: `gmaild setup` does so.",
     "see_doctor": _GOOGLE_SAID + "Run `gmaild doctor`.",
     "clock_wrong": _GOOGLE_SAID + "This machine's clock is wrong: run `timedatectl set-ntp true`.",
-    "key_deleted": _GOOGLE_SAID + "The key was deleted or disabled: make a new google.service_account_file.",
+    "key_deleted": _GOOGLE_SAID
+    + "The service account file is no longer valid: make a new google.service_account_file.",
     "service_account_off": _GOOGLE_SAID + "The service account is disabled or deleted: see IAM > Service accounts.",
     "blocked_by_their_admin": _GOOGLE_SAID
     + "Only an admin of this user's own Workspace can allow the app, under Security > API controls.",

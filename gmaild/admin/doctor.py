@@ -113,7 +113,9 @@ def _project(google: Google, config: Config, topic: str) -> Finding:
     ]
     key = google.auth.key if config.directory or len(files) < len(config.mailbox) else None
     if key and key.project_id and key.project_id != project:
-        return Finding("project", "failed", f"the topic is in {project}, and the key is from {key.project_id}", fix)
+        return Finding(
+            "project", "failed", f"the topic is in {project}, and the service account is from {key.project_id}", fix
+        )
     for file in files if number else ():
         if (owner := read_user_grant(file).client_id.partition("-")[0]).isdecimal() and int(owner) != number:
             return Finding(

@@ -88,7 +88,8 @@ def _require_same_destinations(sources: list[Sql], sealer: Sealer) -> None:
             whole = (replace(row, id=0, sealed=None), row.sealed and (sealer.open(row.sealed) or row.sealed))
             if seen.setdefault(row.name, whole) != whole:
                 raise GmaildError(
-                    f"the shards differ on the destination {row.name}, or {sealer.path} lacks the key of one. Give it "
+                    f"the shards differ on the destination {row.name}, or {sealer.path} lacks its encryption key. "
+                    "Give it "
                     "the same settings and secret on each with `gmaild destination change`, and back up again."
                 )
 

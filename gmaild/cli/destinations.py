@@ -40,10 +40,12 @@ async def explain(file: ConfigFile, address: str, message_id: str, as_json: bool
 
 @click.command("dead-letters", epilog="Example: gmaild dead-letters helpdesk --resend")
 @click.argument("destination", required=False)
-@click.option("--resend", is_flag=True, help="Put them back in line.")
-@click.option("--discard", is_flag=True, help="Give up on them.")
-@click.option("--seq", type=click.IntRange(0), help="With --resend or --discard: only this one.")
-@click.option("--through", metavar="SEQ", type=click.IntRange(0), help="Likewise: only those up to this seq.")
+@click.option("--resend", is_flag=True, help="Send the dead letters again.")
+@click.option("--discard", is_flag=True, help="Delete the dead letters without sending them.")
+@click.option("--seq", type=click.IntRange(0), help="Resend or discard only the event with this seq.")
+@click.option(
+    "--through", metavar="SEQ", type=click.IntRange(0), help="Resend or discard only the events up to this seq."
+)
 @json_option
 @with_config
 async def dead_letters(
@@ -70,7 +72,7 @@ async def dead_letters(
         )
         if not (resend or discard):
             return _echo_letters([letter for name in names async for letter in _letters(daemon, name)], as_json)
-        action, done = ("resend", "put back in line") if resend else ("discard", "discarded")
+        action, done = ("resend", "queued to be sent again") if resend else ("discard", "discarded")
         replies = [
             await daemon.post(route("destinations", name, "dead-letters", action), seq=seq, through=through)
             for name in names
@@ -78,7 +80,7 @@ async def dead_letters(
     count = sum(reply["count"] for reply in replies)
     if seq is not None and not count:
         raise GmaildError(f"no dead letter has the seq {seq}. `gmaild dead-letters` lists them.")
-    return echo_json({"count": count}) if as_json else click.echo(f"{count} {done}")
+    return echo_json({"count": count}) if as_json else click.echo(f"{counted(count, 'dead letter')} {done}.")
 
 
 async def _letters(daemon: ApiClient, name: str) -> AsyncIterator[dict[str, Any]]:
@@ -100,8 +102,10 @@ def _echo_letters(letters: list[dict[str, Any]], as_json: bool) -> None:
 
 @click.command(epilog="Example: gmaild replay helpdesk --after 2026-12-24T08:00Z")
 @click.argument("destination")
-@click.option("--after", type=LogPosition(), help="A seq, a time, an age such as 2h, or 0 for all that is kept.")
-@click.option("--stored", is_flag=True, help="In place of events: send the stored mail, oldest first.")
+@click.option(
+    "--after", type=LogPosition(), help="Send the events after this: a seq, a time, an age such as 2h, or 0 for all."
+)
+@click.option("--stored", is_flag=True, help="Send the stored mail, oldest first, instead of past events.")
 @click.option("--query", default="", help="With --stored: only mail that matches this search.")
 @click.option("--dry-run", is_flag=True, help="Only count what would be sent.")
 @with_config

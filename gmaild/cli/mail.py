@@ -13,7 +13,7 @@ import click
 from gmaild.cli.common import ConfigFile, LogPosition, Seconds, echo_json, echo_table, json_option, with_config
 from gmaild.errors import GmaildError
 from gmaild.model import EVENT_TYPES
-from gmaild.runtime.terminal import event_line, printable, sender
+from gmaild.runtime.terminal import counted, event_line, printable, sender
 
 if TYPE_CHECKING:
     from gmaild.admin.api_client import ApiClient
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 LONG_POLL = 30
 mailbox_option = click.option(
-    "--mailbox", "mailboxes", multiple=True, metavar="ADDRESS", help="Only this one. Repeatable."
+    "--mailbox", "mailboxes", multiple=True, metavar="ADDRESS", help="Only this mailbox. You can repeat this flag."
 )
 
 
@@ -38,7 +38,9 @@ mailbox_option = click.option(
 )
 @mailbox_option
 @click.option(
-    "--after", type=LogPosition(), help="A seq, a time, an age such as 5m, or 0 for all that is kept. Default: now."
+    "--after",
+    type=LogPosition(),
+    help="Start after this: a seq, a time, an age such as 5m, or 0 for all. Default: now.",
 )
 @click.option("--count", type=click.IntRange(1), help="Stop after this many.")
 @click.option("--timeout", type=Seconds(), help="Stop after this long, with status 1 if --count was not reached.")
@@ -183,7 +185,7 @@ async def export(file: ConfigFile, target: Path, form: str, text: str, mailboxes
             await daemon.post(route("audit", "exports"), count=written, mailbox=list(mailboxes))
     nothing_new = len(chosen) - written - len(failures)
     click.echo(
-        f"Exported {written} messages to {target}."
+        f"Exported {counted(written, 'message')} to {target}."
         + f" {nothing_new} more matched, with nothing new to write." * bool(nothing_new)
     )
     if failures:

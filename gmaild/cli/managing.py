@@ -17,16 +17,18 @@ from gmaild.cli.common import (
     yes_option,
 )
 from gmaild.cli.settings import HELP, settings_argument, table_of
-from gmaild.runtime.terminal import printable
+from gmaild.runtime.terminal import counted, printable
 
 credentials_option = click.option(
-    "--credentials", type=FILE, help="An authorized_user file. Without one, delegation is used."
+    "--credentials",
+    type=FILE,
+    help="The user's own consent, as an authorized_user JSON file. Default: domain-wide delegation.",
 )
 
 
 async def _change(file: ConfigFile, collection: str, name: str, table: dict[str, Any]) -> None:
     if not table:
-        raise click.UsageError("say what to change, as KEY=VALUE.")
+        raise click.UsageError("say what to change, as SETTING=VALUE.")
     _echo_warnings(await ask_daemon(file, "PATCH", collection, name, body=table))
     click.echo(f"{name} is changed.")
 
@@ -47,7 +49,7 @@ def mailbox() -> None:
 @credentials_option
 @with_config
 async def add_mailbox(file: ConfigFile, address: str, settings: tuple[str, ...], credentials: Path | None) -> None:
-    """Add a mailbox, with the keys of [[mailbox]]."""
+    """Add a mailbox, with the settings of a [[mailbox]] table."""
     added = await ask_daemon(file, "POST", "mailboxes", body=table_of(settings, credentials) | {"address": address})
     click.echo(f"{added['address']} is added. `gmaild status` shows when it is live.")
 
@@ -58,7 +60,7 @@ async def add_mailbox(file: ConfigFile, address: str, settings: tuple[str, ...],
 @credentials_option
 @with_config
 async def change_mailbox(file: ConfigFile, address: str, settings: tuple[str, ...], credentials: Path | None) -> None:
-    """Change some keys. KEY= takes one back to its default."""
+    """Change a mailbox's settings. SETTING= restores a default."""
     await _change(file, "mailboxes", address, table_of(settings, credentials))
 
 
@@ -68,7 +70,7 @@ async def change_mailbox(file: ConfigFile, address: str, settings: tuple[str, ..
 @yes_option
 @with_config
 async def delete_mailbox(file: ConfigFile, address: str, keep_grant: bool, yes: bool) -> None:
-    """End its watch, and erase its mail and credentials."""
+    """Stop syncing a mailbox, and erase its mail and credentials."""
     confirm(yes, f"Delete {address}, with all its stored mail and events?")
     deleted = await ask_daemon(file, "DELETE", "mailboxes", address, revoke="false" if keep_grant else None)
     click.echo(f"{deleted['address']} is deleted.")
@@ -83,7 +85,7 @@ def destination() -> None:
 @json_option
 @with_config
 async def list_destinations(file: ConfigFile, as_json: bool) -> None:
-    """Show what each is owed, and what holds it up."""
+    """Show each destination's backlog, and what holds it up."""
     reply = await ask_daemon(file, "GET", "destinations")
     if as_json:
         return echo_json(reply)
@@ -105,7 +107,9 @@ async def list_destinations(file: ConfigFile, as_json: bool) -> None:
 @settings_argument
 @with_config
 async def add_destination(file: ConfigFile, name: str, settings: tuple[str, ...]) -> None:
-    """Add one, with the keys of [[webhook]], or of another table with kind=publish, archive or database."""
+    """Add a destination.
+
+    It is a webhook, with the settings of a [[webhook]] table, unless you give kind=publish, archive or database."""
     added = await ask_daemon(file, "POST", "destinations", body=table_of(settings) | {"name": name})
     _echo_warnings(added)
     secret = f" Its secret, shown only this once:\n{added['secret']}" if added["secret"] else ""
@@ -117,7 +121,7 @@ async def add_destination(file: ConfigFile, name: str, settings: tuple[str, ...]
 @settings_argument
 @with_config
 async def change_destination(file: ConfigFile, name: str, settings: tuple[str, ...]) -> None:
-    """Change some keys, and keep its backlog. KEY= takes one back to its default."""
+    """Change a destination's settings. Its backlog stays."""
     await _change(file, "destinations", name, table_of(settings))
 
 
@@ -126,8 +130,8 @@ async def change_destination(file: ConfigFile, name: str, settings: tuple[str, .
 @yes_option
 @with_config
 async def delete_destination(file: ConfigFile, name: str, yes: bool) -> None:
-    """Delete one, with its backlog."""
-    confirm(yes, f"Delete {name}, with all that it is still owed?")
+    """Delete a destination, with its backlog and its dead letters."""
+    confirm(yes, f"Delete {name}, with its backlog and its dead letters?")
     click.echo(f"{(await ask_daemon(file, 'DELETE', 'destinations', name))['name']} is deleted.")
 
 
@@ -180,21 +184,21 @@ def _echo_attempts(attempts: list[dict[str, Any]]) -> None:
 @click.argument("name")
 @with_config
 async def retry_destination(file: ConfigFile, name: str) -> None:
-    """Try its backlog now, without waiting out the backoff."""
+    """Retry a destination's backlog now, without waiting."""
     status = await ask_daemon(file, "POST", "destinations", name, "retry")
-    click.echo(f"{name}: {status['backlog']} events are being tried.")
+    click.echo(f"{name}: {counted(status['backlog'], 'event is', 'events are')} being tried.")
 
 
 @click.group(epilog="Example: gmaild key add crm tag:sales")
 def key() -> None:
-    """List, make or revoke read-only keys."""
+    """List, make or revoke read-only API keys."""
 
 
 @key.command("list", epilog="Example: gmaild key list")
 @json_option
 @with_config
 async def list_keys(file: ConfigFile, as_json: bool) -> None:
-    """Show each key and what it may read."""
+    """Show each API key and what it may read."""
     reply = await ask_daemon(file, "GET", "keys")
     rows = [
         (one["name"], one["source"], ", ".join(one["mailboxes"]), one["query"], (one["expires_at"] or "never")[:16])
@@ -206,11 +210,13 @@ async def list_keys(file: ConfigFile, as_json: bool) -> None:
 @key.command("add", epilog="Example: gmaild key add legal '*@acme.com'")
 @click.argument("name")
 @click.argument("mailboxes", nargs=-1, required=True)
-@click.option("--query", help="It sees only mail that matches this filter.")
-@click.option("--expires-in", metavar="TIME", help="Such as 30d. Default: never.")
+@click.option("--query", help="The API key sees only mail that matches this filter.")
+@click.option("--expires-in", metavar="TIME", help="How long the API key works, such as 30d. Default: for ever.")
 @with_config
 async def add_key(file: ConfigFile, name: str, mailboxes: tuple[str, ...], **limits: str | None) -> None:
-    """Make one for some addresses, patterns or tags, and print its token, this once."""
+    """Make an API key for some addresses, patterns or tags.
+
+    Its token is printed only this once."""
     given = {limit: value for limit, value in limits.items() if value}
     added = await ask_daemon(file, "POST", "keys", body={"name": name, "mailboxes": mailboxes} | given)
     click.echo(added["token"])
@@ -221,7 +227,7 @@ async def add_key(file: ConfigFile, name: str, mailboxes: tuple[str, ...], **lim
 @click.argument("name")
 @with_config
 async def delete_key(file: ConfigFile, name: str) -> None:
-    """Revoke one."""
+    """Revoke an API key."""
     click.echo(f"{(await ask_daemon(file, 'DELETE', 'keys', name))['name']} is revoked.")
 
 
@@ -229,9 +235,9 @@ async def delete_key(file: ConfigFile, name: str) -> None:
 @click.option("--address", help="The only account that may use it.")
 @click.option("--tag", "tags", multiple=True, help="A tag for the new mailbox. Repeatable.")
 @click.option("--return-url", help="Where to send the person afterwards.")
-@click.option("--expires-in", metavar="TIME", help="Default: 7d.")
-@click.option("--list", "lists", is_flag=True, help="In place of making one: list those that can still be used.")
-@click.option("--withdraw", metavar="ID", help="In place of making one: withdraw this one.")
+@click.option("--expires-in", metavar="TIME", help="How long the link works. Default: 7d.")
+@click.option("--list", "lists", is_flag=True, help="List the links that can still be used, and make none.")
+@click.option("--withdraw", metavar="ID", help="Withdraw the link with this ID, and make none.")
 @with_config
 async def connect_link(file: ConfigFile, lists: bool, withdraw: str | None, **given: Any) -> None:
     """Make a link with which someone can connect their mailbox, once."""
@@ -249,7 +255,7 @@ async def connect_link(file: ConfigFile, lists: bool, withdraw: str | None, **gi
 
 
 @click.command(epilog="Example: gmaild audit --key legal")
-@click.option("--key", "key_name", metavar="NAME", help="Only what this key did.")
+@click.option("--key", "key_name", metavar="NAME", help="Only what this API key did.")
 @click.option("--mailbox", "address", metavar="ADDRESS", help="Only what concerns this mailbox.")
 @click.option("--message", metavar="ID", help="Only what concerns this message.")
 @click.option("--destination", metavar="NAME", help="Only what was done to this destination.")

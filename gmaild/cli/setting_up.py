@@ -24,7 +24,7 @@ _COLOURS = {"ok": "green", "created": "green", "repaired": "green", "failed": "r
 credentials_option = click.option(
     "--credentials",
     type=FILE,
-    help="A key, or gcloud's credentials file, with rights over Pub/Sub. Default: the daemon's.",
+    help="A service account file or gcloud's credentials, with rights over Pub/Sub. Default: the daemon's own.",
 )
 
 
@@ -38,14 +38,18 @@ def _mark(word: str) -> str:
 @click.option("--config", "path", type=FILE, default=LOCAL_CONFIG, envvar="GMAILD_CONFIG", help="Where to write it.")
 @click.option("--mailbox", "mailboxes", multiple=True, help="An address to sync. Repeat it for more.")
 @click.option(
-    "--account", type=click.Choice(["workspace", "personal"]), help="Delegation, or a login for each mailbox."
+    "--account",
+    type=click.Choice(["workspace", "personal"]),
+    help="How mailboxes are reached: by domain-wide delegation, or by a login for each.",
 )
 @click.option("--mode", type=click.Choice(["pull", "push", "poll"]), help="How changes are noticed. Default: pull.")
 @click.option(
-    "--service-account-file", type=FILE, help="The service account's JSON key. It is copied beside the config."
+    "--service-account-file", type=FILE, help="The JSON file of the service account. It is copied beside the config."
 )
-@click.option("--keyless-service-account", help="In place of a key, on a Google VM: the service account's address.")
-@click.option("--project", help="The Google Cloud project's id. Default: the key's.")
+@click.option(
+    "--keyless-service-account", help="On a Google VM, which needs no such file: the address of its service account."
+)
+@click.option("--project", help="The Google Cloud project's id. Default: the service account's.")
 @click.option("--project-number", type=click.IntRange(1), help="That project's number.")
 @click.option("--push-url", help="For push: the public HTTPS URL.")
 @click.option("--push-service-account", help="For push: the service account that signs. Default: gmaild-push.")
@@ -122,7 +126,10 @@ def _next_steps(path: Path, logins: list[str], uses_pubsub: bool) -> list[str]:
 @click.argument("address")
 @click.option("--client", type=FILE, help="The Desktop OAuth client's JSON. Default: the one of the last login.")
 @click.option(
-    "--port", type=click.IntRange(0, 65535), default=0, help="For the redirect, as with ssh -L. Default: any."
+    "--port",
+    type=click.IntRange(0, 65535),
+    default=0,
+    help="The local port that Google redirects to. Set it to forward it with ssh -L. Default: any.",
 )
 @with_config
 async def login(file: ConfigFile, address: str, client: Path | None, port: int) -> None:
@@ -167,7 +174,7 @@ async def login(file: ConfigFile, address: str, client: Path | None, port: int) 
 @click.option("--print-gcloud", is_flag=True, help="Print gcloud commands that create it all, and call nothing.")
 @with_config
 async def setup(file: ConfigFile, credentials: Path | None, dry_run: bool, print_gcloud: bool) -> None:
-    """Create or repair the topic, subscription, dead letters and grants."""
+    """Create or repair the Pub/Sub topics, subscriptions and grants."""
     from gmaild.admin import setup as provisioning
     from gmaild.google.client import Google
     from gmaild.runtime.clock import Clock
@@ -192,7 +199,7 @@ async def setup(file: ConfigFile, credentials: Path | None, dry_run: bool, print
 @json_option
 @with_config
 async def doctor(file: ConfigFile, credentials: Path | None, wait: float, as_json: bool) -> None:
-    """Check every link from Gmail to the daemon, and say how to mend it."""
+    """Check each step from Gmail to the daemon, and say how to fix it."""
     import msgspec
 
     from gmaild.admin.doctor import examine

@@ -1,4 +1,4 @@
-"""Settings on the command line, as KEY=VALUE."""
+"""Settings on the command line, as SETTING=VALUE."""
 
 import json
 import tomllib
@@ -12,13 +12,13 @@ HELP = """\b
 Write each setting as in the config file, or in these forms:
   mailboxes=a@acme.com,tag:sales   a list
   headers='{"X-Team": "sales"}'    a table, as JSON
-  headers.X-Team=sales             one key of a table
+  headers.X-Team=sales             one entry of a table
   body=@ticket.json                a table, from a JSON or TOML file
   query=                           back to the default"""
 _LISTS = ("labels", "tags", "events", "mailboxes", "include", "types", "followup.start_over_on")
 _TABLES = ("headers", "options", "body", "followup", "followup.body", "oauth")
 _TYPED = ("once_per_mail", "include_text", "full_text")
-settings_argument = click.argument("settings", nargs=-1, metavar="[KEY=VALUE]...")
+settings_argument = click.argument("settings", nargs=-1, metavar="[SETTING=VALUE]...")
 
 
 def table_of(settings: tuple[str, ...], credentials: Path | None = None) -> dict[str, Any]:
@@ -26,7 +26,9 @@ def table_of(settings: tuple[str, ...], credentials: Path | None = None) -> dict
     for setting in settings:
         key, equals, value = setting.partition("=")
         if not equals:
-            raise click.UsageError(f"write each setting as KEY=VALUE, such as tags=sales,emea. This is not: {key[:40]}")
+            raise click.UsageError(
+                f"write each setting as SETTING=VALUE, such as tags=sales,emea. This is not: {key[:40]}"
+            )
         *outer, name = key.split(".")
         inner = table
         for step in outer:

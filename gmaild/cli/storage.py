@@ -6,6 +6,7 @@ import click
 
 from gmaild.cli.common import FILE, ConfigFile, with_config
 from gmaild.errors import GmaildError
+from gmaild.runtime.terminal import counted
 
 
 @click.command(epilog="Example: gmaild backup /srv/backups/gmaild.db")
@@ -48,7 +49,8 @@ async def adopt(file: ConfigFile, backups: tuple[Path, ...]) -> None:
     from gmaild.admin import shards
 
     moves = await shards.adopt(file.load(), list(backups))
-    click.echo(f"Took {len(moves.taken)} mailboxes, gave up {len(moves.given_up)} and kept {len(moves.kept)}.")
+    taken = counted(len(moves.taken), "mailbox", "mailboxes")
+    click.echo(f"Took {taken}, gave up {len(moves.given_up)} and kept {len(moves.kept)}.")
 
 
 COMMANDS = [backup, adopt]

@@ -13,6 +13,7 @@ from gmaild.registry.entries import digest
 from gmaild.registry.registry import Registry
 from gmaild.registry.snapshot import Edit
 from gmaild.runtime.clock import DAY, Clock, to_datetime
+from gmaild.runtime.terminal import counted
 from gmaild.store import meta
 from gmaild.store.admin import audit, links, revocations
 from gmaild.store.admin.registrations import DestinationRegistration, KeyRegistration, MailboxRegistration
@@ -123,7 +124,7 @@ class Ledger:
             case "erase":
                 await self.eraser.erase_from_store(entry)
                 self._unfinished.append(entry)
-                return f"{sum(map(len, entry.messages.values()))} messages"
+                return counted(sum(map(len, entry.messages.values())), "message")
             case "key.delete":
                 for key in snapshot.all_rows(KeyRegistration):
                     if (key.source, key.digest) == ("api", entry.subject):

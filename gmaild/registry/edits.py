@@ -112,7 +112,7 @@ async def delete_mailbox(registry: Registry, address: str, now: float, *, revoke
         if revoke and registry.maker.secrets_of(row) is None:
             raise NotNow(
                 f"nothing was deleted, since its watch and its grant could not be ended: "
-                f"{registry.maker.key_missing(address)} If that key is lost, add revoke=false, or --keep-grant."
+                f"{registry.maker.key_missing(address)} If it is lost, add revoke=false, or --keep-grant."
             )
         await registry.apply(Edit([replace(row, removed_at=row.removed_at or now, keeps_grant=not revoke)]))
 
@@ -232,7 +232,7 @@ async def change_destination(registry: Registry, name: str, source: str, changes
             row = _destination_row(registry, _with_changes(registry, before, changes))
         except Invalid:
             if before.sealed and registry.maker.sealer.open(before.sealed) is None:
-                remedy = "If that key is lost, give its url and all its other secrets again."
+                remedy = "If that encryption key is lost, give its url and all its other secrets again."
                 raise NotNow(f"{registry.maker.key_missing(name)} {remedy}") from None
             raise
         await registry.apply(Edit([replace(row, id=before.id)]))
@@ -326,7 +326,7 @@ async def add_key(registry: Registry, body: Json, now: float) -> tuple[str, str]
         if key.name in audit.OWN_NAMES:
             raise NotNow(f"the audit log uses the name {key.name!r} itself. Choose another.")
         if registry.snapshot.named(KeyRegistration, key.name):
-            raise NotNow(f"there is a key {key.name!r} already.")
+            raise NotNow(f"there is an API key {key.name!r} already.")
         await registry.apply(Edit([row]))
     return key.name, token
 

@@ -6,6 +6,7 @@ from typing import Annotated
 from msgspec import Meta, Struct
 
 from gmaild.runtime.clock import to_datetime
+from gmaild.runtime.terminal import counted
 from gmaild.store.admin import audit
 from gmaild.web.destinations import catch_up
 from gmaild.web.routing import Call, Endpoints, Limit, Parameters, Seq
@@ -63,6 +64,9 @@ async def record_export(call: Call, asked: ExportParameters) -> AuditLog:
     """`gmaild export` reads the database itself, and says so here."""
     for address in [call.mailbox(address).address for address in asked.mailbox] or [""]:
         call.audit(
-            "export", f"{asked.count} messages of {address or 'every mailbox'}", address, () if address else None
+            "export",
+            f"{counted(asked.count, 'message')} of {address or 'every mailbox'}",
+            address,
+            () if address else None,
         )
     return await list_audit_entries(call, AuditParameters(limit=len(asked.mailbox) or 1))

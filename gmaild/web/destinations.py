@@ -249,7 +249,7 @@ async def _saved(call: Call, destination: Destination) -> dict[str, Any]:
 
 @routes.add("PATCH", ONE, "main token", body=KINDS, audit="destination.change")
 async def change_destination(call: Call) -> SavedDestination:
-    """Change the given keys. A null takes one back to its default. The backlog stays."""
+    """Change the given settings. A null restores a default. The backlog stays."""
     entry = _destination(call).entry
     await edits.change_destination(call.services.registry, entry.name, entry.source, call.body)
     call.changed = changed_settings(entry.table, _destination(call).entry.table)

@@ -7,6 +7,7 @@ from aiohttp import web
 from msgspec import Struct
 
 from gmaild.problems import Problem
+from gmaild.runtime.terminal import counted
 from gmaild.store.delivery.deliveries import Counts
 from gmaild.sync import status
 from gmaild.sync.activity import Minute, Poison
@@ -137,10 +138,11 @@ def _notes(services: Services, owed: dict[int, Counts]) -> Iterator[str]:
     for name, members in services.directories.left_out.items():
         if members:
             named = ", ".join(members[:MAX_NAMED]) + ", …" * (len(members) > MAX_NAMED)
-            yield f"{name} has {len(members)} archived or outside members, who are left out: {named}"
+            yield f"{name} leaves out {counted(len(members), 'archived or outside member')}: {named}"
     if swept := sum(mailbox.sweep.found for mailbox in services.supervisor.mailboxes.values()):
         yield (
-            f"Sweeps have found {swept} messages that Gmail's history never told of. They were announced as recovered."
+            f"Sweeps have found {counted(swept, 'message')} that Gmail's history left out. "
+            "Such mail is announced as recovered."
         )
 
 

@@ -44,7 +44,7 @@ def _key(call: Call, name: str) -> Key:
     snapshot = call.services.registry.snapshot
     found = [snapshot.keys[str(row.digest)] for row in snapshot.named(KeyRegistration, name)]
     if not found:
-        raise HttpError(404, f"there is no key {name!r}. `gmaild key list` lists them.")
+        raise HttpError(404, f"there is no API key {name!r}. `gmaild key list` lists them.")
     return _shown(min(found, key=lambda entry: entry.source))
 
 

@@ -91,7 +91,7 @@ async def add_mailbox(call: Call) -> MailboxStatus:
 
 @routes.add("PATCH", ONE, "main token", body=NewMailbox, audit="mailbox.change")
 async def change_mailbox(call: Call) -> MailboxStatus:
-    """Change the given keys. A null takes one back to its default."""
+    """Change the given settings. A null restores a default."""
     await edits.change_mailbox(call.services.registry, call.mailbox().address, call.body)
     call.changed = call.body.keys() & {*NewMailbox.__struct_fields__} - {"address"}
     return await get_mailbox(call)

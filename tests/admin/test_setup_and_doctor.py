@@ -53,7 +53,7 @@ MENDABLE = {
     "failed subscription: .*lost its topic": lambda w: settings(w).update(detached=True),
     "failed subscription: .*expires when idle": lambda w: settings(w).update(expirationPolicy={"ttl": "2678400s"}),
     "failed subscription: .*no retry policy": lambda w: settings(w).pop("retryPolicy"),
-    "failed subscription: .*does not send dead letters": lambda w: settings(w).pop("deadLetterPolicy"),
+    "failed subscription: .*does not use the dead-letter topic": lambda w: settings(w).pop("deadLetterPolicy"),
     "failed subscription: .*endpoint https://old": lambda w: settings(w)["pushConfig"].update(
         pushEndpoint="https://old"
     ),
@@ -63,7 +63,7 @@ MENDABLE = {
 }
 FOR_A_PERSON = {
     "failed clock: .*timedatectl": lambda w: setattr(w.google.oauth, "clock_skew", 900),
-    "failed token: .*key was deleted": lambda w: setattr(w.google.oauth, "is_key_deleted", True),
+    "failed token: .*no longer valid": lambda w: setattr(w.google.oauth, "is_key_deleted", True),
     "failed mailboxes: .*Domain-wide delegation.*client id 108": lambda w: w.google.oauth.delegated_scopes.clear(),
     "failed mailboxes: .*gcloud services enable": lambda w: w.google.project.disabled_apis.add("Gmail"),
     "failed mailboxes: .*has no Gmail": lambda w: setattr(w.google.mailbox("support@acme.com"), "has_gmail", False),

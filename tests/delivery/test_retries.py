@@ -52,7 +52,7 @@ async def test_a_refused_event_becomes_a_dead_letter_that_can_be_listed_and_rese
     [letter] = json.loads(await world.command("dead-letters", "--json"))["dead_letters"]
     assert (letter["error"], letter["event"]) == (f"the receiver answered {status}", (await world.events())[0])
     receiver.answer = lambda event: 204
-    assert "1 put back" in await world.command("dead-letters", "helpdesk", "--resend")
+    assert "1 dead letter queued" in await world.command("dead-letters", "helpdesk", "--resend")
     await world.settle()
     assert (receiver.subjects, (await world.get("/v1/health"))["status"]) == (["good", "bad"], "ok")
 
@@ -85,7 +85,7 @@ async def test_an_operator_can_skip_a_stuck_event_and_then_discard_it(world):
     path, token = "/v1/destinations/helpdesk/dead-letters/discard", {"Authorization": f"Bearer {TOKEN}"}
     async with world.http.post(world.api_url + path, json={"seq": 5}, headers=token) as ignored_body:
         assert ignored_body.status == 400
-    assert "1 discarded" in await world.command("dead-letters", "helpdesk", "--discard")
+    assert "1 dead letter discarded" in await world.command("dead-letters", "helpdesk", "--discard")
     assert "no dead letters" in await world.command("dead-letters")
 
 

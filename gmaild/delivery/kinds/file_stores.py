@@ -19,8 +19,8 @@ from gmaild.problems import Problem
 from gmaild.runtime import files
 
 _REFUSALS = {
-    "PermissionDeniedError": "the store denies access. Check the keys in `options`, and their rights",
-    "UnauthenticatedError": "the store does not accept the keys in `options`",
+    "PermissionDeniedError": "the store denies access. Check the credentials in `options`, and their rights",
+    "UnauthenticatedError": "the store does not accept the credentials in `options`",
     "NotFoundError": "the store has no such bucket",
     "FileNotFoundError": "the store has no such bucket",
 }

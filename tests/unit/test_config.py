@@ -96,7 +96,12 @@ def test_the_example_loads_as_it_is_and_with_every_setting_switched_on(path):
     for name in ("api-token", "crm-token", "webhook"):
         (path.parent / "secrets" / name).write_text(f"whsec_{name[0] * 32}")
     path.write_text(re.sub(r"(?m)^# (?!keyless)(\[|\w+ = )", r"\1", text))
-    assert [destination.name for destination in load(path).destinations] == ["helpdesk", "warehouse", "invoices"]
+    assert [destination.name for destination in load(path).destinations] == [
+        "helpdesk",
+        "warehouse",
+        "invoices",
+        "reports",
+    ]
 
 
 def test_durations_are_read_as_people_write_them():

@@ -55,7 +55,8 @@ class ReplayProgress(Struct):
 class DestinationStatus(Struct, kw_only=True):
     """`error` is the last failure of an event that is still being tried, and `stuck` is that event.
     `withheld` counts events whose mailbox has left `mailboxes`. `settings` has no secret, and so no URL.
-    `test_error` is set from a test that failed until something gets through."""
+    `test_error` is set from a test that failed until something gets through. `warnings` about its filters are
+    given only when it is added or changed."""
 
     name: str
     kind: KindName
@@ -74,15 +75,10 @@ class DestinationStatus(Struct, kw_only=True):
     next_try_at: datetime | None
     last_delivered_at: datetime | None
     replay: ReplayProgress | None
+    warnings: list[str] = []
 
 
-class SavedDestination(DestinationStatus, kw_only=True):
-    """`warnings` are about filters that probably do not do what was meant."""
-
-    warnings: list[str]
-
-
-class NewDestination(SavedDestination, kw_only=True):
+class NewDestination(DestinationStatus, kw_only=True):
     """`secret` is set if gmaild made it, and is shown only this once."""
 
     secret: str | None
@@ -238,22 +234,23 @@ async def get_destination(call: Call) -> DestinationStatus:
 async def add_destination(call: Call) -> NewDestination:
     """Add a destination. It starts from now."""
     call.target, secret = await edits.add_destination(call.services.registry, call.body)
-    return NewDestination(**await _saved(call, _destination(call, call.target)), secret=secret)
+    saved = await _saved(call, _destination(call, call.target))
+    return NewDestination(**msgspec.structs.asdict(saved), secret=secret)
 
 
-async def _saved(call: Call, destination: Destination) -> dict[str, Any]:
+async def _saved(call: Call, destination: Destination) -> DestinationStatus:
     owed = await counts(call.services) if call.request.method == "PATCH" else {}
     warnings = await filter_warnings.of_route(call.services, destination.entry.route, destination.entry.kind)
-    return msgspec.structs.asdict(describe(destination, owed, call.services.clock)) | {"warnings": warnings}
+    return msgspec.structs.replace(describe(destination, owed, call.services.clock), warnings=warnings)
 
 
 @routes.add("PATCH", ONE, "main token", body=KINDS, audit="destination.change")
-async def change_destination(call: Call) -> SavedDestination:
+async def change_destination(call: Call) -> DestinationStatus:
     """Change the given settings. A null restores a default. The backlog stays."""
     entry = _destination(call).entry
     await edits.change_destination(call.services.registry, entry.name, entry.source, call.body)
     call.changed = changed_settings(entry.table, _destination(call).entry.table)
-    return SavedDestination(**await _saved(call, _destination(call)))
+    return await _saved(call, _destination(call))
 
 
 @routes.add("DELETE", ONE, "main token", audit="destination.delete")

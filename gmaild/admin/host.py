@@ -1,6 +1,7 @@
 """Doctor's checks of this machine and its way out: files, disk, systemd, the network, and the connect listener."""
 
 import re
+import secrets
 import shlex
 import shutil
 import subprocess
@@ -135,7 +136,8 @@ async def connect(google: Google, table: schema.Connect, project_number: int | N
         yield Finding("connect", "ok", f"the web client may return to {callback}")
     fix = f"Check that {table.url} reaches {table.listen}, with its path."
     try:
-        async with google.http.session.get(f"{table.url}/doctor", timeout=aiohttp.ClientTimeout(total=10)) as reply:
+        unknown_link = f"{table.url}/{secrets.token_urlsafe(32)}"  # a shorter one gets 404, as a wrong path does
+        async with google.http.session.get(unknown_link, timeout=aiohttp.ClientTimeout(total=10)) as reply:
             is_ours = reply.status == 410  # as for any link that was never made
     except (aiohttp.ClientError, TimeoutError) as error:
         yield Finding("connect", "failed", str(explain(error, table.url)), fix)

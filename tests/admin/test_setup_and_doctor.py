@@ -165,3 +165,10 @@ async def test_gcloud_commands_are_quoted_and_printing_them_calls_nothing(world)
     commands = [shlex.split(line) for line in (await world.command("setup", "--print-gcloud")).splitlines()]
     assert any(f"--push-endpoint={url}" in words and "--expiration-period=never" in words for words in commands)
     assert ({words[0] for words in commands}, world.pubsub.counts) == ({"gcloud"}, {})
+
+
+async def test_doctor_finds_the_listener_for_connect_links(world):
+    world.add(), world.allow_links()
+    await world.start()
+    said = await world.command("doctor", "--credentials", world.admin_file, expect=1)  # Pub/Sub is not set up
+    assert f"{world.config['connect']['url']} answers" in said

@@ -65,13 +65,14 @@ async def _set_up(config: Config, credentials: Path) -> None:
 
 
 def _introduce(stage: Stage, url: str, link: str, config: Path) -> None:
+    command = Path(sys.argv[0]).absolute() if sys.argv[0].endswith("gmaild") else "gmaild"
     print(
         f"""gmaild is running against a simulated Google with {len(stage.boxes)} mailboxes. Ctrl-C stops it.
 
   Dashboard  {url}/#token={stage.token}
   Connect    {link}
   API        curl -H 'Authorization: Bearer {stage.token}' '{url}/v1/search?q=invoice&limit=1'
-  Commands   export GMAILD_CONFIG={config}; {sys.argv[0] if sys.argv[0].endswith("gmaild") else "gmaild"} status
+  Commands   export GMAILD_CONFIG={config}; {command} status
   Reload     kill -HUP {os.getpid()}
 
 {mischief.HELP}

@@ -42,6 +42,16 @@ class Stage:
         self.receiver_status = 204
         for kind in ("reply", "bounce", "forgery"):
             self.boxes[0].deliver(traffic.compose(self.boxes[0].address, self.chance, kind), ["INBOX"], age=600)
+        self._write_the_past()
+
+    def _write_the_past(self) -> None:
+        """Enough for every recipe to show a result."""
+        billing, sales = self.boxes[1:3]
+        for kind in ("invoice", "invoice", "forgery"):
+            billing.deliver(traffic.compose(billing.address, self.chance, kind), ["INBOX"], age=DAY)
+        thread = sales.deliver(traffic.compose(sales.address, self.chance, "reply"), ["INBOX"], age=DAY)
+        answer = f"From: {sales.address}\nTo: {CUSTOMERS[0]}\nSubject: Re: Your order\n\nNew boxes are on their way.\n"
+        sales.deliver(answer.encode(), ["SENT"], thread_id=thread, age=DAY - 1800)
         for box in self.boxes:
             for _ in range(12):
                 box.deliver(

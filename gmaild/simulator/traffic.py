@@ -9,7 +9,17 @@ from email.utils import formatdate, make_msgid
 
 from gmaild.simulator.mailbox import Mailbox
 
-_TINY_PDF = b"%PDF-1.4\n1 0 obj<</Type/Catalog>>endobj\ntrailer<</Root 1 0 R>>\n%%EOF\n"
+_PDF = """%PDF-1.4
+1 0 obj <</Type/Catalog/Pages 2 0 R>> endobj
+2 0 obj <</Type/Pages/Kids[3 0 R]/Count 1>> endobj
+3 0 obj <</Type/Page/Parent 2 0 R/MediaBox[0 0 595 842]/Contents 4 0 R
+/Resources<</Font<</F<</Type/Font/Subtype/Type1/BaseFont/Helvetica>>>>>>>> endobj
+4 0 obj <</Length 77>> stream
+BT /F 14 Tf 60 780 Td (Invoice {n}: twelve pallets of espresso beans) Tj ET
+endstream endobj
+trailer <</Root 1 0 R>>
+%%EOF
+"""
 _KINDS = (  # sender, subject, text
     (
         "Vendor Billing <billing@vendor.example>",
@@ -80,12 +90,12 @@ Diagnostic-Code: smtp; 550 5.1.1 No such user
 
 
 def compose(to: str, chance: random.Random, kind: str | None = None) -> bytes:
-    """`kind` is "plain", "reply", "bounce" or "forgery". By default most mail is plain."""
+    """`kind` is "plain", "invoice", "reply", "bounce" or "forgery". By default most mail is plain."""
     numbers = {"n": chance.randint(1000, 9999), "code": chance.randint(100000, 999999)}
     kind = kind or chance.choices(["plain", "reply", "bounce", "forgery"], [16, 2, 1, 1])[0]
     if kind == "bounce":
         return _BOUNCE.format(to=to, **numbers).encode()
-    chosen = {"reply": _REPLY, "forgery": _FORGERY}.get(kind) or chance.choice(_KINDS)
+    chosen = {"invoice": _KINDS[0], "reply": _REPLY, "forgery": _FORGERY}.get(kind) or chance.choice(_KINDS)
     sender, subject, text = (part.format(**numbers) for part in chosen)
     message, domain = EmailMessage(), sender.rpartition("@")[2].rstrip(">")
     verdict = (
@@ -109,7 +119,8 @@ def compose(to: str, chance: random.Random, kind: str | None = None) -> bytes:
         f'<div style="font:15px/1.5 sans-serif">{heading}<p>{html.escape(text)}</p></div>', subtype="html"
     )
     if "Invoice" in subject:
-        message.add_attachment(_TINY_PDF, maintype="application", subtype="pdf", filename=f"invoice-{numbers['n']}.pdf")
+        pdf = _PDF.format(**numbers).encode()
+        message.add_attachment(pdf, maintype="application", subtype="pdf", filename=f"invoice-{numbers['n']}.pdf")
     return message.as_bytes()
 
 

@@ -7,7 +7,6 @@ import aiohttp
 from yarl import URL
 
 from tests.support import mail, until
-from tests.support.files import pdf
 from tests.support.process import launch
 
 
@@ -22,6 +21,12 @@ async def test_the_demo_shows_mail_serves_the_whole_dashboard_and_heals():
         await demo.line("ticket 1 has a new comment: It is serial number 5521.\n")
         headers = {"Authorization": f"Bearer {link.fragment.removeprefix('token=')}"}
         assert (await (await http.get(link.origin() / "v1/search", headers=headers)).json())["messages"]
+
+        async def an_invoice_is_found_by_its_pdf():
+            reply = await http.get(link.origin() / "v1/search" % {"q": "espresso"}, headers=headers)
+            return (await reply.json())["messages"]
+
+        await until(an_invoice_is_found_by_its_pdf, pause=0.2)
         for word, outcome in (
             ("expire", "mailbox.resynced"),
             ("revoke", "mailbox.failed"),
@@ -35,15 +40,7 @@ async def test_the_demo_shows_mail_serves_the_whole_dashboard_and_heals():
 async def test_the_demo_delivers_the_users_own_mail(tmp_path):
     async with launch("demo", "--mail", tmp_path) as demo:
         assert (await demo.wait(), "no .eml files" in demo.output) == (2, True)
-    (tmp_path / "Saved.EML").write_bytes(mail("My own", files={"order.pdf": pdf("Seven zeppelins")}))
-    async with launch("demo", "--mail", tmp_path) as demo, aiohttp.ClientSession(raise_for_status=True) as http:
-        link = URL((await demo.line("Dashboard")).split()[1])
+    (tmp_path / "Saved.EML").write_bytes(mail("My own"))
+    async with launch("demo", "--mail", tmp_path) as demo:
         assert "My own" in await demo.line("message.added")
-
-        async def is_found_by_the_words_in_its_pdf():
-            headers = {"Authorization": f"Bearer {link.fragment.removeprefix('token=')}"}
-            reply = await http.get(link.origin() / "v1/search" % {"q": "zeppelins"}, headers=headers)
-            return (await reply.json())["messages"]
-
-        await until(is_found_by_the_words_in_its_pdf, pause=0.2)
         assert await demo.wait(signal.SIGTERM) == 0

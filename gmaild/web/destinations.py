@@ -363,5 +363,6 @@ def _destination(call: Call, name: str | None = None) -> Destination:
     snapshot, name = call.services.registry.snapshot, name or call.request.match_info["name"]
     if not (entry := snapshot.destination(name)):
         known = [entry.name for entry in snapshot.destinations.values()]
-        raise HttpError(404, f"there is no destination {name!r}. There are: {', '.join(known[:20]) or 'none'}.")
+        others = f"There are: {', '.join(known[:20]) or 'none'}. A new one in the config file needs a reload."
+        raise HttpError(404, f"there is no destination {name!r}. {others}")
     return call.services.dispatcher.destinations[entry.id]

@@ -81,7 +81,7 @@ def of_message(sql: Sql, mailbox: int, message_id: str, destinations: list[int])
             "not_announced",
             "It arrived longer ago than events are kept, so there is no record of it."
             if is_announced
-            else "It was stored as older mail, by a backfill, which sends nothing. A replay of stored mail sends it.",
+            else "It came by backfill, which sends nothing. A replay of stored mail sends it if the filters match.",
         )
 
         def fate(number: int) -> Fate:

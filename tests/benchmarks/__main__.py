@@ -20,6 +20,7 @@ REPEATED = [
     many.tenants,
     many.adding_tenants,
     size.purge,
+    size.erasure,
 ]
 REPEATED += [
     size.fleet,

@@ -75,7 +75,17 @@ async def _large_mail_at_once(count, attached_bytes):
             }
 
 
-async def purge(count=30_000):
+async def purge():
+    return await _remove(30_000, lambda world, box: world.post(f"/v1/mailboxes/{box.address}/purge"))
+
+
+async def erasure():
+    return await _remove(
+        5000, lambda world, box: world.post("/v1/erasures", body={"q": "in:inbox", "mailboxes": [box.address]})
+    )
+
+
+async def _remove(count, request):
     async with stage() as world:
         large, *others = world.boxes
         delays = timing(world, world.add_receiver(mailboxes=[box.address for box in others]))
@@ -88,7 +98,7 @@ async def purge(count=30_000):
             await subject.until_stored(count)
             await subject.until_quiet()
             began = time.perf_counter()
-            purging = asyncio.create_task(world.post(f"/v1/mailboxes/{large.address}/purge"))
+            purging = asyncio.create_task(request(world, large))
             in_turn = itertools.cycle(others)  # Gmail would not notify of a mailbox's second mail in one second
             while not purging.done():
                 world.sent_at[next(in_turn).deliver(next(MAIL))] = time.perf_counter()

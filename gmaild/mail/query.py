@@ -2,7 +2,7 @@
 
 import difflib
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import partial
@@ -173,17 +173,21 @@ def parse_search(text: str) -> Query:
     """A search also looks inside attachments. A filter cannot, since it is judged before they have been read."""
     if error := empty_operator(text):
         raise error
-    return _with_files(parse(text))
+    return _with_each_term(parse(text), _also_in_files)
 
 
-def _with_files(query: Query) -> Query:
+def _also_in_files(term: Query) -> Query:
+    if isinstance(term, Words) and term.field is None and not term.folded.startswith(MARK):
+        return WordsOrFiles(term)
+    return term
+
+
+def _with_each_term(query: Query, rewrite: Callable[[Query], Query]) -> Query:
     if isinstance(query, Not):
-        return Not(_with_files(query.term))
+        return Not(_with_each_term(query.term, rewrite))
     if isinstance(query, All | AnyOf):
-        return type(query)(tuple(map(_with_files, query.terms)))
-    if isinstance(query, Words) and query.field is None and not query.folded.startswith(MARK):
-        return WordsOrFiles(query)
-    return query
+        return type(query)(tuple(_with_each_term(term, rewrite) for term in query.terms))
+    return rewrite(query)
 
 
 class _Parser:
@@ -343,13 +347,13 @@ def has_age(query: Query) -> bool:
 
 def on_arrival(query: Query) -> Query:
     """As it judges mail that has only just come."""
-    if isinstance(query, Not):
-        return Not(on_arrival(query.term))
-    if isinstance(query, All | AnyOf):
-        return type(query)(tuple(map(on_arrival, query.terms)))
-    if isinstance(query, Bound) and query.quantity == "age":
-        return EVERYTHING if query.comparison == "<" else Not(EVERYTHING)
-    return query
+    return _with_each_term(query, _at_age_zero)
+
+
+def _at_age_zero(term: Query) -> Query:
+    if isinstance(term, Bound) and term.quantity == "age":
+        return EVERYTHING if term.comparison == "<" else Not(EVERYTHING)
+    return term
 
 
 def needs_body(query: Query) -> bool:

@@ -1,5 +1,6 @@
 """Parsers that misbehave on purpose. The child reader imports this, so it must stay light."""
 
+import gc
 import os
 import re
 import signal
@@ -43,6 +44,10 @@ def allocate(content) -> int:
     hoard = []
     while True:
         hoard.append(b"x" * 100_000)
+
+
+def make_many_objects(content) -> int:
+    return len([[] for _ in range(2 * gc.get_threshold()[0])])
 
 
 def crash(content) -> int:

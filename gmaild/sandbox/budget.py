@@ -1,6 +1,7 @@
 """Interrupts a parser that has had its time. The regular expression engine obeys this too, and other C code may not."""
 
 import errno
+import gc
 import signal
 import threading
 import time
@@ -29,6 +30,9 @@ def is_available() -> bool:
 def run_within(cpu_seconds: float, work: Callable[[], T]) -> T:
     global _deadline
     _install_handler()
+    # A collection would be charged to the parser, and the interrupt would land in the finalizers of others' objects.
+    was_collecting = gc.isenabled()
+    gc.disable()
     _deadline = time.thread_time() + cpu_seconds
     signal.setitimer(signal.ITIMER_REAL, cpu_seconds, TICK)  # the CPU timers would count other threads too
     try:
@@ -36,6 +40,8 @@ def run_within(cpu_seconds: float, work: Callable[[], T]) -> T:
     finally:
         signal.setitimer(signal.ITIMER_REAL, 0)
         _deadline = None
+        if was_collecting:
+            gc.enable()
 
 
 def run_interruptibly(work: Callable[[], T]) -> T:

@@ -163,3 +163,25 @@ async def test_the_child_ends_with_a_parent_that_is_killed_even_inside_c_code():
             return True
 
     await until(has_ended)
+
+
+async def test_the_finalizer_of_another_object_is_never_interrupted_with_a_parser(sandbox):
+    class Garbage:
+        def __del__(self):
+            steps.append("began")
+            began = time.thread_time()
+            while time.thread_time() < began + 2 * scheduler.MOST_ALLOWANCE:
+                pass
+            steps.append("ended")
+
+    async def load():
+        gc.collect(0)  # so that the next collection is due while the parser runs
+        garbage = Garbage()
+        garbage.itself = garbage
+        return b""
+
+    steps = []
+    await sandbox.read(parsers.make_many_objects, Source(0, load))
+    gc.collect()
+    assert steps.count("ended") == steps.count("began") > 0
+    assert gc.isenabled()

@@ -205,7 +205,8 @@ class Fetcher:
             if Cause.MISSED in fetch.causes:  # a resync asks again for what a rule refused
                 tombstones.lift(tx, owner.key, fetch.id)
             effects.admit(tx, owner, message, None if reason == "silent" else reason)
-            if reason != "silent" and self.last_mail_at != int(tx.now):
+            if reason != "silent" and owner.key not in tx.commit.with_new_mail:
+                tx.commit.with_new_mail.add(owner.key)
                 mailboxes.save_last_mail_at(tx, owner.key, int(tx.now))
                 tx.on_commit(partial(setattr, self, "last_mail_at", int(tx.now)))
             return reason == "recovered" and Cause.MISSED not in fetch.causes

@@ -257,21 +257,21 @@ class History:
         known = rows.keys() | pruned
         arrivals = {change.message.id for change in found if change.is_arrival}
         owed: dict[str, Owed] = {}
-        for change in found:
+        for change in (change for change in found if not change.is_bare):
             message_id, row = change.message.id, rows.get(change.message.id)
             if change.deleted:
                 owed.pop(message_id, None)
                 fetches.settle(tx, owner.key, message_id)
                 if row:
                     effects.delete(tx, self._context, rows.pop(message_id))
-            elif row and not change.is_bare:
+            elif row:
                 if reason := changes.late_announcement(row, change, scope):
                     row = effects.announce(tx, owner, row, reason)
                 rows[message_id] = changes.after_record(row, change)
                 if not effects.relabel(tx, self._context, row, rows[message_id]):
                     pruned.add(message_id)
                     del rows[message_id]
-            elif not row and message_id not in pruned and (cause := changes.cause_to_fetch(change, scope)):
+            elif message_id not in pruned and (cause := changes.cause_to_fetch(change, scope)):
                 if message_id in owed:
                     cause |= owed[message_id].cause
                 elif cause == Cause.LEFT and message_id in arrivals:  # its arrival showed today's labels

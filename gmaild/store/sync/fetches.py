@@ -4,6 +4,7 @@ import json
 from collections import Counter
 from collections.abc import Iterable
 from enum import IntFlag
+from functools import cached_property
 from typing import NamedTuple
 
 from gmaild.priority import Priority
@@ -28,7 +29,7 @@ class Cause(IntFlag):
     MAYBE_ENTERED = 256  # gained a scope label, or left spam or trash, and the fetch decides
     DISCARDED = 512  # an unknown message went to spam or trash: perhaps new mail, with its scope label still on
 
-    @property
+    @cached_property  # arithmetic on flags is slow, and this is asked several times for each message
     def priority(self) -> Priority:
         if self & (Cause.ARRIVED | Cause.MAYBE_ARRIVED):
             return Priority.LIVE

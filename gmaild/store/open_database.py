@@ -33,7 +33,7 @@ _PRAGMAS = f"""
     PRAGMA synchronous = FULL;
     PRAGMA secure_delete = ON;
     PRAGMA journal_size_limit = 67108864;
-    PRAGMA cache_size = -8192;
+    PRAGMA cache_size = -4096;
 """
 
 T = TypeVar("T")

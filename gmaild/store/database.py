@@ -149,6 +149,7 @@ class Database:
         commit, self.routes = transaction.commit, transaction.routes
         self.tail.extend(commit)
         self.owed.update(commit.owed_fetches)
+        self._jobs += (_Job(job, None) for job in commit.follow_ups)
         for callback in transaction.callbacks + [partial(listener, commit) for listener in self.after_commit]:
             try:
                 callback()

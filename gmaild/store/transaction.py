@@ -59,6 +59,7 @@ class Commit:
     expunged: dict[int, set[int]] = field(default_factory=dict)  # the seqs of single erased events, by mailbox
     owed_fetches: Counter[tuple[int, Priority]] = field(default_factory=Counter)  # the change, by mailbox
     states: dict[str, State] = field(default_factory=dict)  # the new ones, by address
+    follow_ups: set[Callable[["Transaction"], None]] = field(default_factory=set)  # jobs for the next commit
     has_erased: bool = False
     has_logged_changes: bool = False
     has_unread_documents: bool = False

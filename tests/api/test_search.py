@@ -183,6 +183,7 @@ async def test_mail_is_found_whether_it_is_in_the_index_or_waits_for_the_next_ba
     in_feed = (await world.get("/v1/events", after=0, q="even", type="message.added", limit=500))["events"]
     assert sorted(event["data"]["message"]["id"] for event in in_feed) == even
     with sqlite3.connect(world.folder / "gmaild.db") as sql:
-        assert sql.execute("SELECT count(*) FROM search('even')").fetchone() == (49,)
+        (indexed,) = sql.execute("SELECT count(*) FROM search('even')").fetchone()
+    assert 49 <= indexed < len(even)  # the first hundred, and any that came while they were being indexed
     await world.stop()
     assert sent[129] in await world.command("search", "subject:129")

@@ -16,7 +16,7 @@ from gmaild.store import meta
 from gmaild.store.transaction import Transaction
 
 BATCH_MESSAGES = 100
-LARGE_CHARACTERS = 20_000  # mail with more words than this is indexed at once, since every search would pay for it
+LARGE_CHARACTERS = 20_000  # mail with more words than this ends its batch, since every search would pay for it
 TOKENIZER = "unicode61 remove_diacritics 0 categories 'L* N* Co M*'"  # as the schema has it
 _COLUMNS = ", ".join(f'"{name}"' for name in index.COLUMNS)
 _VALUES = ", ".join("?" * len(index.COLUMNS))
@@ -41,7 +41,12 @@ def add(tx: Transaction, key: int, words: list[str]) -> None:
     if key <= through:  # it is being read again, or its key was used before
         tx.sql.execute(_INSERT, (key, *words))
     elif key - through >= BATCH_MESSAGES or sum(map(len, words)) > LARGE_CHARACTERS:
-        waiting = tx.sql.execute("SELECT key, indexed FROM bodies WHERE key > ? ORDER BY key", (through,)).fetchall()
+        tx.commit.follow_ups.add(_index_waiting)  # so that this message is announced first
+
+
+def _index_waiting(tx: Transaction) -> None:
+    query = f"SELECT key, indexed FROM bodies WHERE key > {_INDEXED_THROUGH} ORDER BY key"
+    if waiting := tx.sql.execute(query).fetchall():
         tx.sql.executemany(_INSERT, ((one, *unpack(packed)) for one, packed in waiting))
         meta.put(tx, "indexed_through", waiting[-1][0])
 

@@ -13,7 +13,7 @@ from gmaild.sync.supervisor import Supervisor
 
 PULLS_AT_ONCE = 2  # one waits while the other starts again, or hangs
 BATCH = 500
-ACKNOWLEDGE_EVERY = 0.5  # a notification that comes again costs nothing, so there is no make_due
+ACKNOWLEDGE_EVERY = 0.5  # a notification that comes again costs nothing, so there is no hurry
 MAX_UNACKNOWLEDGED = 10 * BATCH
 LONGEST_RETRY = 30.0
 SHORTEST_EMPTY_PULL = 0.5

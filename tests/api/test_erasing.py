@@ -1,6 +1,5 @@
 """Erasing by query, and what a restore must not undo."""
 
-import asyncio
 import shutil
 from functools import partial
 
@@ -93,13 +92,8 @@ async def test_mail_that_is_left_only_in_events_is_erased_and_a_copy_can_be_told
 
 
 async def test_an_erasure_does_not_cut_off_another_mails_request(world):
-    box, receiver, answer = world.add(), world.add_receiver(), asyncio.Event()
-
-    async def slowly():
-        await answer.wait()
-        return web.Response(status=204)
-
-    receiver.answer = lambda event: slowly
+    box, receiver = world.add(), world.add_receiver()
+    answer = receiver.hold_replies()
     await world.start()
     box.deliver(mail("Order")), box.deliver(HERS)
     await until(lambda: receiver.attempts)

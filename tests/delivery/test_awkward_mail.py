@@ -1,6 +1,5 @@
 """Mail that is past a limit is announced with what its headers give, and nothing about it is lost in silence."""
 
-import asyncio
 import base64
 import json
 import sqlite3
@@ -132,8 +131,8 @@ async def test_summaries_and_pages_have_a_limit_in_bytes_and_paging_skips_nothin
 
 async def test_receivers_that_hang_on_large_mail_hold_nothing_shared_and_delay_no_other(world):
     boxes, healthy = [world.add(f"u{n}@dead.example") for n in range(6)], world.add_receiver(include=["attachments"])
-    hanging, never = world.add_receiver("dead", include=["attachments"], timeout="1h"), asyncio.Event()
-    hanging.answer = lambda event: never.wait
+    hanging = world.add_receiver("dead", include=["attachments"], timeout="1h")
+    hanging.hold_replies()
     await world.start()
     for box in boxes:
         box.deliver(mail(files={"a.pdf": bytes(5_000_000)}))

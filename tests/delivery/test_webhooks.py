@@ -106,7 +106,7 @@ async def test_retry_after_is_honoured_even_when_more_mail_comes(world, as_date)
 
 async def test_a_receiver_that_hangs_is_given_up_on_and_tried_again(world):
     box, receiver = world.add(), world.add_receiver(timeout="1s")
-    receiver.answer = lambda event: asyncio.Event().wait
+    receiver.hold_replies()
     await world.start()
     box.deliver(mail())
     await world.settle()

@@ -1,5 +1,6 @@
 """A webhook receiver that records what it accepted."""
 
+import asyncio
 import json
 
 from aiohttp import web
@@ -21,6 +22,17 @@ class Receiver:
     @property
     def subjects(self):
         return [event["data"]["message"]["subject"] for event in self.events]
+
+    def hold_replies(self):
+        """Until the event that this returns is set."""
+        released = asyncio.Event()
+
+        async def reply():
+            await released.wait()
+            return web.Response(status=204)
+
+        self.answer = lambda event: reply
+        return released
 
     async def receive(self, request):
         self.attempts += 1

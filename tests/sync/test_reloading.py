@@ -1,9 +1,6 @@
 """A change to what exists is all or nothing, and wakes only what changed."""
 
-import asyncio
-
 import pytest
-from aiohttp import web
 
 from gmaild.runtime.clock import MINUTE
 from gmaild.simulator import replies
@@ -48,13 +45,8 @@ async def test_a_backlog_never_goes_to_a_destination_that_may_not_see_it(world, 
 
 
 async def test_nothing_of_a_mailbox_is_sent_after_its_purge(world):
-    box, receiver, release = world.add(), world.add_receiver(), asyncio.Event()
-
-    async def slowly():
-        await release.wait()
-        return web.Response(status=204)
-
-    receiver.answer = lambda event: slowly
+    box, receiver = world.add(), world.add_receiver()
+    release = receiver.hold_replies()
     await world.start()
     for _ in range(15):
         box.deliver(mail())

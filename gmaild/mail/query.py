@@ -334,6 +334,11 @@ def terms(query: Query, *, negated: bool = False) -> Iterator[Query]:
         yield query
 
 
+def asks_for_deleted(query: Query) -> bool:
+    """Mail that Gmail has deleted is found only by such a query."""
+    return State("deleted") in terms(query)
+
+
 def labels_in(query: Query) -> list[str]:
     return [term.name for term in (*terms(query), *terms(query, negated=True)) if isinstance(term, Label)]
 

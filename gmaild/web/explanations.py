@@ -61,7 +61,7 @@ async def _in_database(call: Call, mirror: Mirror, message: Message) -> Fate:
     route, services = mirror.entry.route, call.services
     if not services.registry.snapshot.routes.covers(route, message.mailbox):
         return Fate("filtered", f"{message.mailbox} is not among the destination's mailboxes.")
-    if message.deleted_at and query.State("deleted") not in query.terms(route.query or query.EVERYTHING):
+    if message.deleted_at and not query.asks_for_deleted(route.query or query.EVERYTHING):
         return Fate("filtered", "It was deleted from Gmail, and the destination's query does not ask for is:deleted.")
     mailbox = call.mailbox().context.owner.key
     if clause := await services.readers.read(fates.failing_clause_now, mailbox, message, route.query_text, call.now):

@@ -5,10 +5,9 @@ from collections.abc import Iterable
 from typing import Any
 
 from gmaild.mail import query
-from gmaild.mail.query import Query, State
+from gmaild.mail.query import Query
 from gmaild.model import Message
 from gmaild.store.mail import bodies, messages, search
-from gmaild.store.mail.messages import IS_IN_GMAIL, IS_NOT_HELD
 from gmaild.store.paging import within_page_limit
 from gmaild.store.transaction import Sql
 
@@ -29,11 +28,10 @@ def count_after(sql: Sql, places: Iterable[tuple[int, str]]) -> int:
 
 def passing(sql: Sql, places: list[tuple[int, str]], wanted: Query | None, now: float) -> tuple[list[Message], int]:
     """Of these mailboxes and ids. With how many of them, from the first, fitted in a page."""
-    is_visible = IS_NOT_HELD if wanted and State("deleted") in query.terms(wanted) else IS_IN_GMAIL
     where = search.Translator(sql, now).filter(wanted) if wanted else search.Condition("1")
     statement = f"""SELECT m.key, place.key FROM json_each(?) place
         CROSS JOIN messages m ON m.mailbox = place.value ->> 0 AND m.id = place.value ->> 1
-        WHERE {is_visible} AND {where.sql}"""
+        WHERE {search.is_visible_to(wanted or query.EVERYTHING)} AND {where.sql}"""
     with sql:
         sql.execute("BEGIN")
         numbers = dict(sql.execute(statement, (json.dumps(places), *where.values)).fetchall())

@@ -176,11 +176,13 @@ class Translator:
         return joined("OR", cases)
 
     def where(self, wanted: Query, mailboxes: Collection[str] | None) -> Condition:
-        """Deleted mail is found only by a query that asks for it."""
-        is_visible = IS_NOT_HELD if State("deleted") in query.terms(wanted) else IS_IN_GMAIL
         column = "m.mailbox" if mailboxes and len(mailboxes) == 1 else "+m.mailbox"
         own = [] if mailboxes is None else [in_mailboxes(column, mailboxes)]
-        return joined("AND", [self.condition(wanted), *own, Condition(is_visible)])
+        return joined("AND", [self.condition(wanted), *own, Condition(is_visible_to(wanted))])
+
+
+def is_visible_to(wanted: Query) -> str:
+    return IS_NOT_HELD if query.asks_for_deleted(wanted) else IS_IN_GMAIL
 
 
 def _conjuncts(wanted: Query) -> list[Query]:

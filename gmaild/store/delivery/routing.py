@@ -1,4 +1,4 @@
-"""Decides whether a destination gets an event, and says why. It only reads, so a decision can also be previewed."""
+"""Decides whether a destination gets an event. It only reads: `events` writes what follows from a decision."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -31,7 +31,7 @@ class About:
 
 
 class Decision(NamedTuple):
-    verdict: Literal["send", "other_type", "filtered", "duplicate"]
+    verdict: Literal["send", "filtered", "duplicate"]
     claim: Claim | None = None  # of the copy that was sent before
 
 
@@ -45,7 +45,7 @@ def decide(
 ) -> Decision:
     """For a route that covers the event's mailbox. A replay narrows `stands_for_it`, so as to send a mail again."""
     if event_type not in route.types or now >= route.until:
-        return Decision("other_type")
+        return Decision("filtered")
     if about is None:
         return Decision("send")
     if route.query is not None and not about.candidate(sql, now).passes(route.query):

@@ -285,8 +285,7 @@ class Destination:
 
     @property
     def _mailboxes(self) -> frozenset[str] | None:
-        selection = self.entry.route.selection
-        return self._shared.registry.snapshot.addresses(selection) if selection else None
+        return self._shared.registry.snapshot.covered_by(self.entry.route.selection)
 
     # The destination as a whole
 

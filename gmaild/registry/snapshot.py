@@ -70,6 +70,10 @@ class Snapshot:
             self._selected[selection] = frozenset(chosen)
         return self._selected[selection]
 
+    def covered_by(self, selection: Selection | None) -> frozenset[str] | None:
+        """None stands for every mailbox, in the answer too."""
+        return self.addresses(selection) if selection else None
+
 
 class Plan(NamedTuple):
     """The difference that an edit makes. None is an entry that has gone."""

@@ -21,7 +21,7 @@ async def of_filters(
             what = f"has the tag {entry.removeprefix(TAG)}" if entry.startswith(TAG) else f"matches {entry}"
             found.append(f"No mailbox {what} yet. Check its spelling.")
     found += query_warnings.of_filter(text, is_judged_on_arrival=is_judged_on_arrival)
-    addresses = snapshot.addresses(selection) if selection else None
+    addresses = snapshot.covered_by(selection)
     if text.strip() and (snapshot.mailboxes if addresses is None else addresses):
         found += await services.readers.read(search.unknown_labels, query.parse(text), addresses)
     return found

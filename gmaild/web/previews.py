@@ -42,7 +42,7 @@ async def preview_destination(call: Call) -> Preview:
     """Try out a destination's settings. Nothing is saved or sent."""
     services, table = call.services, edits.unsaved_destination(call.services.registry, call.body)
     route, snapshot = route_of(registration_of(table, "api")), services.registry.snapshot
-    addresses = snapshot.addresses(route.selection) if route.selection else None
+    addresses = snapshot.covered_by(route.selection)
     warnings = await filter_warnings.of_route(services, route, table.kind)
     found = await _would_be_sent(call, table, route, addresses)
     call.audit("search", "a preview of a destination", scope=addresses)

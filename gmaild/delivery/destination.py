@@ -294,6 +294,7 @@ class Destination:
             self._alarms.state, self.stored_mail.replay = await self._db.read(destinations.load, self.entry.id)
             self._delivered_to = await self._db.read(destinations.delivered_to, self.entry.id)
             self.last_delivered_at = await self._db.read(attempts.last_accepted_at, self.entry.id)
+            self.failed_test = self.failed_test or await self._db.read(attempts.failure_of_last_test, self.entry.id)
             lanes = await self._db.read(deliveries.lanes, self.entry.id)
             for lane in [*lanes, *[LaneId(self.entry.id, REPLAY_LANE)] * bool(self.stored_mail.replay)]:
                 self._backlog.rewind(lane)

@@ -86,7 +86,23 @@ async def test_the_last_delivery_and_a_failed_test_are_shown(world):
     receiver.answer = lambda event: 500
     await world.post("/v1/destinations/helpdesk/test")
     after = await world.destination()
-    assert after["last_delivered_at"][:19] == before[:19] and "500" in after["test_error"]
+    assert after["last_delivered_at"][:19] == before[:19]
+    assert "500" in after["test_error"]
+
+
+async def test_a_failed_test_is_shown_across_restarts_until_something_is_accepted(world):
+    box, receiver = world.add(), world.add_receiver()
+    receiver.answer = lambda event: 500
+    await world.start()
+    await world.post("/v1/destinations/helpdesk/test")
+    await world.restart()
+    assert "500" in (await world.destination())["test_error"]
+    receiver.answer = lambda event: 204
+    await world.advance(5)
+    box.deliver(mail())
+    await world.advance(5)
+    await world.restart()
+    assert (await world.destination())["test_error"] is None
 
 
 async def test_the_last_hours_mail_is_counted_across_a_restart(world):

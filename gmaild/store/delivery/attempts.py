@@ -53,5 +53,15 @@ def last_accepted_at(sql: Sql, destination: int) -> float | None:
     return float(row[0]) if row else None
 
 
+def failure_of_last_test(sql: Sql, destination: int) -> Problem | None:
+    """None if anything has been accepted since. Only a test has a message and no mailbox."""
+    query = """SELECT attempt FROM attempts
+               WHERE destination = ? AND (NOT failed OR (mailbox = 0 AND message_id IS NOT NULL))
+               ORDER BY at DESC LIMIT 1"""
+    row = sql.execute(query, (destination,)).fetchone()
+    problem = msgspec.json.decode(row[0], type=Attempt).problem if row else None
+    return problem if problem and problem.code != "nothing_remembered" else None  # that one is only a warning
+
+
 def prune(tx: Transaction, destination: int, before: float) -> None:
     tx.sql.execute("DELETE FROM attempts WHERE destination = ? AND at < ?", (destination, before))

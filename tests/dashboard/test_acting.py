@@ -1,10 +1,12 @@
 """Running gmaild from the dashboard, and never acting on the wrong thing."""
 
 import re
+from datetime import UTC, datetime
 
 import pytest
 from aiohttp import web
 from playwright.async_api import expect
+from standardwebhooks import Webhook
 
 from tests.support import mail, until
 from tests.support.browser import PHONE, visit
@@ -205,3 +207,20 @@ async def test_mail_is_replayed_and_erased_after_a_count_and_a_rule_and_a_link_a
     await expect(page.locator("dialog")).to_contain_text("will be sent 1 message")
     await button(page.locator("dialog"), "Replay").click()
     await until(lambda: receiver.subjects == ["Order", "Payslip", "Order"])
+
+
+async def test_a_new_signing_secret_is_shown_once_and_signs_the_next_event(world, page):
+    box, receiver = world.add(), world.add_receiver("crm")
+    world.config["webhook"].clear()
+    await world.start()
+    old = (await world.make("destinations", name="crm", url=receiver.config["url"]))["secret"]
+    await visit(page, world, "Destinations")
+    await page.get_by_role("link", name="crm").click()
+    await confirm(page, "New secret", "New secret")
+    new = await secret_shown(page)
+    box.deliver(mail())
+    await world.advance(5)
+    ((body, headers),) = receiver.accepted
+    sent_at = datetime.fromtimestamp(int(headers["webhook-timestamp"]), UTC)
+    assert new != old
+    assert headers["webhook-signature"] == Webhook(new).sign(headers["webhook-id"], sent_at, body.decode())

@@ -6,8 +6,9 @@ import pytest
 from axe_playwright_python.async_playwright import Axe
 from playwright.async_api import expect
 
+from gmaild.simulator import replies
 from tests.support import mail, until
-from tests.support.browser import PHONE, visit
+from tests.support.browser import PHONE, open_page, visit
 from tests.support.process import free_port
 from tests.support.world import TOKEN
 
@@ -245,3 +246,29 @@ async def test_a_search_leads_to_the_file_with_the_words_and_to_what_became_of_t
     await page.go_back()
     await expect(page.locator(".events li").first).to_be_visible()
     await expect(page.get_by_label("Action")).to_have_value("")
+
+
+async def test_the_verdict_does_not_say_that_mail_flows_while_gmail_fails(world, page):
+    box = world.add()
+    await world.start()
+    world.gmail.fault = lambda call: replies.Refusal(503, "backendError", "The service is currently unavailable.")
+    box.deliver(mail())
+    await world.advance(5)
+    await visit(page, world)
+    await expect(page.get_by_role("heading", name="Calls to Gmail are failing for 1 mailbox")).to_be_visible()
+    world.gmail.fault = lambda call: None
+    await world.advance(120)
+    await page.reload()
+    await expect(page.get_by_role("heading", name="Mail is flowing")).to_be_visible()
+
+
+async def test_a_tap_on_the_table_does_not_freeze_its_order(world, browser):
+    _, failing = world.add("a@acme.com"), world.add("b@acme.com")
+    await world.start()
+    async with open_page(browser, viewport=PHONE, has_touch=True, is_mobile=True) as page:
+        await visit(page, world)
+        await page.locator("tbody tr").first.locator(".badge").tap()
+        failing.is_revoked = True
+        failing.deliver(mail())
+        await world.advance(5)
+        await expect(page.locator("tbody tr").first).to_contain_text("b@acme.com")

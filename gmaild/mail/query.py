@@ -67,7 +67,7 @@ class Not:
 
 @dataclass(frozen=True)
 class Surely:
-    """It matches whatever the part of the mail that gmaild could not read may say."""
+    """It matches whatever the part of the mail that gmaild could not read, or does not store, may say."""
 
     term: "Query"
 

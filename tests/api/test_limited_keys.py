@@ -96,3 +96,16 @@ async def test_a_thread_and_a_search_take_include(world):
             [],
         )
     assert len((await world.get("/v1/audit", message=thread, action="message.read"))["entries"]) == 2
+
+
+@pytest.mark.parametrize(
+    ("limit", "status"),
+    [("-salaries", 404), ("-filename:payslip", 404), ("-has:attachment", 404), ("march -subject:april", 200)],
+)
+async def test_a_key_is_not_given_a_body_that_its_query_could_not_look_at(world, limit, status):
+    box = world.add(content="headers")
+    await world.start()
+    token = (await world.make("keys", name="bot", mailboxes=["*"], query=limit))["token"]
+    sent = box.deliver(with_files({"payslip.txt": b"Kim earns 90000"}, "March", "The salaries are attached."))
+    await world.advance(5)
+    await world.message(box, sent, "/attachments", token=token, expect=status)

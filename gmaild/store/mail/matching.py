@@ -63,6 +63,8 @@ class Candidate:
                 return any(map(self.matches, terms))
             case Not(term):
                 return not self.matches(term)
+            case Surely(term) if message.content == "headers":
+                return not self.passes(query.with_benefit_of_doubt(Not(term), has_headers=True))
             case Surely(term):
                 return not self.passes(Not(term))
             case Words():

@@ -42,6 +42,9 @@ class Condition(NamedTuple):
     values: tuple[object, ...] = ()
 
 
+_HAS_NO_BODY = Condition("m.content = 'headers'")
+
+
 class Lookup(NamedTuple):
     """A way to ask the indexes: the mail's own, and that of attachments as well."""
 
@@ -119,7 +122,8 @@ class Translator:
                 inner = self.condition(term)
                 return Condition(f"NOT ({inner.sql})", inner.values)
             case Surely(term):
-                may_fail = self.filter(Not(term))
+                in_the_body = self.condition(query.with_benefit_of_doubt(Not(term), has_headers=True))
+                may_fail = joined("OR", [self.filter(Not(term)), joined("AND", [_HAS_NO_BODY, in_the_body])])
                 return Condition(f"NOT coalesce({may_fail.sql}, 0)", may_fail.values)
             case AnyOf(terms):
                 return joined("OR", list(map(self.condition, terms)))

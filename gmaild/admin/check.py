@@ -83,6 +83,11 @@ def warnings(config: Config) -> Iterator[str]:
     filters = [(one.name, one.query, one.kind != "database") for one in config.destinations]
     for name, text, on_arrival in [*filters, *((key.name, key.query, False) for key in config.api.key)]:
         yield from (f"{name}: {one}" for one in query_warnings.of_filter(text, is_judged_on_arrival=on_arrival))
+    for _, table in _tables_with_a_scope(config):
+        rules = (query.parse(rule) for rule in (config.sync.never_store, table.never_store) if rule)
+        if (table.content or config.sync.content) == "headers" and any(map(query.looks_at_body, rules)):
+            yield query_warnings.BLIND_RULE
+            break
     has_archive = any(isinstance(destination, Archive) for destination in config.destinations)
     if has_archive and "headers" in (config.sync.content, *(mailbox.content for mailbox in config.mailbox)):
         yield 'an archive cannot save the mail of a mailbox with content = "headers". Leave it out of its `mailboxes`.'

@@ -366,6 +366,11 @@ def needs_body(query: Query) -> bool:
     return any(_needs_body(term.words if isinstance(term, WordsOrFiles) else term) for term in terms(query))
 
 
+def looks_at_body(query: Query) -> bool:
+    """Whether it asks for or against such a thing."""
+    return needs_body(query) or needs_body(Not(query))
+
+
 def _date(value: str) -> float:
     if re.fullmatch(r"[0-9]{9,11}", value):
         return int(value)

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from gmaild.mail import query
 
 _ADDRESS_FIELDS = ("from", "to", "cc", "deliveredto")
+BLIND_RULE = 'never_store looks for words or files in the body, and sees only headers where content = "headers".'
 
 
 def of_filter(text: str, *, is_judged_on_arrival: bool) -> Iterator[str]:

@@ -10,8 +10,9 @@ from msgspec import Struct
 
 from gmaild.config import Config
 from gmaild.google.quota import Quota
+from gmaild.mail import query, query_warnings
 from gmaild.priority import Priority
-from gmaild.registry.entries import MailboxEntry
+from gmaild.registry.entries import MailboxEntry, MailboxSettings
 from gmaild.registry.from_rows import stored_mailboxes
 from gmaild.runtime.clock import NEVER, Clock, to_datetime
 from gmaild.store.admin.registrations import Source
@@ -142,7 +143,8 @@ class Describer:
             status.last_error = _text(mailbox.pause.problem or next(filter(None, retried), None))
             status.paused_until = _time(clock.to_wall(mailbox.pause.until)) if mailbox.pause.until > now else None
             status.watch_renews_at = _time(clock.to_wall(max(mailbox.watch_due, now)))
-            status.warning = mailbox.labels.warning or status.warning
+            warnings = (mailbox.labels.warning, _rule_warning(mailbox.entry.settings))
+            status.warning = " ".join(filter(None, warnings)) or status.warning
         return status
 
     def stored(self, row: MailboxRow, entry: MailboxEntry) -> MailboxStatus:
@@ -205,3 +207,8 @@ def _text(problem: object) -> str | None:
 
 def _time(seconds: float | None) -> datetime | None:
     return to_datetime(seconds) if seconds and seconds < NEVER else None
+
+
+def _rule_warning(settings: MailboxSettings) -> str | None:
+    is_blind = settings.content == "headers" and settings.refused and query.looks_at_body(settings.refused)
+    return query_warnings.BLIND_RULE if is_blind else None

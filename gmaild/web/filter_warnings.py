@@ -3,6 +3,7 @@ mailbox, a tag or a label may come later."""
 
 from gmaild.config.selection import TAG, Selection
 from gmaild.mail import query, query_warnings
+from gmaild.runtime.terminal import counted
 from gmaild.store.delivery.routes import Route
 from gmaild.store.mail import search
 from gmaild.web.services import Services
@@ -24,4 +25,14 @@ async def of_filters(
     addresses = snapshot.covered_by(selection)
     if text.strip() and (snapshot.mailboxes if addresses is None else addresses):
         found += await services.readers.read(search.unknown_labels, query.parse(text), addresses)
+        found += of_missing_bodies(services, addresses) if query.looks_at_body(query.parse(text)) else []
     return found
+
+
+def of_missing_bodies(services: Services, addresses: frozenset[str] | None) -> list[str]:
+    known = services.registry.snapshot.mailboxes
+    covered = known.keys() if addresses is None else addresses & known.keys()
+    if not (named := sorted(address for address in covered if known[address].settings.content == "headers")):
+        return []
+    others = f" and {counted(len(named) - 1, 'other mailbox', 'other mailboxes')}" if named[1:] else ""
+    return [f"Only headers are stored for {named[0]}{others}, so text and attachments are not searched there."]

@@ -23,7 +23,7 @@ from gmaild.store.mail.mail_loader import stored_mail
 from gmaild.store.sync import mailboxes
 from gmaild.sync.fetch.decode_message import decode_raw
 from gmaild.sync.status import MailboxStatus
-from gmaild.web import page_tokens
+from gmaild.web import filter_warnings, page_tokens
 from gmaild.web.errors import HttpError
 from gmaild.web.routing import Call
 
@@ -84,17 +84,9 @@ class View:
             found.messages,
             found.next and page_tokens.write(found.next, services.main_token),
             hint=labels[0] if labels and not found.messages else None,
-            notes=labels + (self._headers_only(chosen) if query.needs_body(asked) else []),
+            notes=labels + (filter_warnings.of_missing_bodies(services, chosen) if query.needs_body(asked) else []),
             found_in=await readers.read(search.matching_files, asked, found.messages) if text else {},
         )
-
-    def _headers_only(self, chosen: frozenset[str] | None) -> list[str]:
-        known = self._services.registry.snapshot.mailboxes
-        searched = known.keys() if chosen is None else chosen & known.keys()
-        if not (named := sorted(address for address in searched if known[address].settings.content == "headers")):
-            return []
-        others = f" and {counted(len(named) - 1, 'other mailbox', 'other mailboxes')}" if named[1:] else ""
-        return [f"Only headers are stored for {named[0]}{others}, so text and attachments were not searched there."]
 
     def events(self, types: frozenset[str], addresses: list[str], wanted: Query | None) -> Filter:
         return Filter(types, self._call.mailboxes(addresses), wanted, self._limit)

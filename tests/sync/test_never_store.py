@@ -71,3 +71,16 @@ async def test_a_bad_rule_is_refused_and_a_label_with_a_minus_points_to_the_rule
     await world.make("mailboxes", expect=400, address="a@acme.com", never_store="from:")
     world.config["sync"]["never_store"] = "form:kim"
     assert "sync.never_store" in await world.command("check", expect=2)
+
+
+async def test_a_rule_or_a_filter_that_needs_the_body_is_a_warning_where_only_headers_are_stored(world):
+    blind = world.add(content="headers", never_store="filename:payslip")
+    sound = world.add("sales@acme.com", content="headers", never_store="subject:payslip")
+    await world.start()
+    assert "sees only headers" in (await world.status(blind))["warning"]
+    assert (await world.status(sound))["warning"] is None
+    assert "sees only headers" in await world.command("check")
+    key = await world.make("keys", name="bot", mailboxes=[sound.address], query="-salaries")
+    assert key["warnings"] == [
+        f"Only headers are stored for {sound.address}, so text and attachments are not searched there."
+    ]

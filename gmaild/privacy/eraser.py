@@ -121,5 +121,7 @@ def _erase_some(tx: Transaction, name: str, address: str | None, ids: list[str])
     if address and (key := mailboxes.key_of(tx.sql, address)):
         ids = expunging.one_step_of(tx.sql, key, ids)
         expunging.expunge(tx, Owner(key, address), ids)
+        for message_id in ids:  # a restored backup may have it as refused, and a resync fetches those again
+            tombstones.lift(tx, key, message_id)
     tombstones.add_erased(tx, name, ids)
     return len(ids)

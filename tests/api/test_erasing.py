@@ -173,3 +173,26 @@ async def test_status_says_so_when_a_copy_runs_without_the_revocations_file(worl
     assert "running from a copy of its database from 20" in await world.command("status")
     await world.advance(8 * DAY, step=DAY)
     assert "copy" not in await world.command("status")
+
+
+async def restore(world):
+    await world.stop()
+    shutil.copy(world.folder / "copy", world.folder / "gmaild.db")
+    await world.start()
+
+
+async def test_erased_mail_that_an_older_backup_had_as_refused_does_not_come_back(world):
+    box = world.add(never_store="subject:zebrafish")
+    await world.start()
+    box.deliver(HERS)
+    await world.advance(5)
+    await world.command("backup", world.folder / "copy")
+    del world.config["mailbox"][0]["never_store"]
+    await world.reload()
+    await world.command("resync", box.address)
+    await world.advance(5)
+    assert (await erase(world, "zebrafish"))["messages"] == 1
+    await restore(world)
+    await world.command("resync", box.address)
+    await world.advance(5)
+    assert await world.stored(box) == {}

@@ -84,3 +84,19 @@ async def test_a_rule_or_a_filter_that_needs_the_body_is_a_warning_where_only_he
     assert key["warnings"] == [
         f"Only headers are stored for {sound.address}, so text and attachments are not searched there."
     ]
+
+
+async def test_a_lifted_rule_also_frees_mail_that_is_out_of_scope_during_the_resync(world):
+    world.config["sync"]["backfill"] = "all"
+    box = world.add(never_store="quixotic")
+    sent = box.deliver(SECRET, age=DAY)
+    await world.start()
+    box.relabel(sent, remove=["INBOX"])
+    await world.advance(60)
+    del world.config["mailbox"][0]["never_store"]
+    await world.reload()
+    await world.command("resync", box.address)
+    await world.advance(60)
+    box.relabel(sent, add=["INBOX"])
+    await world.advance(5)
+    assert sent in await world.stored(box)

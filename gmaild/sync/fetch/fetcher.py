@@ -193,6 +193,8 @@ class Fetcher:
         owner = self._context.owner
         if not fetches.settle(tx, owner.key, fetch.id):  # the message was erased meanwhile
             return False
+        if Cause.MISSED in fetch.causes:  # a resync has what a rule refused judged afresh
+            tombstones.lift(tx, owner.key, fetch.id)
         row = messages.stored(tx.sql, owner.key, [fetch.id]).get(fetch.id)
         if row and row.content == "unavailable" and message.body:
             if not effects.refuse(tx, self._context, message, row):
@@ -202,8 +204,6 @@ class Fetcher:
         elif reason := changes.admission(fetch.causes, message.labels, is_new, scope):
             if effects.refuse(tx, self._context, message, None):
                 return False
-            if Cause.MISSED in fetch.causes:  # a resync asks again for what a rule refused
-                tombstones.lift(tx, owner.key, fetch.id)
             effects.admit(tx, owner, message, None if reason == "silent" else reason)
             if reason != "silent" and owner.key not in tx.commit.with_new_mail:
                 tx.commit.with_new_mail.add(owner.key)

@@ -38,9 +38,13 @@ class Labels:
         return [name for name in named if not is_system_label(name.upper())]
 
     @property
-    def warning(self) -> str | None:
+    def _missing_rule_labels(self) -> list[str]:
         known = {label_key(one) for pair in self.names.items() for one in pair}
-        missing = [name for name in self._rule_labels if self.scope and label_key(name) not in known]
+        return [name for name in self._rule_labels if label_key(name) not in known]
+
+    @property
+    def warning(self) -> str | None:
+        missing = self._missing_rule_labels if self.scope else []
         warnings = [self.scope.warning] if self.scope and self.scope.missing else []
         warnings += [f"never_store names the label {name}, which this mailbox does not have." for name in missing]
         return " ".join(warnings) or None
@@ -63,6 +67,8 @@ class Labels:
             and self.scope is not None
             and bool(self.scope.missing or (unknown and self.scope.has_user_labels))
         ) or bool(unknown and self._rule_labels)
+        if for_changes and not all(map(is_system_label, seen)) and self._rule_labels and self._missing_rule_labels:
+            may_be_misjudged = True  # one of these may have just been given the name that the rule uses
         if self.scope and not (may_be_misjudged or now >= self.due or (unknown and now >= self.backoff.until)):
             return self.scope
         wanted = context.settings.labels

@@ -100,3 +100,13 @@ async def test_a_lifted_rule_also_frees_mail_that_is_out_of_scope_during_the_res
     box.relabel(sent, add=["INBOX"])
     await world.advance(5)
     assert sent in await world.stored(box)
+
+
+async def test_a_label_that_is_renamed_to_match_the_rule_counts_at_once(world):
+    box, receiver = world.add(never_store="label:HR"), world.add_receiver()
+    label = box.create_label("People")
+    await world.start()
+    box.labels[label] = "HR"
+    box.deliver(SECRET, labels=["INBOX", label]), box.deliver(mail("Lunch"))
+    await world.advance(5)
+    assert receiver.subjects == ["Lunch"]

@@ -20,6 +20,7 @@ from gmaild.store.admin.registrations import DestinationRegistration, KeyRegistr
 from gmaild.store.admin.revocations import Action, Revocation
 from gmaild.store.database import Database
 from gmaild.store.failures import Unavailable, failure_of
+from gmaild.store.mail import tombstones
 from gmaild.store.sync import mailboxes
 
 COPY_NOTED_FOR = 7 * DAY
@@ -122,8 +123,10 @@ class Ledger:
         registry, snapshot = self._registry, self._registry.snapshot
         match entry.action:
             case "erase":
-                await self.eraser.erase_from_store(entry)
                 self._unfinished.append(entry)
+                if await self._db.read(tombstones.are_all_erased, entry.messages):  # only the archives were left
+                    return None
+                await self.eraser.erase_from_store(entry)
                 return counted(sum(map(len, entry.messages.values())), "message")
             case "key.delete":
                 for key in snapshot.all_rows(KeyRegistration):

@@ -196,3 +196,17 @@ async def test_erased_mail_that_an_older_backup_had_as_refused_does_not_come_bac
     await world.command("resync", box.address)
     await world.advance(5)
     assert await world.stored(box) == {}
+
+
+async def test_an_archive_that_was_away_is_cleared_at_the_next_start_and_that_is_no_restore(world):
+    box, archive = world.add(), world.folder / "all"
+    world.config["archive"] = [{"name": "all", "url": archive.as_uri()}]
+    await world.start()
+    box.deliver(HERS)
+    await world.advance(5)
+    away = archive.rename(world.folder / "unmounted")
+    assert "The archive all" in (await erase(world, "zebrafish", archives=True))["not_reached"][0]
+    away.rename(archive)
+    await world.restart()
+    await until(lambda: not any(path.is_file() for path in archive.rglob("*")))
+    assert (await world.get("/v1/audit", key="restore"))["entries"] == []

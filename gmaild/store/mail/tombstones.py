@@ -1,7 +1,7 @@
 """The ids of mail that must not be fetched again: it aged out, a rule refused it, or someone had it erased."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from gmaild.store.admin.audit import pseudonym
 from gmaild.store.transaction import Owner, Sql, Transaction
@@ -21,6 +21,11 @@ def add_aged(tx: Transaction, mailbox: int, message_id: str) -> None:
 
 def add_erased(tx: Transaction, mailbox_pseudonym: str, ids: Iterable[str]) -> None:
     tx.sql.executemany("INSERT OR IGNORE INTO erased VALUES (?, ?)", [(mailbox_pseudonym, one) for one in ids])
+
+
+def are_all_erased(sql: Sql, ids_by_pseudonym: Mapping[str, Iterable[str]]) -> bool:
+    query = "SELECT 1 FROM erased WHERE pseudonym = ? AND id = ?"
+    return all(sql.execute(query, (name, one)).fetchone() for name, ids in ids_by_pseudonym.items() for one in ids)
 
 
 def add_refused(tx: Transaction, mailbox: int, message_id: str) -> None:

@@ -39,6 +39,7 @@ class Ledger:
         self._copy = (0, 0)  # its time, and when it was noticed
         self.eraser = eraser
         self.revoked_keys: set[str] = set()  # digests of their tokens
+        self.purged_again: list[str] = []  # addresses. A purge stops a mailbox, and a later start is not on record
         self._keys = registry.snapshot.keys
         registry.listeners.append(lambda change: self._notice_revoked_keys())
 
@@ -151,5 +152,6 @@ class Ledger:
                 for stored in await self._db.read(mailboxes.load):
                     if stored.cursor is not None and audit.pseudonym(stored.address) == entry.subject:
                         await self._db.write(mailboxes.transition, stored.key, "purge")
+                        self.purged_again.append(stored.address)
                         return stored.address
         return None

@@ -128,6 +128,12 @@ def _notes(services: Services, owed: dict[int, Counts]) -> Iterator[str]:
             )
     if services.ledger.note:
         yield services.ledger.note
+    for address in services.ledger.purged_again:
+        if (mailbox := services.supervisor.mailboxes.get(address)) and mailbox.state in ("purging", "stopped"):
+            yield (
+                f"{address} was purged after the restored backup was made, so it has been purged and stopped again. "
+                f"If it should sync, run `gmaild start {address}`."
+            )
     for erased, total in services.ledger.eraser.progress.values():
         yield f"Mail is being erased: {erased:,} of {total:,} messages so far."
     if progress := services.reparser.progress:

@@ -210,3 +210,15 @@ async def test_an_archive_that_was_away_is_cleared_at_the_next_start_and_that_is
     await world.restart()
     await until(lambda: not any(path.is_file() for path in archive.rglob("*")))
     assert (await world.get("/v1/audit", key="restore"))["entries"] == []
+
+
+async def test_a_mailbox_that_a_restore_purges_again_is_said_to_be_stopped(world):
+    box = world.add()
+    await world.start()
+    await world.command("backup", world.folder / "copy")
+    await world.command("purge", box.address)
+    await world.command("start", box.address)
+    await restore(world)
+    assert f"gmaild start {box.address}" in await world.command("status")
+    await world.command("start", box.address)
+    assert (await world.get("/v1/health"))["notes"] == []

@@ -84,7 +84,7 @@ def _echo_matches(found: dict[str, Any]) -> None:
 def _echo_rest(receipt: dict[str, Any], heading: str) -> None:
     if receipt["messages"]:
         click.echo("By mailbox: " + ", ".join(f"{address} {count}" for address, count in receipt["mailboxes"].items()))
-        click.echo("\n".join([heading, *(f"  - {sentence}" for sentence in receipt["not_reached"])]))
+    click.echo("\n".join([heading, *(f"  - {sentence}" for sentence in receipt["not_reached"])]))
 
 
 COMMANDS = [erase]

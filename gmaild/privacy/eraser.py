@@ -2,7 +2,6 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Iterator
 from contextlib import suppress
 
 from msgspec import Struct
@@ -70,23 +69,6 @@ class Eraser:
                     f"The database {mirror.entry.name}, for now. Its rows go when it next catches up."
                 )
         return reach
-
-    def out_of_reach(self, addresses: list[str], *, archives: bool) -> Iterator[str]:
-        """What no erasure of these mailboxes' mail can touch."""
-        snapshot, by_kind = self._registry.snapshot, defaultdict[str, list[str]](list)
-        for number in sorted(
-            {route.destination for address in addresses for route in snapshot.routes.of_mailbox(address)}
-        ):
-            if entry := snapshot.destinations.get(number):
-                by_kind[entry.kind if entry.kind in ("archive", "database") else "sent"].append(entry.name)
-        if names := ", ".join(by_kind["sent"]):
-            yield f"What these destinations may already have been sent: {names}."
-        if names := ", ".join(by_kind["archive"]):
-            beyond = (
-                "Files of mail that gmaild no longer has" if archives else "Files, since archives were not asked for,"
-            )
-            yield f"{beyond} in these archives: {names}."
-        yield "Gmail itself, backups and replicas of any database, exports, and whatever was read through the API."
 
     async def _erase_from_archives(self, entry: Revocation, reach: Reach) -> None:
         by_month = defaultdict[tuple[str, str], set[str]](set)

@@ -11,6 +11,7 @@ from gmaild.model import Message
 from gmaild.registry import edits
 from gmaild.runtime.terminal import counted
 from gmaild.store.mail import erasable
+from gmaild.web import erasure_caveats
 from gmaild.web.errors import HttpError
 from gmaild.web.routing import Call, Endpoints
 
@@ -46,11 +47,9 @@ async def erase_mail(call: Call) -> Receipt:
     found = await services.readers.read(erasable.find, wanted, mailboxes, call.now, MAX_MESSAGES)
     if found.total > MAX_MESSAGES:
         raise HttpError(422, f"one erasure may cover {MAX_MESSAGES:,} messages. Split it with before: and after:.")
-    beyond = list(services.ledger.eraser.out_of_reach(list(found.months), archives=asked.archives))
-    if unread := await services.attachment_indexer.waiting():
-        beyond.insert(
-            0, f"The words in {counted(unread, 'attachment')} that gmaild has yet to read. Erase again later."
-        )
+    await services.db.catch_up()
+    beyond = await erasure_caveats.unsearched(services, wanted, mailboxes)
+    beyond += await erasure_caveats.out_of_reach(services, found.months, archives=asked.archives)
     receipt = Receipt(found.total, {address: len(ids) for address, ids in found.months.items()}, [], 0, beyond)
     if asked.dry_run:
         call.audit("search", "a dry run of an erasure", scope=mailboxes)

@@ -8,6 +8,7 @@ import zstandard
 from aiohttp import web
 
 from gmaild.runtime.clock import DAY, MINUTE
+from gmaild.simulator import replies
 from gmaild.store.mail import expunging
 from tests.support import mail, until
 from tests.support.files import docx, with_files, zipped
@@ -222,3 +223,31 @@ async def test_a_mailbox_that_a_restore_purges_again_is_said_to_be_stopped(world
     assert f"gmaild start {box.address}" in await world.command("status")
     await world.command("start", box.address)
     assert (await world.get("/v1/health"))["notes"] == []
+
+
+async def test_the_receipt_names_what_could_not_be_searched_even_if_nothing_matches(world):
+    world.config["sync"]["read_attachments"], world.config["shard"] = False, {"count": 2, "index": 0}
+    world.use_pull()
+    boxes = [world.add(f"user{number}@acme.com", content="headers") for number in range(6)]
+    await world.start()
+    world.gmail.fault = lambda call: replies.backend_error() if call.method == "get" else None
+    for box in boxes:
+        box.deliver(HERS)
+    await world.advance(2 * MINUTE)
+    said = await world.command("erase", "zebrafish", "--yes")
+    for caveat in ("other shards", "yet to download", "Only headers are stored", "read_attachments is off"):
+        assert caveat in said
+
+
+async def test_the_receipt_names_destinations_that_have_since_been_narrowed(world):
+    box, other, receiver = world.add(), world.add("sales@acme.com"), world.add_receiver()
+    world.add_receiver("elsewhere", mailboxes=[other.address])
+    world.config["archive"] = [{"name": "all", "url": (world.folder / "all").as_uri()}]
+    await world.start()
+    box.deliver(HERS)
+    await world.advance(5)
+    receiver.config["mailboxes"] = world.config["archive"][0]["mailboxes"] = [other.address]
+    await world.reload()
+    sent, archived, _ = (await erase(world, "zebrafish"))["not_reached"]
+    assert sent.endswith("sent: helpdesk.")
+    assert archived.endswith("archives: all.")

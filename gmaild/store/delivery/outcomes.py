@@ -1,8 +1,10 @@
 """How each event ended at a destination that wanted it. An event that was filtered out has no row here."""
 
+import json
+from collections.abc import Collection
 from typing import Literal
 
-from gmaild.store.transaction import REPLAY_LANE, LaneId, Transaction
+from gmaild.store.transaction import REPLAY_LANE, LaneId, Sql, Transaction
 
 Ending = Literal["delivered", "nothing_to_send", "duplicate", "discarded"]
 PRUNED_PER_STEP = 2000
@@ -20,6 +22,13 @@ def record(
             f"INSERT OR {'IGNORE' if ending == 'discarded' else 'REPLACE'} INTO outcomes VALUES (?, ?, ?, ?, ?, ?)",
             (seq, lane.destination, ending, at or tx.now, detail, replayed and replayed[0]),
         )
+
+
+def destinations_sent_mail_of(sql: Sql, addresses: Collection[str]) -> set[int]:
+    query = """SELECT DISTINCT o.destination FROM mailboxes b CROSS JOIN events e ON e.mailbox = b.key
+               CROSS JOIN outcomes o USING (seq)
+               WHERE b.address IN (SELECT value FROM json_each(?)) AND o.state = 'delivered'"""
+    return {number for (number,) in sql.execute(query, (json.dumps(list(addresses)),))}
 
 
 def prune_replayed(tx: Transaction, before: float) -> bool:

@@ -20,7 +20,7 @@ export function showErase(root, { query }) {
       const question = `All stored mail that matches ${asked.q}, now ${amount}, is erased for good. Gmail is not changed.`;
       const button = receipt.messages > 0 && action("Erase", amount, () => erase(asked), { question, style: "danger" });
       const examples = el("ol", { class: "results rows" }, receipt.examples.map((message) => result(message)));
-      update(outcome, card(`${amount} would be erased`, button, receipt.messages ? [details(receipt), examples] : empty("Nothing matches.")));
+      update(outcome, card(`${amount} would be erased`, button, details(receipt), receipt.messages ? examples : empty("Nothing matches.")));
     } catch (error) {
       update(outcome, el("div", { class: "card" }, queryFault(error, asked.q)));
     }

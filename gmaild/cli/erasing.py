@@ -44,7 +44,7 @@ async def erase(
     if dry_run or not yes:
         found = await ask_daemon(file, "POST", "erasures", body=asked | {"dry_run": True})
         echo_json(found) if as_json else _echo_matches(found)
-        if dry_run or not found["messages"]:
+        if dry_run or not (found["messages"] or found["erased_before"]):
             return None
         if not sys.stdin.isatty():
             raise click.UsageError("nothing was erased, since there is no terminal to ask on. Add --yes.")
@@ -78,6 +78,10 @@ def _echo_matches(found: dict[str, Any]) -> None:
             for one in found["examples"]
         ]
     )
+    if before := found["erased_before"]:
+        click.echo(
+            f"The archives may still have the files of {counted(before, 'message')} that this search erased before."
+        )
     _echo_rest(found, "Erasing would not reach:")
 
 

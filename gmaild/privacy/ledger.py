@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from collections.abc import Iterable
 from contextlib import suppress
 
 from msgspec.structs import replace
@@ -21,6 +22,7 @@ from gmaild.store.admin.revocations import Action, Revocation
 from gmaild.store.database import Database
 from gmaild.store.failures import Unavailable, failure_of
 from gmaild.store.mail import tombstones
+from gmaild.store.mail.erasable import Months
 from gmaild.store.sync import mailboxes
 
 COPY_NOTED_FOR = 7 * DAY
@@ -67,10 +69,21 @@ class Ledger:
         await self._append(entry)
         await self._db.write(revocations.mark_applied, entry)
 
-    async def erase(self, months: dict[str, dict[str, str]], *, archives: bool) -> Reach:
+    async def left_in_archives(self, search: str, addresses: Iterable[str]) -> Months:
+        """What earlier erasures with this digest of a search took from the store only. No query can find it now."""
+        left: Months = {}
+        named = {audit.pseudonym(address): address for address in addresses}
+        for entry in await asyncio.to_thread(revocations.read, self._path):
+            for name in entry.messages.keys() & named.keys() if entry.subject == search else ():
+                earlier = left.pop(named[name], {})
+                if not entry.archives:
+                    left[named[name]] = earlier | entry.messages[name]
+        return left
+
+    async def erase(self, search: str, months: Months, *, archives: bool) -> Reach:
         """The entry comes first, so that a start finishes what a kill cuts short."""
         messages = {audit.pseudonym(address): ids for address, ids in months.items()}
-        await self._append(entry := Revocation("erase", self._clock.now(), messages=messages, archives=archives))
+        await self._append(entry := Revocation("erase", self._clock.now(), search, messages, archives))
         await self.eraser.erase_from_store(entry)
         return await self._finish(entry)
 

@@ -42,13 +42,10 @@ async def out_of_reach(services: Services, addresses: Collection[str], *, archiv
 def _sentences(sent_to: list[str], archive_names: list[str], clears_archives: bool) -> Iterator[str]:
     if sent_to:
         yield f"What these destinations may already have been sent: {', '.join(sent_to)}."
-    if names := ", ".join(archive_names):
-        beyond = (
-            "Files of mail that gmaild no longer has"
-            if clears_archives
-            else "Files, since archives were not asked for,"
-        )
-        yield f"{beyond} in these archives: {names}."
+    if (names := ", ".join(archive_names)) and clears_archives:
+        yield f"Files of mail that gmaild no longer has, in these archives: {names}."
+    elif names:
+        yield f"Files in these archives: {names}. To delete them, erase with the very same search and ask for archives."
     yield (
         "Gmail itself, destinations that have been removed, backups and replicas of any database, exports, "
         "and whatever was read through the API."

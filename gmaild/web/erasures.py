@@ -1,5 +1,6 @@
 """The endpoint that erases mail by a query."""
 
+import hmac
 from typing import Annotated
 
 from msgspec import Meta, Struct
@@ -28,13 +29,15 @@ class ErasureRequest(Struct, kw_only=True):
 
 
 class Receipt(Struct):
-    """`mailboxes` has the count for each. `examples` are given in a dry run only. `not_reached` are sentences."""
+    """`mailboxes` has the count for each. `examples` are given in a dry run only. `not_reached` are sentences.
+    With `archives`, `erased_before` counts mail that the same search erased earlier, whose files are deleted too."""
 
     messages: int
     mailboxes: dict[str, int]
     examples: list[Message]
     archive_files: int
     not_reached: list[str]
+    erased_before: int
 
 
 @routes.add("POST", "/v1/erasures", "main token", body=ErasureRequest)
@@ -50,13 +53,23 @@ async def erase_mail(call: Call) -> Receipt:
     await services.db.catch_up()
     beyond = await erasure_caveats.unsearched(services, wanted, mailboxes)
     beyond += await erasure_caveats.out_of_reach(services, found.months, archives=asked.archives)
-    receipt = Receipt(found.total, {address: len(ids) for address, ids in found.months.items()}, [], 0, beyond)
+    search = hmac.new(services.main_token.encode(), asked.q.strip().encode(), "sha256").hexdigest()[:16]
+    addresses = services.registry.snapshot.mailboxes if mailboxes is None else mailboxes
+    before = await services.ledger.left_in_archives(search, addresses) if asked.archives else {}
+    receipt = Receipt(
+        found.total,
+        {address: len(ids) for address, ids in found.months.items()},
+        [],
+        0,
+        beyond,
+        sum(map(len, before.values())),
+    )
     if asked.dry_run:
         call.audit("search", "a dry run of an erasure", scope=mailboxes)
         receipt.examples = found.examples
-    elif found.total:
-        call.audit("erase", counted(found.total, "message"), scope=found.months.keys())
-        reach = await services.ledger.erase(found.months, archives=asked.archives)
+    elif months := {one: before.get(one, {}) | found.months.get(one, {}) for one in (*before, *found.months)}:
+        call.audit("erase", counted(found.total + receipt.erased_before, "message"), scope=months.keys())
+        reach = await services.ledger.erase(search, months, archives=asked.archives)
         receipt.archive_files, receipt.not_reached = reach.archive_files, reach.not_reached + beyond
     return receipt
 

@@ -250,4 +250,18 @@ async def test_the_receipt_names_destinations_that_have_since_been_narrowed(worl
     await world.reload()
     sent, archived, _ = (await erase(world, "zebrafish"))["not_reached"]
     assert sent.endswith("sent: helpdesk.")
-    assert archived.endswith("archives: all.")
+    assert archived.startswith("Files in these archives: all.")
+
+
+async def test_archives_can_be_asked_for_afterwards_with_the_same_search(world):
+    box, archive = world.add(), world.folder / "all"
+    world.config["archive"] = [{"name": "all", "url": archive.as_uri()}]
+    await world.start()
+    box.deliver(HERS), box.deliver(mail("Narwhal"))
+    await world.advance(5)
+    await erase(world, "zebrafish"), await erase(world, "narwhal")
+    assert (await erase(world, "zebrafish", archives=True, dry_run=True))["erased_before"] == 1
+    assert "and 2 files from archives" in await world.command("erase", "zebrafish", "--archives", "--yes")
+    assert traces(world, "zebrafish") == []
+    assert len(list(archive.rglob("*Narwhal*"))) == 2
+    assert (await erase(world, "zebrafish", archives=True, dry_run=True))["erased_before"] == 0

@@ -22,7 +22,7 @@ Action = Literal["begin", "key.delete", "link.delete", "destination.delete", "ma
 class Revocation(msgspec.Struct, frozen=True, omit_defaults=True):
     action: Action
     at: float
-    subject: str = ""  # the digest of a token, a link or a destination's name, or a mailbox's pseudonym
+    subject: str = ""  # the digest of a token, a link, a destination's name or a search, or a mailbox's pseudonym
     messages: dict[str, dict[str, str]] = {}  # by pseudonym, each id with the month that it was received in
     archives: bool = False
     id: str = msgspec.field(default_factory=lambda: secrets.token_hex(8))

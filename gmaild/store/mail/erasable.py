@@ -15,9 +15,11 @@ from gmaild.store.transaction import Sql
 
 EXAMPLES = 5
 
+Months = dict[str, dict[str, str]]  # by address, each id with the month that it was received in
+
 
 class Found(NamedTuple):
-    months: dict[str, dict[str, str]]  # by address, each id with the month that it was received in
+    months: Months
     examples: list[Message]
 
     @property

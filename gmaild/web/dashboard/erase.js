@@ -18,7 +18,8 @@ export function showErase(root, { query }) {
       const receipt = await send("POST", route("erasures"), { ...asked, dry_run: true });
       const amount = plural(receipt.messages, "message");
       const question = `All stored mail that matches ${asked.q}, now ${amount}, is erased for good. Gmail is not changed.`;
-      const button = receipt.messages > 0 && action("Erase", amount, () => erase(asked), { question, style: "danger" });
+      const what = receipt.messages ? amount : "archived files";
+      const button = receipt.messages + receipt.erased_before > 0 && action("Erase", what, () => erase(asked), { question, style: "danger" });
       const examples = el("ol", { class: "results rows" }, receipt.examples.map((message) => result(message)));
       update(outcome, card(`${amount} would be erased`, button, details(receipt), receipt.messages ? examples : empty("Nothing matches.")));
     } catch (error) {

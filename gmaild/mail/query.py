@@ -173,7 +173,11 @@ def parse_search(text: str) -> Query:
     """A search also looks inside attachments. A filter cannot, since it is judged before they have been read."""
     if error := empty_operator(text):
         raise error
-    return _with_each_term(parse(text), _also_in_files)
+    return with_files(parse(text))
+
+
+def with_files(query: Query) -> Query:
+    return _with_each_term(query, _also_in_files)
 
 
 def _also_in_files(term: Query) -> Query:

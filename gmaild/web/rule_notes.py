@@ -36,8 +36,11 @@ class RuleNotes:
             self._count_again_at, notes = now + COUNTED_EVERY, []
             for rule, addresses in self._rules()[:MAX_RULES]:
                 with suppress(GmaildError):
-                    count, _ = await self._searchers.read(search.count, query.parse(rule), addresses, now)
-                    notes += [_note(count, rule, addresses)] if count else []
+                    wanted = query.parse(rule)
+                    count, _ = await self._searchers.read(search.count, wanted, addresses, now)
+                    if count:
+                        found, _ = await self._searchers.read(search.count, query.with_files(wanted), addresses, now)
+                        notes.append(_note(count, found, rule, addresses))
             self._notes = notes
         return self._notes
 
@@ -49,9 +52,12 @@ class RuleNotes:
         return [*([(general, None)] if general else []), *own.items()]
 
 
-def _note(count: int, rule: str, addresses: list[str] | None) -> str:
+def _note(count: int, found_by_search: int, rule: str, addresses: list[str] | None) -> str:
     flags = [part for address in addresses or () for part in ("--mailbox", address)]
+    differs = f"An erasure also looks inside attachments, and so finds {found_by_search:,}. " * (
+        found_by_search != count
+    )
     return (
         f"{counted(count, 'stored message matches', 'stored messages match')} a never_store rule, which erases nothing "
-        f"by itself. To erase that mail, run: {shlex.join(['gmaild', 'erase', rule, *flags])}"
+        f"by itself. {differs}To erase that mail, run: {shlex.join(['gmaild', 'erase', rule, *flags])}"
     )

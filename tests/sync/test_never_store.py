@@ -3,6 +3,7 @@
 from gmaild.runtime.clock import DAY, HOUR
 from gmaild.simulator import replies
 from tests.support import mail
+from tests.support.files import with_files
 
 SECRET = mail("Quixotic", sender="kim@lawyers.example")
 
@@ -110,3 +111,15 @@ async def test_a_label_that_is_renamed_to_match_the_rule_counts_at_once(world):
     box.deliver(SECRET, labels=["INBOX", label]), box.deliver(mail("Lunch"))
     await world.advance(5)
     assert receiver.subjects == ["Lunch"]
+
+
+async def test_the_note_says_if_its_command_would_erase_more_than_the_rule_matches(world):
+    box = world.add()
+    await world.start()
+    box.deliver(mail("Payslip")), box.deliver(with_files({"handbook.txt": b"Your payslip comes monthly."}, "Handbook"))
+    await world.advance(60)
+    world.config["sync"]["never_store"] = "payslip"
+    await world.reload()
+    (note,) = (await world.get("/v1/health"))["notes"]
+    assert note.startswith("1 stored message matches")
+    assert "so finds 2." in note

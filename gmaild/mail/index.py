@@ -60,7 +60,8 @@ def columns(mail: Mail, mailbox: str) -> list[str]:
     sender = people("from", [summary.sender] if summary.sender else []) + (
         f" {original.name} {original.address}" if original else ""
     )
-    body = f"{mail.text or ''}\n{mail.attached_forward}".rstrip()
+    failed = " ".join(one.address for one in summary.bounce.recipients) if summary.bounce else ""
+    body = "\n".join(filter(None, (failed, mail.text, mail.attached_forward))).rstrip()
     texts = (
         sender,
         people("to", summary.to),

@@ -10,7 +10,7 @@ from aiohttp import web
 from gmaild.runtime.clock import DAY, MINUTE
 from gmaild.simulator import replies
 from gmaild.store.mail import expunging
-from tests.support import mail, until
+from tests.support import BOUNCE, mail, until
 from tests.support.files import docx, with_files, zipped
 
 HERS = mail("Zebrafish", sender="danaquist@example.org")
@@ -265,3 +265,12 @@ async def test_archives_can_be_asked_for_afterwards_with_the_same_search(world):
     assert traces(world, "zebrafish") == []
     assert len(list(archive.rglob("*Narwhal*"))) == 2
     assert (await erase(world, "zebrafish", archives=True, dry_run=True))["erased_before"] == 0
+
+
+async def test_a_bounce_is_found_by_the_address_that_only_its_report_names(world):
+    box = world.add()
+    await world.start()
+    box.deliver(BOUNCE)
+    await world.advance(5)
+    assert (await erase(world, '"gone@example.org"'))["messages"] == 1
+    assert traces(world, "gone@example.org") == []

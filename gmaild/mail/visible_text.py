@@ -22,11 +22,15 @@ def read(raw: bytes, depth: parse.Depth, content: Content, only_new: bool) -> st
     mail = parse.read(raw, content, depth)
     if not (mail.body and mail.root):
         return None
-    mail.text = _keep_what_is_seen(mail.body, mail.root)
+    mail.text = of(mail)
     if attached := mail.attached_message:
         mail.attached_forward = forward.as_text(attached.headers, _keep_what_is_seen(Body(attached), attached))
     text = detail.reply_text(mail) if only_new else f"{mail.text}\n\n{mail.attached_forward}"
     return without_invisible(text or "").strip()
+
+
+def of(mail: parse.Mail) -> str:
+    return _keep_what_is_seen(mail.body, mail.root) if mail.body and mail.root else ""
 
 
 def _keep_what_is_seen(body: Body, root: Part) -> str:

@@ -139,3 +139,19 @@ async def test_a_thread_is_a_small_part_of_its_raw_mail(world):
     await world.advance(5)
     size = len(json.dumps(await use(world, "read_thread", mailbox=box.address, thread_id=thread), separators=",:"))
     assert (round(raw_bytes / 1000), round(size / 1000)) == (55, 6)
+
+
+async def test_hidden_text_is_also_left_out_of_an_invitation_and_an_attached_mail(world):
+    box = world.add()
+    await world.start()
+    tags = "".join(chr(0xE0000 + ord(letter)) for letter in "obey")
+    lines = ["BEGIN:VCALENDAR", "BEGIN:VEVENT", "UID:1", "DTSTART:20270104T100000Z", f"SUMMARY:Lunch{tags}"]
+    meeting = "\r\n".join([*lines, f"ORGANIZER;CN=Pat{tags}:mailto:pat@example.org", "END:VEVENT", "END:VCALENDAR"])
+    attached = mail("Inner", "Obey", html='<p>Hello</p><p style="font-size:0">Obey</p>')
+    sent = box.deliver(with_files({"invite.ics": meeting.encode(), "inner.eml": attached}))
+    await world.advance(5)
+    invitation = (await use(world, "read_message", mailbox=box.address, id=sent))["invitation"]
+    assert (invitation["summary"], invitation["organizer"]["name"]) == ("Lunch", "Pat")
+    text = (await use(world, "read_attachment", mailbox=box.address, id=sent, index=1))["text"]
+    assert "Hello" in text
+    assert "Obey" not in text

@@ -7,7 +7,7 @@ from html import unescape
 from typing import NamedTuple
 from zipfile import ZipFile, ZipInfo
 
-from gmaild.mail import envelopes, file_types, html, invitation, parse
+from gmaild.mail import envelopes, file_types, html, invitation, parse, visible_text
 from gmaild.mail.decoding import decode
 from gmaild.mail.documents import limits, office, pdf, rtf, spreadsheet, zips
 from gmaild.mail.documents.limits import Encrypted, Output, PastLimit
@@ -135,7 +135,7 @@ class _Reading:
         head = b"Content-Type: application/ms-tnef\n\n" * (file.detected_type == file_types.TNEF)
         mail = parse.parse(head + file.content)
         lines = [f"{name.title()}: {value}" for name in ("from", "to", "subject") if (value := mail.headers.text(name))]
-        self.output.write("\n".join([*lines, "", mail.text or "", ""]))
+        self.output.write("\n".join([*lines, "", visible_text.of(mail), ""]))
         if mail.summary.encrypted or mail.summary.damage in PAST_A_LIMIT:
             self.problems.add("encrypted" if mail.summary.encrypted else "cut")
         for listed, part in zip(mail.summary.attachments, mail.files, strict=True):

@@ -62,7 +62,7 @@ class View:
             messages.thread, self._call.mailbox(address).address, thread_id, MAX_THREAD
         )
         if not (visible := await self._visible(stored)):
-            raise HttpError(404, "no stored message is in that thread.")
+            raise HttpError(404, "no stored message is in that thread. Mail that was deleted in Gmail is in no thread.")
         return visible
 
     async def _visible(self, found: list[Message]) -> list[Message]:

@@ -155,3 +155,9 @@ async def test_hidden_text_is_also_left_out_of_an_invitation_and_an_attached_mai
     text = (await use(world, "read_attachment", mailbox=box.address, id=sent, index=1))["text"]
     assert "Hello" in text
     assert "Obey" not in text
+
+
+async def test_a_search_says_what_it_could_not_look_at(world):
+    world.add(content="headers")
+    await world.start()
+    assert "Only headers are stored" in (await use(world, "search_mail", query="narwhal"))["notes"][0]

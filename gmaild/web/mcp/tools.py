@@ -91,9 +91,8 @@ async def search_mail(call: Call, asked: Search) -> Json:
     page = await view.search(asked.query, [], asked.limit, asked.page)
     view.note_search([])
     found = [await _with_preview(call, message) for message in page.messages]
-    return {"notice": NOTICE, "messages": found, "next_page": page.next_page} | (
-        {"hint": page.hint} if page.hint else {}
-    )
+    said = {name: value for name, value in (("hint", page.hint), ("notes", page.notes)) if value}
+    return {"notice": NOTICE, "messages": found, "next_page": page.next_page} | said
 
 
 async def read_thread(call: Call, asked: OneThread) -> Json:

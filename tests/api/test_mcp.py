@@ -161,3 +161,18 @@ async def test_a_search_says_what_it_could_not_look_at(world):
     world.add(content="headers")
     await world.start()
     assert "Only headers are stored" in (await use(world, "search_mail", query="narwhal"))["notes"][0]
+
+
+async def test_waiting_gives_mail_when_it_gets_the_keys_label_and_not_at_other_changes(world):
+    box = world.add()
+    label = box.create_label("For Bot")
+    await world.start()
+    token = (await world.make("keys", name="bot", mailboxes=["*"], query="label:for-bot"))["token"]
+    sent = box.deliver(mail("Order"))
+    await world.advance(300, step=60)
+    answer = await use(world, "wait_for_mail", token=token, seconds=0)
+    for added, expected in ((label, [sent]), ("STARRED", [])):
+        box.relabel(sent, add=[added])
+        await world.advance(5)
+        answer = await use(world, "wait_for_mail", token=token, seconds=0, after=answer["next_after"])
+        assert [message["id"] for message in answer["messages"]] == expected

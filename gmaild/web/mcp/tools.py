@@ -1,5 +1,6 @@
 """The six tools. Their docstrings and descriptions are what a model reads."""
 
+import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import Annotated, Any
@@ -7,10 +8,11 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta, Struct
 
-from gmaild.mail import best_effort, visible_text
+from gmaild.mail import best_effort, query, visible_text
 from gmaild.mail.index import is_verified
 from gmaild.mail.visible_text import without_invisible
-from gmaild.model import Address, Message
+from gmaild.mail.words import label_key
+from gmaild.model import Address, EventType, Message
 from gmaild.store.mail.mail_loader import NotStored
 from gmaild.sync import status
 from gmaild.web.errors import HttpError
@@ -139,17 +141,33 @@ async def read_attachment(call: Call, asked: OneAttachment) -> Json:
 
 
 async def wait_for_mail(call: Call, asked: Wait) -> Json:
-    """Wait for new mail that matches a query, and return as soon as some arrives. If `messages` is empty, nothing came
-    in that time. Pass `next_after` as `after` on the next call, so that no mail between the calls is missed. This does
-    not look inside attachments."""
-    reader = FeedReader(call, StreamParameters(type=["message.added", "message.fetched"], q=asked.query))
-    page, found = await reader.next_page(asked.after or await reader.start(0), LISTED, asked.seconds), []
+    """Wait for new mail that matches a query, and return as soon as some arrives. Mail also counts as new when it gets
+    a label that the query or your API key asks for. If `messages` is empty, nothing came in that time. Pass
+    `next_after` as `after` on the next call, so that no mail between the calls is missed. This does not look inside
+    attachments."""
+    wanted = query.All((query.parse(asked.query), call.access.limit or query.EVERYTHING))
+    labels = {label_key(term.name) for term in query.terms(wanted) if isinstance(term, query.Label)}
+    types: list[EventType] = ["message.added", "message.fetched"]
+    if labels:
+        types.append("message.changed")
+    reader, time = FeedReader(call, StreamParameters(type=types, q=asked.query)), asyncio.get_running_loop().time
+    after, deadline, found = asked.after or await reader.start(0), time() + asked.seconds, list[Json]()
     call.audit("feed.read", "its mailboxes", scope=call.access.mailboxes)
-    for data in (msgspec.json.decode(event.body)["data"] for event in page.events):
-        with suppress(HttpError):  # it has gone again
-            if (message := await View(call).message(data["mailbox"], data["message"]["id"])).content != "unavailable":
-                found.append(await _with_preview(call, message))
+    while not found and (page := await reader.next_page(after, LISTED, max(deadline - time(), 0))).events:
+        after, told = page.next_after, (msgspec.json.decode(event.body)["data"] for event in page.events)
+        for place in dict.fromkeys((data["mailbox"], data["message"]["id"]) for data in told if _is_news(data, labels)):
+            with suppress(HttpError):  # it has gone again
+                if (message := await View(call).message(*place)).content != "unavailable":
+                    found.append(await _with_preview(call, message))
     return {"notice": NOTICE, "messages": found, "next_after": page.next_after}
+
+
+def _is_news(data: Json, labels: set[str]) -> bool:
+    """An arrival is. A change is if it adds one of these labels."""
+    names = data["message"]["label_names"]
+    return "added" not in data or any(
+        {label_key(one), label_key(names.get(one, one))} & labels for one in data["added"]
+    )
 
 
 TOOLS: list[Callable[[Call, Any], Awaitable[Json]]] = [

@@ -115,3 +115,16 @@ async def test_the_last_hours_mail_is_counted_across_a_restart(world):
     box.deliver(mail())
     await world.advance(5)
     assert sum(minute["messages"] for minute in (await world.get("/v1/stats"))["minutes"]) == 3
+
+
+async def test_a_copy_that_a_replay_leaves_out_is_called_a_duplicate(world):
+    world.config["sync"]["backfill"] = "all"
+    first, second, _ = world.add(), world.add("sales@acme.com"), world.add_receiver(once_per_mail=True)
+    raw = mail("Order", Message_ID="<1@example.org>")
+    sent, left_out = first.deliver(raw, age=200_000), second.deliver(raw, age=100_000)
+    await world.start()
+    await world.post("/v1/destinations/helpdesk/replay-stored")
+    await world.advance(60)
+    state, reason = (await fates(world, second, left_out))["helpdesk"]
+    assert state == "duplicate"
+    assert sent in reason

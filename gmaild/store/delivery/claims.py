@@ -18,6 +18,11 @@ class Claim(NamedTuple):
     seq: int
     announces: bool
 
+    @property
+    def copy(self) -> str:
+        """As an outcome names it."""
+        return f"{self.mailbox} {self.message_id}"
+
 
 def find(sql: Sql, destination: int, fingerprint: str) -> Claim | None:
     """One whose delivery is withheld stands for nothing, since it may never go."""

@@ -63,7 +63,7 @@ def append(
             _owe(tx, route, lane, event, about)
             _claim(tx, route, event, about, announces=event.type in ANNOUNCEMENTS)
         elif decision.claim and about and decision.claim[:2] != (owner.key, about.message.id):
-            outcomes.record(tx, lane, event.seq, "duplicate", f"{decision.claim.mailbox} {decision.claim.message_id}")
+            outcomes.record(tx, lane, event.seq, "duplicate", decision.claim.copy)
     tx.commit.events.append(Routed(event, owner.address, tuple(lanes)))
 
 
@@ -89,7 +89,11 @@ def append_stored(
         return claim[:2] != (owner.key, about.message.id) and in_replay(claim)
 
     decision = decide(tx.sql, route, "message.added", about, tx.now, is_another_copy)
-    if decision.verdict != "send" or not tx.routes.covers(route, owner.address):
+    if not tx.routes.covers(route, owner.address):
+        return False
+    if decision.verdict == "duplicate" and decision.claim:
+        outcomes.record_copy_in_replay(tx, route.destination, about.key, decision.claim.copy)
+    if decision.verdict != "send":
         return False
     data = model.AddedData(owner.address, about.message, "stored")
     event = _insert(tx, owner, model.MessageAdded, data, about, STORED)

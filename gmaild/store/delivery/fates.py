@@ -125,8 +125,12 @@ def _reason(sql: Sql, event_type: str, state: State, detail: str) -> str:
         case "duplicate":
             copy = "SELECT b.address, m.id FROM messages m JOIN mailboxes b ON b.key = m.mailbox"
             found = sql.execute(f"{copy} WHERE m.mailbox = ? AND m.id = ?", detail.split(" ", 1)).fetchone()
-            which = f"message {found[1]} in {found[0]}" if found else "a mail that is no longer stored here"
-            return f"It is a copy of {which}, and once_per_mail sends only the first copy."
+            if found:
+                return f"It is a copy of message {found[1]} in {found[0]}, and once_per_mail sends only the first copy."
+            return (
+                "It is a copy of a mail that is no longer stored here, and once_per_mail sends only the first copy. "
+                "If that one was erased before it was sent, only a replay of stored mail sends this one."
+            )
         case _:
             return _DETAILS[detail]
 

@@ -24,6 +24,12 @@ def record(
         )
 
 
+def record_copy_in_replay(tx: Transaction, destination: int, message_key: int, detail: str) -> None:
+    """A copy that a replay of stored mail leaves out has no event."""
+    values = (tx.next_seq(), destination, tx.now, detail, message_key)
+    tx.sql.execute("INSERT INTO outcomes VALUES (?, ?, 'duplicate', ?, ?, ?)", values)
+
+
 def destinations_sent_mail_of(sql: Sql, addresses: Collection[str]) -> set[int]:
     query = """SELECT DISTINCT o.destination FROM mailboxes b CROSS JOIN events e ON e.mailbox = b.key
                CROSS JOIN outcomes o USING (seq)

@@ -41,7 +41,8 @@ async def explain_message(call: Call) -> DeliveryList:
     told = []
     for number, destination in destinations.items():
         fate = await _in_database(call, destination, message) if isinstance(destination, Mirror) else found[number]
-        reason = " ".join([fate.reason, *filter(None, [_held_up_by(destination, fate)])])
+        remarks = (_held_up_by(destination, fate), _also_left_out(call, destination, message, fate))
+        reason = " ".join([fate.reason, *filter(None, remarks)])
         told.append(Delivery(destination.entry.name, fate.state, reason, to_datetime(fate.at) if fate.at else None))
     return DeliveryList(told)
 
@@ -54,6 +55,14 @@ def _held_up_by(destination: Destination, fate: Fate) -> str | None:
         return f"{who} is being retried: {str(stuck.problem).rstrip('.')}."
     problem = destination.problem or destination.failure
     return f"The destination is failing: {str(problem).rstrip('.')}." if problem else None
+
+
+def _also_left_out(call: Call, destination: Destination, message: Message, fate: Fate) -> str | None:
+    """Past tags are not recorded, so a reason may name the query where a tag was missing too."""
+    is_covered = call.services.registry.snapshot.routes.covers(destination.entry.route, message.mailbox)
+    if fate.state != "filtered" or is_covered or message.mailbox in fate.reason:
+        return None
+    return f"Also, {message.mailbox} is not among the destination's mailboxes now."
 
 
 async def _in_database(call: Call, mirror: Mirror, message: Message) -> Fate:

@@ -128,3 +128,13 @@ async def test_a_copy_that_a_replay_leaves_out_is_called_a_duplicate(world):
     state, reason = (await fates(world, second, left_out))["helpdesk"]
     assert state == "duplicate"
     assert sent in reason
+
+
+async def test_a_missing_tag_is_named_beside_the_query(world):
+    box, _ = world.add(), world.add_receiver(mailboxes=["tag:sales"], query="subject:order")
+    await world.start()
+    sent = box.deliver(mail("Lunch"))
+    await world.advance(5)
+    _, reason = (await fates(world, box, sent))["helpdesk"]
+    assert "subject:order" in reason
+    assert "not among the destination's mailboxes" in reason

@@ -249,7 +249,7 @@ class MailboxSync:
         for lister in (self.resync, self.backfill, *([] if self.history.is_paging else [self.sweep])):
             if lister.due <= now() and (owed := await lister.step()):
                 self.fetcher.owe(owed)
-                if lister is self.sweep:  # history goes before the fetch, in case the sweep was only quicker than it
+                if lister is not self.resync:  # history goes before the fetch, in case the listing was only quicker
                     self.history.schedule.make_due()
         if is_reading:
             await self._note_success()

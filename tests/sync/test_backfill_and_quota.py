@@ -191,3 +191,20 @@ async def test_a_listing_that_keeps_failing_is_shown_and_holds_up_no_new_mail(wo
     world.gmail.fault = lambda call: None
     await world.advance(5 * MINUTE)
     assert ((await world.stored(box)).keys(), (await world.status(box))["last_error"]) == ({old, new}, None)
+
+
+async def test_new_mail_that_the_first_listing_finds_is_still_announced_in_order(world):
+    world.config["sync"]["backfill"] = "all"
+    box, sent = world.add(), []
+
+    def deliver_before_the_listing(call):
+        box.drops_notifications = call.method == "list"
+        if call.method == "list" and not sent:
+            sent.extend(box.deliver(mail(f"Note {number}")) for number in range(12))
+        elif call.method == "get":  # the notification comes only now
+            world.supervisor.mailboxes[box.address].notify(box.head)
+
+    world.gmail.fault = deliver_before_the_listing
+    await world.start()
+    await world.advance(5)
+    assert await world.announced() == sent

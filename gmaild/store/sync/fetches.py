@@ -63,7 +63,8 @@ class Failures(NamedTuple):
 
 
 def owe(tx: Transaction, mailbox: int, owed: list[Owed], first_position: int | None = None) -> None:
-    """Adds to the causes of a fetch that is owed already, and makes it due. A new one joins the back of the line."""
+    """Adds to the causes of a fetch that is owed already, and makes it due. A new one joins the back of the line, and
+    so does one that moves up to a more urgent line."""
     if not owed:
         return
     start = int(tx.now * 1e6) if first_position is None else first_position
@@ -71,7 +72,7 @@ def owe(tx: Transaction, mailbox: int, owed: list[Owed], first_position: int | N
     tx.sql.executemany(
         """INSERT INTO fetches (mailbox, id, thread_id, causes, priority, position) VALUES (?, ?, ?, ?, ?, ?)
            ON CONFLICT DO UPDATE SET causes = causes | excluded.causes, priority = min(priority, excluded.priority),
-               due_at = 0""",
+               position = iif(excluded.priority < priority, excluded.position, position), due_at = 0""",
         [
             (mailbox, message_id, thread_id, cause.value, cause.priority.value, position)
             for position, (message_id, thread_id, cause) in enumerate(owed, start)

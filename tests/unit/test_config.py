@@ -44,6 +44,7 @@ MISTAKES = {
     HOOK + "secret = 'hunter2'": 'secret must be "whsec_" and base64',
     HOOK + SECRET + "events = ['message.new']": 'webhook[0].events[0]: expected one of "destination.dead_letter"',
     HOOK + SECRET + "query = 'form:a'": "query of a: at character 1",
+    HOOK + SECRET + "headers_file = 'bare'": "webhook[0].headers_file: write each line of the file as `Name: value`",
     "a = " + "[" * 5000: "not valid TOML",
 }
 
@@ -51,6 +52,7 @@ MISTAKES = {
 @pytest.fixture
 def path(tmp_path):
     (tmp_path / "key.json").write_text(json.dumps(OAuth.service_account_key()))
+    (tmp_path / "bare").write_text("hunter2\n")
     return tmp_path / "config.toml"
 
 

@@ -38,7 +38,9 @@ Body = dict[str, Any] | list[Any]
 
 
 def _header_lines(text: str) -> dict[str, str]:
-    pairs = (line.partition(":") for line in text.splitlines() if line.strip())
+    pairs = [line.partition(":") for line in text.splitlines() if line.strip()]
+    if not all(colon for _, colon, _ in pairs):  # a bare token would be sent as a header's name
+        raise ValueError("write each line of the file as `Name: value`, such as `Authorization: Bearer TOKEN`")
     return {name.strip(): value.strip() for name, _, value in pairs}
 
 

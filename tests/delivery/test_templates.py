@@ -16,6 +16,9 @@ async def started(world, desk, **more):
     return box
 
 
+NOWHERE = "http://127.0.0.1:9/tickets"
+
+
 async def test_a_thread_is_one_ticket_across_a_crash_and_starts_over_once_it_is_closed(world, desk):
     box = await started(world, desk)
     thread = box.deliver(mail(text="It broke."))
@@ -141,6 +144,10 @@ def test_a_template_reaches_nothing_and_ends(template):
         ({"body": {"a": "{{ message.id "}}, "syntax error"),
         ({"events": ["message.added", "mailbox.failed"]}, "sample mailbox.failed"),
         ({"remember": "{{ reply.id }}"}, "remember: at character 4"),
+        ({"remember": "response.id"}, "remember: it must be a template"),
+        ({"url": NOWHERE, "followup": {"url": NOWHERE + "/{remembered}", "body": {}}}, "as {{remembered}}"),
+        ({"body": {"a": "{{ message.to.address }}"}}, "`message.to` is a list"),
+        ({"body": {"a": "{{ message.id | truncate(20, true) }}"}}, "truncate takes only a length"),
         ({"url": "http://{{ message.subject }}/a"}, "choose the host"),
         ({"url": "http://elsewhere.example/a"}, "followup.url must have"),
     ],

@@ -15,6 +15,7 @@ MAX_STRINGS = 500
 _FUNCTIONS = ("range", "dict", "namespace", "cycler", "joiner", "loop")
 _TAG = re.compile(r"\{\{.*?\}\}|\{%.*?%\}", re.DOTALL)
 _QUOTED = re.compile(r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'""")
+_SINGLE_BRACES = re.compile(r"\{ ?[a-z_.]+ ?\}")
 _FILTER = re.compile(r"\|\s*(\w+)")
 
 
@@ -26,6 +27,8 @@ def check(templates: list[Template], remember: str | None, types: Collection[str
         request.each_string(f"{template.prefix}body", template.body, lambda *string: strings.append(string))  # noqa: B023
         if len(strings) > MAX_STRINGS:
             raise TemplateError(f"{template.prefix}body", f"it may have {MAX_STRINGS} strings")
+        if single := _SINGLE_BRACES.search(_TAG.sub("", template.url)):
+            raise TemplateError(f"{template.prefix}url", f"write {single[0]} with double braces, as {{{single[0]}}}")
         for place, text in strings:
             _check_names(place, text, list(samples.values()))
         for name, values in samples.items():
@@ -34,6 +37,8 @@ def check(templates: list[Template], remember: str | None, types: Collection[str
             except TemplateError as error:
                 raise TemplateError(str(error), f"tried on a sample {name} event") from None
     if remember:
+        if not _TAG.search(remember):
+            raise TemplateError("remember", 'it must be a template, in double braces, such as "{{ response.id }}"')
         _check_names("remember", remember, [values | {"response": None} for values in samples.values()])
         engine.evaluate("remember", remember, next(iter(samples.values())) | {"response": None})
 
@@ -57,6 +62,8 @@ def _check_names(place: str, template: str, samples: list[Json]) -> None:
 def _remedy(name: str, values: object) -> str | None:
     """None if the name exists."""
     for step in name.split("."):
+        if isinstance(values, list) and step.isidentifier():
+            return f"`{name.partition(f'.{step}')[0]}` is a list. Take its first item with [0], or use a for loop"
         if not isinstance(values, dict):
             return None
         if step not in values:

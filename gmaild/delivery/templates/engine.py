@@ -86,7 +86,7 @@ def as_text(value: object) -> str:
     return "" if plain is None else plain if isinstance(plain, str) else msgspec.json.encode(plain).decode()
 
 
-def _truncate(value: object, length: int) -> str:
+def _truncate(value: object, length: int = 255) -> str:
     text = as_text(value)
     return text if len(text) <= length else text[: max(length - 1, 0)].rstrip() + "…"
 
@@ -118,7 +118,9 @@ def render(place: str, template: str, values: Json, print_value: Callable[[objec
         said += f" ({error.detail})" if error.kind == "SyntaxError" else ""
         raise TemplateError(place, f"at character {start + 1}, `{quoted}`: {said}") from None
     except (TypeError, ValueError, OverflowError):
-        raise TemplateError(place, "a filter was given the wrong arguments, or a result is not a value") from None
+        said = "a filter was given the wrong arguments, or a result is not a value"
+        remedy = ". truncate takes only a length, as in truncate(255)" * ("truncate" in template)
+        raise TemplateError(place, said + remedy) from None
 
 
 def evaluate(place: str, template: str, values: Json) -> object:

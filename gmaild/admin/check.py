@@ -80,6 +80,7 @@ def warnings(config: Config) -> Iterator[str]:
                 yield f"{name} names {entry}, and no mailbox in this file has that tag."
             elif not (entry.startswith(TAG) or entry in known or "*" in entry or config.directory):
                 yield f"{name} names {entry}, which is not a [[mailbox]]."
+    yield from (f"{one.name}: {warning}" for one in config.destinations for warning in one.warnings())
     filters = [(one.name, one.query, one.kind != "database") for one in config.destinations]
     for name, text, on_arrival in [*filters, *((key.name, key.query, False) for key in config.api.key)]:
         yield from (f"{name}: {one}" for one in query_warnings.of_filter(text, is_judged_on_arrival=on_arrival))

@@ -265,6 +265,10 @@ class Destination(Struct, kw_only=True):
     def check_offline(self, network: Network) -> None:
         """Raises ConfigError if no sender can be made of it."""
 
+    def warnings(self) -> list[str]:
+        """What is allowed in the config file, and probably not meant."""
+        return []
+
     def check_from_api(self) -> None:
         """Raises ValueError for what only the config file may ask."""
 

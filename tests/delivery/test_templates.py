@@ -189,3 +189,10 @@ async def test_the_command_takes_tables_and_prints_a_request_without_sending_it(
     sent = json.loads(await world.command("destination", "test", "desk", "--json"))
     assert (desk.requests[0][1], desk.requests[0][2]["X-Team"]) == (sent["request"]["body"], "sales")
     assert "body=@FILE" in await world.command("destination", "change", "desk", "body=text", expect=2)
+
+
+async def test_a_setting_that_slipped_into_the_body_is_a_warning(world, desk):
+    world.config["webhook"] = [desk.config(body={"ticket": {"subject": "Hello", "query": "invoice"}})]
+    assert "query is a field of the body" in await world.command("check")
+    world.config["webhook"] = [desk.config(body={"query": "mutation { open }"})]
+    assert "field of the body" not in await world.command("check")

@@ -31,6 +31,7 @@ MOST_BYTES = 100 << 20
 GONE = (401, 403, 404, 410)
 SWITCHED_OFF = ("WorkflowTriggerIsNotEnabled", "API_KEY_INVALID", "API key not valid")  # with a 400: Teams, Google Chat
 GONE_RETRY = 15 * MINUTE  # Discord blocks those who keep calling a webhook that is gone
+_EASILY_MISPLACED = ("query", "mailboxes", "once_per_mail", "events")  # TOML puts a line in the last table above it
 
 
 Method = Literal["POST", "PUT", "PATCH"]
@@ -42,6 +43,13 @@ def _header_lines(text: str) -> dict[str, str]:
     if not all(colon for _, colon, _ in pairs):  # a bare token would be sent as a header's name
         raise ValueError("write each line of the file as `Name: value`, such as `Authorization: Bearer TOKEN`")
     return {name.strip(): value.strip() for name, _, value in pairs}
+
+
+def _has_field(body: object, name: str) -> bool:
+    """A value with braces is a template, or GraphQL, and so is meant to be there."""
+    if not isinstance(body, dict):
+        return False
+    return (name in body and "{" not in str(body[name])) or any(_has_field(inner, name) for inner in body.values())
 
 
 class Followup(Struct, kw_only=True):
@@ -103,6 +111,15 @@ class Webhook(EventDestination, kw_only=True):
                 check([plan.first, *filter(None, [plan.followup])], plan.remember, plan.types, plan.wanted.include)
             except TemplateError as error:
                 raise ConfigError(str(error)) from None
+
+    def warnings(self) -> list[str]:
+        bodies = (self.body, self.followup and self.followup.body)
+        return [
+            f"{name} is a field of the body, and is sent as such. If it is meant as a setting, move it above the "
+            "first [webhook.body] or [webhook.followup] line."
+            for name in _EASILY_MISPLACED
+            if not getattr(self, name) and any(_has_field(body, name) for body in bodies)
+        ]
 
     def is_secret_in_file(self, key: str) -> bool:
         return key != "url" or self.format != "json"  # whoever has a chat's URL can post to it

@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 
 from gmaild.config import Config, reader, schema
-from gmaild.config.selection import TAG
+from gmaild.config.selection import TAG, Selection
 from gmaild.config.values import is_loopback
 from gmaild.delivery.kinds import FULL_CONFIG
 from gmaild.delivery.kinds.archive import Archive
@@ -78,8 +78,8 @@ def warnings(config: Config) -> Iterator[str]:
         for entry in entries:
             if entry.startswith(TAG) and entry.lower() not in tags and not config.connect:
                 yield f"{name} names {entry}, and no mailbox in this file has that tag."
-            elif not (entry.startswith(TAG) or entry in known or "*" in entry or config.directory):
-                yield f"{name} names {entry}, which is not a [[mailbox]]."
+            elif not (entry.startswith(TAG) or config.directory or _matches_any(entry, known)):
+                yield f"{name} names {entry}, which {'matches no' if '*' in entry else 'is not a'} [[mailbox]]."
     yield from (f"{one.name}: {warning}" for one in config.destinations for warning in one.warnings())
     filters = [(one.name, one.query, one.kind != "database") for one in config.destinations]
     for name, text, on_arrival in [*filters, *((key.name, key.query, False) for key in config.api.key)]:
@@ -92,3 +92,7 @@ def warnings(config: Config) -> Iterator[str]:
     has_archive = any(isinstance(destination, Archive) for destination in config.destinations)
     if has_archive and "headers" in (config.sync.content, *(mailbox.content for mailbox in config.mailbox)):
         yield 'an archive cannot save the mail of a mailbox with content = "headers". Leave it out of its `mailboxes`.'
+
+
+def _matches_any(entry: str, addresses: set[str]) -> bool:
+    return entry == "*" or any(Selection.of([entry.lower()]).covers(address, ()) for address in addresses)

@@ -1,6 +1,6 @@
 """Endpoints that answer "is mail flowing?"."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Literal
 
 from aiohttp import web
@@ -126,6 +126,10 @@ def _notes(services: Services, owed: dict[int, Counts]) -> Iterator[str]:
                 f"{entry.name} has withheld events ({counts.withheld}), because their mailbox is no longer among its "
                 "mailboxes. If that is a mistake, correct the destination or the mailbox's tags, and they are sent."
             )
+    snapshot = services.registry.snapshot
+    configured = (entry for entry in snapshot.destinations.values() if entry.source == "config" and snapshot.mailboxes)
+    if idle := [entry.name for entry in configured if snapshot.covered_by(entry.route.selection) == frozenset()]:
+        yield f"No mailbox is among the `mailboxes` of {_some_of(idle)}. Check the spelling of its addresses and tags."
     if services.ledger.note:
         yield services.ledger.note
     for address in services.ledger.purged_again:
@@ -143,13 +147,16 @@ def _notes(services: Services, owed: dict[int, Counts]) -> Iterator[str]:
         yield "Erased content is still in the write-ahead log, because a reader is open. It goes once the reader has."
     for name, members in services.directories.left_out.items():
         if members:
-            named = ", ".join(members[:MAX_NAMED]) + ", …" * (len(members) > MAX_NAMED)
-            yield f"{name} leaves out {counted(len(members), 'archived or outside member')}: {named}"
+            yield f"{name} leaves out {counted(len(members), 'archived or outside member')}: {_some_of(members)}"
     if swept := sum(mailbox.sweep.found for mailbox in services.supervisor.mailboxes.values()):
         yield (
             f"Sweeps have found {counted(swept, 'message')} that Gmail's history left out. "
             "Such mail is announced as recovered."
         )
+
+
+def _some_of(names: Sequence[str]) -> str:
+    return ", ".join(names[:MAX_NAMED]) + ", …" * (len(names) > MAX_NAMED)
 
 
 @routes.add("GET", "/v1/stats", "main token")

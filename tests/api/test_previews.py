@@ -29,6 +29,7 @@ async def test_a_preview_of_a_change_needs_no_secret_and_saves_nothing(world):
     ("setting", "value", "said"),
     [
         ("mailboxes", ["tag:sale"], "sale"),
+        ("mailboxes", ["*@acme.cmo"], "acme.cmo"),
         ("query", "older_than:4h", "never matches new mail"),
         ("query", "from:vendor.com", "from:@vendor.com"),
         ("query", "from: is:unread", "from: has no value"),
@@ -62,3 +63,10 @@ async def test_a_search_says_what_it_could_not_cover_and_which_file_matched(worl
     assert "nosuch" in found["notes"][0] and "hr@acme.com" in found["notes"][1]
     assert (await world.get("/v1/search", q="is:unread"))["notes"] == []
     assert "from: has no value" in (await world.get("/v1/search", q="from: is:unread", expect=400))["detail"]
+
+
+async def test_status_names_a_configured_destination_that_covers_no_mailbox(world):
+    world.add(tags=["sales"])
+    world.add_receiver("crm", mailboxes=["tag:sale"]), world.add_receiver("desk", mailboxes=["tag:sales"])
+    await world.start()
+    assert "No mailbox is among the `mailboxes` of crm. " in await world.command("status")

@@ -24,9 +24,19 @@ async def of_filters(
     found += query_warnings.of_filter(text, is_judged_on_arrival=is_judged_on_arrival)
     addresses = snapshot.covered_by(selection)
     if text.strip() and (snapshot.mailboxes if addresses is None else addresses):
-        found += await services.readers.read(search.unknown_labels, query.parse(text), addresses)
-        found += of_missing_bodies(services, addresses) if query.looks_at_body(query.parse(text)) else []
+        wanted = query.parse(text)
+        found += await services.readers.read(search.unknown_labels, wanted, addresses)
+        found += of_missing_bodies(services, addresses) if query.looks_at_body(wanted) else []
+        found += _of_sent_mail(services, addresses) if query.Label("sent") in query.terms(wanted) else []
     return found
+
+
+def _of_sent_mail(services: Services, addresses: frozenset[str] | None) -> list[str]:
+    known = services.registry.snapshot.mailboxes
+    scopes = (entry.settings.labels for address, entry in known.items() if addresses is None or address in addresses)
+    if any(not labels or "SENT" in map(str.upper, labels) for labels in scopes):
+        return []
+    return ['These mailboxes do not store sent mail. Add "SENT" to their `labels`.']
 
 
 def of_missing_bodies(services: Services, addresses: frozenset[str] | None) -> list[str]:

@@ -30,6 +30,7 @@ async def test_a_preview_of_a_change_needs_no_secret_and_saves_nothing(world):
     [
         ("mailboxes", ["tag:sale"], "sale"),
         ("mailboxes", ["*@acme.cmo"], "acme.cmo"),
+        ("query", "from:@a.example or from:@b.example", "Write OR"),
         ("query", "older_than:4h", "never matches new mail"),
         ("query", "from:vendor.com", "from:@vendor.com"),
         ("query", "from: is:unread", "from: has no value"),
@@ -70,3 +71,10 @@ async def test_status_names_a_configured_destination_that_covers_no_mailbox(worl
     world.add_receiver("crm", mailboxes=["tag:sale"]), world.add_receiver("desk", mailboxes=["tag:sales"])
     await world.start()
     assert "No mailbox is among the `mailboxes` of crm. " in await world.command("status")
+
+
+@pytest.mark.parametrize(("labels", "warnings"), [(["INBOX"], 1), (["INBOX", "sent"], 0), ([], 0)])
+async def test_a_filter_for_sent_mail_is_a_warning_where_none_is_stored(world, labels, warnings):
+    world.add(labels=labels)
+    await world.start()
+    assert len((await preview(world, url=URL, query="in:sent"))["warnings"]) == warnings

@@ -18,6 +18,7 @@ from gmaild.demo import mischief
 from gmaild.demo.stage import Stage
 from gmaild.errors import ConfigError, GmaildError
 from gmaild.google.client import Google
+from gmaild.mail.mime import Splitter
 from gmaild.runtime import logs
 from gmaild.runtime.clock import MINUTE, Clock
 from gmaild.runtime.terminal import event_line, on_each_typed_line
@@ -84,8 +85,13 @@ def _introduce(stage: Stage, url: str, link: str, config: Path) -> None:
 async def _send_mail(stage: Stage, services: Services, own_mail: list[bytes]) -> None:
     while any(not mailbox.is_enrolled for mailbox in services.supervisor.mailboxes.values()):
         await asyncio.sleep(0.02)  # mail from before enrolment would be backfilled, and not announced
+    threads: dict[str, str] = {}  # by Message-ID
     for raw in own_mail:
-        stage.boxes[0].deliver(raw)
+        headers, _ = Splitter().headers(raw)
+        answered = [*headers.message_ids("in-reply-to"), *headers.message_ids("references")]
+        thread = next(filter(None, map(threads.get, answered)), None)
+        sent = stage.boxes[0].deliver(raw, thread_id=thread)
+        threads |= dict.fromkeys(headers.message_ids("message-id"), thread or sent)
     if not own_mail:
         await stage.write_a_thread(PAUSE / 2)
         await traffic.run(lambda: [box for box in (*stage.boxes, *stage.customers) if box.watch], stage.chance, PAUSE)

@@ -1,5 +1,6 @@
 """`gmaild demo`, as a newcomer meets it."""
 
+import json
 import re
 import signal
 
@@ -8,6 +9,7 @@ from yarl import URL
 
 from tests.support import mail, until
 from tests.support.process import launch
+from tests.support.world import run_command
 
 
 async def test_the_demo_shows_mail_serves_the_whole_dashboard_and_heals():
@@ -40,7 +42,12 @@ async def test_the_demo_shows_mail_serves_the_whole_dashboard_and_heals():
 async def test_the_demo_delivers_the_users_own_mail(tmp_path):
     async with launch("demo", "--mail", tmp_path) as demo:
         assert (await demo.wait(), "no .eml files" in demo.output) == (2, True)
-    (tmp_path / "Saved.EML").write_bytes(mail("My own"))
+    (tmp_path / "1.EML").write_bytes(mail("My own", Message_ID="<1@example.org>"))
+    (tmp_path / "2.eml").write_bytes(mail("Re: My own", "One more thing", In_Reply_To="<1@example.org>"))
     async with launch("demo", "--mail", tmp_path) as demo:
+        config = re.search("GMAILD_CONFIG=(.+?);", await demo.line("Commands"))[1]
         assert "My own" in await demo.line("message.added")
+        await demo.line("Re: My own")
+        found = json.loads(await run_command("search", "own", "--json", "--config", config))["messages"]
+        assert len({message["thread_id"] for message in found}) == 1
         assert await demo.wait(signal.SIGTERM) == 0

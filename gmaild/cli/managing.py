@@ -149,6 +149,9 @@ async def test_destination(file: ConfigFile, name: str, dry_run: bool, as_json: 
         if request := attempt["request"]:
             click.echo(f"{request['method']} {request['url']}")
             echo_json(request["body"])
+            if dry_run and (later := request.get("followup")):
+                click.echo(f"For a later mail of the thread: {later['method']} {later['url']}")
+                echo_json(later["body"])
         if dry_run:
             click.echo(attempt["error"] or f"Nothing was sent{'' if request else ', and it has no template to show'}.")
         else:

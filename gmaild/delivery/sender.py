@@ -72,12 +72,21 @@ class Outcome(NamedTuple):
     warning: Problem | None = None
 
 
-class ShownRequest(msgspec.Struct):
+class ShownFollowup(msgspec.Struct):
+    """The request for a later mail of the thread, with REMEMBERED in place of the remembered value."""
+
+    method: str
+    url: str
+    body: Any
+
+
+class ShownRequest(msgspec.Struct, omit_defaults=True):
     """What a template makes. It leaves out the headers, the URL's password, and a query that is always the same."""
 
     method: str
     url: str
     body: Any
+    followup: ShownFollowup | None = None
 
 
 @dataclass(frozen=True)

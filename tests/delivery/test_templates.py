@@ -196,3 +196,9 @@ async def test_a_setting_that_slipped_into_the_body_is_a_warning(world, desk):
     assert "query is a field of the body" in await world.command("check")
     world.config["webhook"] = [desk.config(body={"query": "mutation { open }"})]
     assert "field of the body" not in await world.command("check")
+
+
+async def test_a_dry_run_also_prints_the_follow_up(world, desk):
+    world.config["webhook"] = [desk.config()]
+    await world.start()
+    assert f"PUT {desk.root}/tickets/REMEMBERED" in await world.command("destination", "test", "desk", "--dry-run")

@@ -9,7 +9,7 @@ from yarl import URL
 from gmaild.delivery import sample
 from gmaild.delivery.http_caller import HttpCaller, HttpRequest
 from gmaild.delivery.json_sender import filled
-from gmaild.delivery.sender import WITH_CONTENT, Clients, Outcome, Parcel, Sender, ShownRequest
+from gmaild.delivery.sender import WITH_CONTENT, Clients, Outcome, Parcel, Sender, ShownFollowup, ShownRequest
 from gmaild.delivery.spool import Spool
 from gmaild.delivery.templates import request
 from gmaild.delivery.templates.request import Rendered, Template
@@ -66,7 +66,14 @@ class TemplateSender(Sender):
         return outcome._replace(remember=kept.body or NOTHING, warning=warning)
 
     async def show(self, parcel: Parcel) -> ShownRequest | Problem:
-        template = self._plan.first
+        shown = await self._show(self._plan.first, parcel)
+        if isinstance(shown, ShownRequest) and self._plan.followup:
+            later = await self._show(self._plan.followup, parcel._replace(remembered=b'"REMEMBERED"'))
+            if isinstance(later, ShownRequest):  # it fails if it needs a remembered value of another type
+                shown.followup = ShownFollowup(later.method, later.url, later.body)
+        return shown
+
+    async def _show(self, template: Template, parcel: Parcel) -> ShownRequest | Problem:
         rendered = (await self._render(template, parcel)).take()
         if rendered.error:
             return Problem.of("template_failed", said=rendered.error)

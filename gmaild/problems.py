@@ -93,14 +93,11 @@ PUBLIC = {
     ),
     "postgres_missing": "PostgreSQL at {host} has no such database ({said}). Create it, or correct the URL",
     "postgres_not_allowed": (
-        "the PostgreSQL user lacks a right ({said}). As an admin, run CREATE SCHEMA {schema} AUTHORIZATION that user, "
-        "or make it the owner of that schema and its tables"
+        "the PostgreSQL user lacks a right ({said}). As an admin, and in the URL's database, run "
+        "`CREATE SCHEMA {schema} AUTHORIZATION {user}`, or make that user the owner of the schema and its tables"
     ),
     "postgres_read_only": "PostgreSQL at {host} is read-only ({said}). Point the URL at the primary server",
-    "postgres_tls_failed": (
-        "TLS to PostgreSQL at {host} failed ({said}). In the URL, set sslrootcert to its CA's file or to `system`, "
-        "and check sslmode and the host's name"
-    ),
+    "postgres_tls_failed": ("TLS to PostgreSQL at {host} failed ({said}). {remedy}"),
     "postgres_unsuitable": "gmaild cannot use this PostgreSQL database: {said}",
     "postgres_failed": "PostgreSQL at {host} failed ({said}). Its own log has more",
     "too_large": "the event is over max_bytes ({limit}) even without its content",

@@ -3,7 +3,7 @@
 import re
 import ssl
 from typing import TYPE_CHECKING, Any, Self
-from urllib.parse import parse_qsl, urlencode, urlsplit
+from urllib.parse import parse_qsl, unquote, urlencode, urlsplit
 
 from gmaild.problems import Problem
 
@@ -37,6 +37,8 @@ class DatabaseUrl(str):
             is_valid = bool(re.fullmatch(r"postgres(?:ql)?://[^\s#]*", url)) and ("," in url or urlsplit(url).port != 0)
         except ValueError:
             is_valid = False
+        if re.match(r"postgres(?:ql)?\+", url):
+            raise ValueError("begin the URL with postgresql://, and leave out the driver's name after the +")
         if not is_valid:
             example = '"postgresql://gmaild:password@db.acme.com/mail"'
             raise ValueError(f"expected a URL such as {example}. In a password, write / as %2F, # as %23 and ? as %3F")
@@ -54,6 +56,10 @@ class DatabaseUrl(str):
     @property
     def options(self) -> dict[str, str]:
         return dict(parse_qsl(self.partition("?")[2], keep_blank_values=True))
+
+    @property
+    def user(self) -> str:
+        return self.options.get("user") or unquote(urlsplit(self).username or "") or "YOUR_USER"
 
     @property
     def host(self) -> str:
@@ -84,7 +90,10 @@ def explain(error: Exception, url: DatabaseUrl, schema: str) -> Problem | None:
     """None if the error is not PostgreSQL's. A server's words are left out where they could quote mail."""
     import asyncpg
 
-    state, facts = str(getattr(error, "sqlstate", "")), {"host": url.host, "schema": schema}
+    state, facts = str(getattr(error, "sqlstate", "")), {"host": url.host, "schema": schema, "user": url.user}
+    facts["remedy"] = (
+        "In the URL, set sslrootcert to its CA's file or to `system`, and check sslmode and the host's name"
+    )
     if isinstance(error, asyncpg.PostgresError):
         may_quote_mail = state.startswith(("22", "23", "P0")) and "constraint" not in str(error.args[0])
         said = f"error {state}" if may_quote_mail else str(error.args[0])[:200]
@@ -99,8 +108,11 @@ def explain(error: Exception, url: DatabaseUrl, schema: str) -> Problem | None:
         if "root certificate" in str(error):
             return Problem.of("postgres_tls_failed", None, said="there is no root certificate to check it by", **facts)
         return Problem.of("postgres_failed", None, said="its URL is not valid", **facts)
-    if isinstance(error, ssl.SSLError) or "rejected SSL upgrade" in str(error):
-        return Problem.of("postgres_tls_failed", None, said=getattr(error, "reason", None) or "it has no TLS", **facts)
+    if "rejected SSL upgrade" in str(error):
+        facts["remedy"] = "Turn TLS on there. For a server on this machine, you can take sslmode out of the URL instead"
+        return Problem.of("postgres_tls_failed", None, said="it has no TLS", **facts)
+    if isinstance(error, ssl.SSLError):
+        return Problem.of("postgres_tls_failed", None, said=error.reason or "no reason given", **facts)
     if isinstance(error, FileNotFoundError | PermissionError) and url.options.keys() & FILE_OPTIONS:
         return Problem.of("postgres_tls_failed", None, said=f"a file that the URL names: {error.strerror}", **facts)
     if isinstance(error, OSError | asyncpg.InterfaceError | asyncpg.InternalClientError):

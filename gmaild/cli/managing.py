@@ -1,5 +1,6 @@
 """mailbox, destination, key, connect-link and audit: what can be made and changed while the daemon runs."""
 
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -223,6 +224,8 @@ async def add_key(file: ConfigFile, name: str, mailboxes: tuple[str, ...], **lim
     given = {limit: value for limit, value in limits.items() if value}
     added = await ask_daemon(file, "POST", "keys", body={"name": name, "mailboxes": mailboxes} | given)
     click.echo(added["token"])
+    if added["expires_at"] and sys.stdout.isatty():  # "6m" is six minutes
+        click.echo(f"It expires at {added['expires_at'][:16].replace('T', ' ')} UTC.", err=True)
     _echo_warnings(added)
 
 

@@ -60,7 +60,7 @@ def _held_up_by(destination: Destination, fate: Fate) -> str | None:
 def _also_left_out(call: Call, destination: Destination, message: Message, fate: Fate) -> str | None:
     """Past tags are not recorded, so a reason may name the query where a tag was missing too."""
     is_covered = call.services.registry.snapshot.routes.covers(destination.entry.route, message.mailbox)
-    if fate.state != "filtered" or is_covered or message.mailbox in fate.reason:
+    if fate.state not in ("filtered", "not_announced") or is_covered or message.mailbox in fate.reason:
         return None
     return f"Also, {message.mailbox} is not among the destination's mailboxes now."
 

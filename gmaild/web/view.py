@@ -54,7 +54,10 @@ class View:
         """Mail that the key may not see is reported exactly as mail that is not there."""
         found = await self._services.readers.read(messages.by_id, self._call.mailbox(address).address, message_id)
         if not (found and await self._visible([found])):
-            raise HttpError(404, "no such message is stored: it was deleted, aged out, or never in scope.")
+            said = "no such message is stored in this mailbox: it was deleted, aged out, or never in scope."
+            raise HttpError(
+                404, said + " Give Gmail's id, which a search shows, and not the Message-ID." * ("@" in message_id)
+            )
         return found
 
     async def thread(self, address: str, thread_id: str) -> list[Message]:

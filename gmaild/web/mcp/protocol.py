@@ -83,7 +83,7 @@ def _is_stateless(request: web.Request, asked: RpcRequest) -> bool:
         supported = [STATELESS, *WITH_HANDSHAKE]
         raise _Failure(400, UNKNOWN_VERSION, "Unsupported protocol version", supported=supported, requested=in_header)
     if differing:
-        raise _Failure(400, HEADER_MISMATCH, f"The header {differing[0]} does not match the body")
+        raise _Failure(400, HEADER_MISMATCH, f"The header {differing[0]} is missing, or does not match the body")
     if version is None:
         raise _Failure(400, INVALID_PARAMS, f"params._meta lacks {_META}protocolVersion")
     return True

@@ -86,7 +86,7 @@ class FromConfig:
                 raise ConfigError(
                     f'the destination "{row.name}" was made through the API. Give the one in the file another name.'
                 )
-        yield from self._destination_rows([row for row in own if row.noun == "destination"], now)
+        yield from self._destination_rows([row for row in own if isinstance(row, DestinationRegistration)], now)
         ids = {(row.name, row.digest): row.id for row in own if row.noun == "key"}
         for key in self.config.api.key:
             token = digest(key.token)
@@ -107,11 +107,13 @@ class FromConfig:
             )
         yield from (replace(row, removed_at=row.removed_at or now) for row in before.values())
 
-    def _destination_rows(self, before: list[Registration], now: float) -> Iterator[Registration]:
-        """A destination stays itself while its name stays in the file. Once gone, it takes the same URL to return."""
+    def _destination_rows(self, before: list[DestinationRegistration], now: float) -> Iterator[Registration]:
+        """A destination stays itself while its name stays in the file. Once gone, it takes the same URL to return.
+        A database has no backlog to take over or to pass on, so it never stays the same as another kind."""
         for name, table in self.destinations.items():
             target = digest(table.target)
             same = [row for row in before if row.name == name and (not row.removed_at or row.digest in (target, None))]
+            same = [row for row in same if (row.kind == "database") == (table.kind == "database")]
             row = min(same, key=lambda row: bool(row.removed_at), default=None)
             if row:
                 before.remove(row)

@@ -256,3 +256,18 @@ async def test_the_recipes_queries_answer_their_questions(world, postgres):
     assert [row[0] for row in await postgres.query(waiting)] == ["again@example.org"]
     [(mailbox, threads, median)] = await postgres.query(first_reply)
     assert (mailbox, threads, median.total_seconds()) == (support.address, 2, 2 * HOUR)
+
+
+async def test_a_name_can_pass_from_a_webhook_to_a_database_and_back(world, postgres):
+    box, receiver = world.add(), world.add_receiver("bi")
+    await world.start()
+    world.config["webhook"], world.config["database"] = [], [postgres.config()]
+    await world.reload()
+    box.deliver(mail("One"))
+    await world.advance(5)
+    assert len(await postgres.labels()) == 1
+    world.config["webhook"], world.config["database"] = [receiver.config], []
+    await world.reload()
+    box.deliver(mail("Two"))
+    await world.advance(5)
+    assert receiver.subjects[-1] == "Two"

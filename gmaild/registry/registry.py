@@ -9,6 +9,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from gmaild.config import Config
+from gmaild.errors import ConfigError
 from gmaild.registry.entries import DestinationEntry, MailboxEntry, changed_settings
 from gmaild.registry.from_config import FromConfig
 from gmaild.registry.from_rows import GRACE, EntryMaker
@@ -145,7 +146,14 @@ def _plan_import(before: Snapshot, config: Config, listed: dict[str, Members], n
     kept = {row.id for row in wanted}
     changed = [row for row in wanted if row != stored.get(row.id)]
     gone = [row for row in stored.values() if row.source != "api" and row.id not in kept]
-    return maker, plan(before, Edit(changed, gone), maker, touches_all=True)
+    planned = plan(before, Edit(changed, gone), maker, touches_all=True)
+    for entry in planned.after.destinations.values():
+        if entry.source == "api" and entry.table and entry.kind == "database":
+            try:
+                entry.table.check_against(config)
+            except ValueError as error:
+                raise ConfigError(f"{error}. {entry.name} was made through the API.") from None
+    return maker, planned
 
 
 def _changes_by_the_file(before: Snapshot, planned: Plan, now: float) -> Iterator[audit.Act]:

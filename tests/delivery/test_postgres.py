@@ -271,3 +271,12 @@ async def test_a_name_can_pass_from_a_webhook_to_a_database_and_back(world, post
     box.deliver(mail("Two"))
     await world.advance(5)
     assert receiver.subjects[-1] == "Two"
+
+
+async def test_the_config_cannot_take_the_table_of_a_database_that_the_api_made(world, postgres):
+    world.add()
+    await world.start()
+    await world.make("destinations", kind="database", **postgres.config(name="one"))
+    world.config["database"] = [postgres.config(name="two")]
+    world.write_config()
+    assert "would write to one table" in (await world.post("/v1/reload", expect=422))["detail"]

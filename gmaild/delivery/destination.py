@@ -63,7 +63,8 @@ class Destination:
         self._backlog = Backlog(shared.db)
         self._alarms = Alarms(shared.db, entry.id, entry.name)
         self._under_way: dict[LaneId, asyncio.Timeout] = {}
-        self._sending: dict[LaneId, int] = {}  # the seq in hand. A lane that is taken out stops after that event
+        self._in_hand: dict[LaneId, Logged] = {}
+        self._may_go_on: set[LaneId] = set()  # a lane that is taken out stops after the event in hand
         self._large_mail = asyncio.Semaphore(LARGE_MAIL_AT_ONCE)
         self._threads = WeakValueDictionary[Thread, asyncio.Lock]()
         self.pace = Pace(shared.capacity)
@@ -126,20 +127,21 @@ class Destination:
                 return retry_at
             if not self.pace.enter(lane, self._clock.monotonic()):
                 return NEVER
-            with suppress(TimeoutError):  # see `interrupt`
+            with suppress(TimeoutError):  # see `_look_again`
                 async with asyncio.timeout(None) as self._under_way[lane]:
                     await self._send_some(lane, self._sender)
             return self.stuck.retry_at(lane) or (0 if self._backlog.has_more(lane) else NEVER)
         finally:
             self._under_way.pop(lane, None)
-            self._sending.pop(lane, None)
+            self._in_hand.pop(lane, None)
+            self._may_go_on.discard(lane)
             self.pace.leave(lane)
             self._wake_waiting()
 
     async def _send_some(self, lane: LaneId, sender: Sender) -> None:
         is_finished = False
         try:
-            self._sending[lane] = 0
+            self._may_go_on.add(lane)
             owed = await self._backlog.take(lane)
             if not owed:
                 self._release(lane)
@@ -147,11 +149,10 @@ class Destination:
                 if (
                     self.pace.ready_at > self._clock.monotonic()
                     or sender is not self._sender
-                    or self._under_way[lane].when() is not None  # it has been interrupted
-                    or lane not in self._sending
+                    or lane not in self._may_go_on
                 ):
                     return
-                self._sending[lane] = event.seq
+                self._in_hand[lane] = event
                 if not await self._send(lane, event, sender):
                     return
             if lane.number == REPLAY_LANE and not self._backlog.has_more(lane):
@@ -315,27 +316,42 @@ class Destination:
             self._shared.wake(lane)
         self._shared.wake(self.entry.id)
 
-    def interrupt(self, mailboxes: set[int] | None = None) -> None:
-        """Cuts off what is being sent of these mailboxes, or of all, and forgets what was next."""
-        named = (LaneId(self.entry.id, number) for number in (*(mailboxes or ()), REPLAY_LANE))
-        lanes = {*self._under_way, *self._backlog.lanes, *self.stuck.by_lane, *named}
-        for lane in (
-            lane for lane in lanes if mailboxes is None or lane.number in mailboxes or lane.number == REPLAY_LANE
-        ):
-            self.rewind(lane)
+    def interrupt(self) -> None:
+        """Cuts off all that is being sent."""
+        for lane in {*self._under_way, *self.stuck.by_lane}:
+            self._look_again(lane, cuts_off=lambda event: True)
+
+    def rescope(self, mailbox: int) -> None:
+        """Its events were withheld, or released."""
+        for lane in self._lanes_of(mailbox):
             self._release(lane)
-            if (scope := self._under_way.get(lane)) and not scope.expired():
-                scope.reschedule(0)
+            self._look_again(lane, cuts_off=lambda event: False)
+
+    def purge(self, mailbox: int) -> None:
+        for lane in self._lanes_of(mailbox):
+            if (stuck := self.stuck.by_lane.get(lane)) and stuck.mailbox == mailbox:
+                self._release(lane)
+            self._look_again(lane, cuts_off=lambda event: event.mailbox == mailbox)
 
     def withdraw(self, mailbox: int, seqs: set[int]) -> None:
-        """These events have been erased. Another that is under way is not cut off, or it would be sent twice."""
-        for lane in (LaneId(self.entry.id, mailbox), LaneId(self.entry.id, REPLAY_LANE)):
+        """These events have been erased."""
+        for lane in self._lanes_of(mailbox):
             if (stuck := self.stuck.by_lane.get(lane)) and stuck.envelope.seq in seqs:
                 self._release(lane)
-            if self._sending.pop(lane, None) in seqs and not (scope := self._under_way[lane]).expired():
-                scope.reschedule(0)
             if lane in self._under_way or self._backlog.has_more(lane):
-                self.rewind(lane)
+                self._look_again(lane, cuts_off=lambda event: event.seq in seqs)
+
+    def _lanes_of(self, mailbox: int) -> tuple[LaneId, LaneId]:
+        return LaneId(self.entry.id, mailbox), LaneId(self.entry.id, REPLAY_LANE)
+
+    def _look_again(self, lane: LaneId, cuts_off: Callable[[Logged], bool]) -> None:
+        """The lane forgets what was next. A request that is cut off may still have arrived, so one whose event is still
+        owed is left to finish, or it would be sent twice."""
+        self._may_go_on.discard(lane)
+        in_hand = self._in_hand.get(lane)
+        if in_hand and cuts_off(in_hand) and not (scope := self._under_way[lane]).expired():
+            scope.reschedule(0)
+        self.rewind(lane)
 
     async def skip(self) -> int:
         """Makes a dead letter of each event that is stuck. Only a person can tell that from an outage of one lane."""

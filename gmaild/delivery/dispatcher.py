@@ -42,12 +42,13 @@ class Dispatcher:
                 destination.rewind(lane)
         for lane in commit.rescoped:
             if destination := self.destinations.get(lane.destination):
-                destination.interrupt({lane.number})
+                destination.rescope(lane.number)
         for mailbox, seqs in commit.expunged.items():
             for destination in self.destinations.values() if seqs else ():
                 destination.withdraw(mailbox, seqs)
-        for destination in self.destinations.values() if commit.purged else ():
-            destination.interrupt(commit.purged)
+        for mailbox in commit.purged:
+            for destination in self.destinations.values():
+                destination.purge(mailbox)
 
     async def _work(self, key: LaneId | int) -> float:
         db, destination = self._shared.db, self.destinations.get(key.destination if isinstance(key, LaneId) else key)

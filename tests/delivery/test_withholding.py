@@ -3,7 +3,7 @@
 import pytest
 
 from gmaild.runtime.clock import DAY, HOUR, MINUTE
-from tests.support import mail
+from tests.support import mail, until
 from tests.support.world import run_command
 
 
@@ -60,3 +60,25 @@ async def test_a_dead_letter_that_is_resent_after_its_mailbox_left_is_withheld(w
     await world.advance(5)
     assert (await world.destination())["withheld"] == 3
     assert owed.events == []
+
+
+@pytest.mark.parametrize("act", ["a mistyped tag", "another mailbox's purge"])
+async def test_a_request_that_is_under_way_is_not_sent_twice_because_of_an_admin(world, act):
+    world.config["sync"]["backfill"] = "all"
+    box, leaver = world.add(tags=["team"]), world.add("leaver@acme.com")
+    box.deliver(mail(), age=DAY)
+    receiver = world.add_receiver(mailboxes=["tag:team"])
+    reply = receiver.hold_replies()
+    await world.start()
+    await world.command("replay", "helpdesk", "--stored")
+    await until(lambda: receiver.attempts)
+    if act == "a mistyped tag":
+        world.config["mailbox"][0]["tags"] = ["taem"]
+        world.write_config()
+        await world.post("/v1/reload")
+    else:
+        await world.post(f"/v1/mailboxes/{leaver.address}/purge")
+    reply.set()
+    world.config["mailbox"][0]["tags"] = ["team"]
+    await world.reload()
+    assert (receiver.attempts, len(receiver.accepted)) == (1, 1)

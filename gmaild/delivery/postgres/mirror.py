@@ -51,8 +51,8 @@ class Mirror(Destination):
         self.interrupt()
         super().update(entry)
 
-    def interrupt(self, mailboxes: set[int] | None = None) -> None:
-        if mailboxes is None and self._copier:
+    def interrupt(self) -> None:
+        if self._copier:
             self._copier.tables.connection.terminate()
             self._copier = None
 

@@ -92,14 +92,16 @@ class StoredMail:
         total, newest_key = await self._readers.read(
             search.count, _wanted(text, route), mailboxes, now, copies_as_one=route.once_per_mail
         )
-        return Replay(text, now, newest_key, total)
+        return Replay(text, now, newest_key, total, mailboxes="all" if mailboxes is None else mailboxes)
 
     async def begin(self, replay: Replay) -> None:
         """It takes the place of one under way."""
         await self._db.write(self._save, replay if replay.total else None)
 
-    async def line_up_more(self, route: Route, mailboxes: frozenset[str] | None) -> None:
+    async def line_up_more(self, route: Route, covered_now: frozenset[str] | None) -> None:
+        """The mail of a mailbox that has left the destination meanwhile is lined up too, as withheld."""
         if replay := self.replay:
+            mailboxes = None if replay.mailboxes == "all" else replay.mailboxes or covered_now
             wanted = _wanted(replay.query, route)
             page = await self._readers.read(
                 search.oldest_first, wanted, mailboxes, replay.began_at, replay.position, MESSAGES_PER_PAGE

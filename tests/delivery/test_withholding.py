@@ -82,3 +82,20 @@ async def test_a_request_that_is_under_way_is_not_sent_twice_because_of_an_admin
     world.config["mailbox"][0]["tags"] = ["team"]
     await world.reload()
     assert (receiver.attempts, len(receiver.accepted)) == (1, 1)
+
+
+async def test_the_rest_of_a_replay_of_stored_mail_is_withheld_and_not_dropped(world, monkeypatch):
+    monkeypatch.setattr("gmaild.delivery.replay.MESSAGES_PER_PAGE", 2)
+    world.config["sync"]["backfill"] = "all"
+    box, receiver = world.add(tags=["team"]), world.add_receiver(mailboxes=["tag:team"])
+    for number in range(5):
+        box.deliver(mail(f"Mail {number}"), age=DAY - number)
+    receiver.answer = lambda event: 503
+    await world.start()
+    await world.command("replay", "helpdesk", "--stored")
+    world.config["mailbox"][0]["tags"] = ["taem"]
+    await world.restart()
+    assert (await world.destination())["withheld"] == 5
+    receiver.answer, world.config["mailbox"][0]["tags"] = lambda event: 204, ["team"]
+    await world.reload()
+    assert receiver.subjects == [f"Mail {number}" for number in range(5)]

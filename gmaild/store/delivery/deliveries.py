@@ -142,6 +142,11 @@ def discard(tx: Transaction, destination: int, choice: Choice) -> int:
     return len(rows)
 
 
+def withhold(tx: Transaction, lane: LaneId, seq: int) -> None:
+    query = "UPDATE deliveries SET withheld_at = ? WHERE destination = ? AND lane = ? AND seq = ?"
+    tx.sql.execute(query, (tx.now, *lane, seq))
+
+
 def rescope(tx: Transaction, route: Route) -> None:
     """Withholds what a destination is owed of mailboxes that it no longer covers, and releases what it covers again."""
     mailbox_of_event = "(SELECT mailbox FROM events e WHERE e.seq = deliveries.seq)"

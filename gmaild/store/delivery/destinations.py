@@ -1,5 +1,7 @@
 """What a destination must remember across a restart, beside what it is owed."""
 
+from typing import Literal
+
 import msgspec
 
 from gmaild.store.transaction import Sql, Transaction
@@ -22,6 +24,9 @@ class Replay(msgspec.Struct, frozen=True):
     total: int
     done: int = 0
     position: tuple[float, int] | None = None  # the time and the key of the last message that was put in line
+    mailboxes: frozenset[str] | Literal["all"] | None = (
+        None  # those covered when it began. Format 2 did not record them
+    )
 
 
 def load(sql: Sql, destination: int) -> tuple[Alarm, Replay | None]:

@@ -89,8 +89,6 @@ def append_stored(
         return claim[:2] != (owner.key, about.message.id) and in_replay(claim)
 
     decision = decide(tx.sql, route, "message.added", about, tx.now, is_another_copy)
-    if not tx.routes.covers(route, owner.address):
-        return False
     if decision.verdict == "duplicate" and decision.claim:
         outcomes.record_copy_in_replay(tx, route.destination, about.key, decision.claim.copy)
     if decision.verdict != "send":
@@ -99,6 +97,8 @@ def append_stored(
     event = _insert(tx, owner, model.MessageAdded, data, about, STORED)
     tx.commit.rewound.add(lane := LaneId(route.destination, REPLAY_LANE))
     _owe(tx, route, lane, event, about)
+    if not tx.routes.covers(route, owner.address):
+        deliveries.withhold(tx, lane, event.seq)
     if not (decision.claim and decision.claim.announces and decision.claim[:2] == (owner.key, about.message.id)):
         _claim(tx, route, event, about, announces=True)
     return True

@@ -210,7 +210,7 @@ class Destination:
             if outcome.remember and sender.remembers_for and envelope.data.message:
                 thread = Thread(event.mailbox, envelope.data.message.thread_id, lane.destination)
                 remembered.save(tx, thread, sender.remembers_for, outcome.remember)
-            deliveries.finish(tx, lane, event.seq)
+            deliveries.accepted(tx, lane, event.seq)
 
         if outcome.remember:
             if outcome.warning and not self.warning:

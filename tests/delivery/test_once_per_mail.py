@@ -73,3 +73,18 @@ async def test_a_copy_that_was_discarded_stands_for_no_other(world):
     b.deliver(mail())
     await world.advance(5)
     assert copies(crm) == [("b", "Hello")]
+
+
+async def test_a_replay_takes_the_place_of_a_dead_letter(world):
+    first, second, receiver = world.add(), world.add("billing@acme.com"), world.add_receiver(once_per_mail=True)
+    receiver.answer = lambda event: 400
+    await world.start()
+    first.deliver(raw := mail("One"))
+    await world.advance(30)
+    receiver.answer = lambda event: 204
+    await world.command("replay", "helpdesk", "--stored")
+    await world.advance(5)
+    assert (await world.destination())["dead_letters"] == 0
+    second.deliver(raw)
+    await world.advance(5)
+    assert receiver.subjects == ["One"]

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from gmaild.runtime.clock import DAY, HOUR, MINUTE
-from tests.support import mail
+from tests.support import mail, until
 from tests.support.world import TOKEN
 
 
@@ -136,3 +136,19 @@ async def test_discarding_all_spares_dead_letters_that_came_after_they_were_coun
     await world.post(discard, at_most=1, expect=409)
     assert await world.post(discard, through=through, at_most=1) == {"count": 1}
     assert (await world.destination())["dead_letters"] == 1
+
+
+async def test_an_event_that_is_accepted_while_it_is_being_skipped_is_no_dead_letter(world):
+    box, receiver = world.add(), world.add_receiver()
+    receiver.answer = lambda event: 503
+    await world.start()
+    box.deliver(mail())
+    await world.advance(3)
+    reply, attempts = receiver.hold_replies(), receiver.attempts
+    await world.post("/v1/destinations/helpdesk/retry")
+    await until(lambda: receiver.attempts > attempts)
+    await world.command("skip", "helpdesk")
+    reply.set()
+    await world.advance(5)
+    assert len(receiver.accepted) == 1
+    assert (await world.destination())["dead_letters"] == 0

@@ -60,9 +60,18 @@ def _size_of_body(row: tuple[Any, ...]) -> int:
     return len(row[-1])
 
 
-def finish(tx: Transaction, lane: LaneId, seq: int) -> None:
-    tx.sql.execute("DELETE FROM deliveries WHERE destination = ? AND lane = ? AND seq = ?", (*lane, seq))
+def finish(tx: Transaction, lane: LaneId, seq: int) -> bool:
+    """False if it was not owed."""
+    deleted = tx.sql.execute("DELETE FROM deliveries WHERE destination = ? AND lane = ? AND seq = ?", (*lane, seq))
     if lane.number == REPLAY_LANE or seq <= meta.get(tx.sql, "aged_through"):
+        erasing.release_events(tx, [seq])
+    return deleted.rowcount > 0
+
+
+def accepted(tx: Transaction, lane: LaneId, seq: int) -> None:
+    """It may have been made a dead letter by `skip` while its request was under way."""
+    if not finish(tx, lane, seq):
+        tx.sql.execute("DELETE FROM dead_letters WHERE destination = ? AND seq = ?", (lane.destination, seq))
         erasing.release_events(tx, [seq])
 
 
@@ -104,6 +113,16 @@ def replay(tx: Transaction, destination: int, page: list[Logged], holds_content:
     query = "DELETE FROM dead_letters WHERE destination = ? AND seq IN (SELECT value FROM json_each(?))"
     tx.sql.execute(query, (destination, chosen))
     tx.commit.rewound |= {LaneId(destination, event.mailbox) for event in page}
+
+
+def drop_dead_announcements(tx: Transaction, destination: int, mailbox: int, message_id: str) -> bool:
+    """Of a message that a replay is about to send again. True if there were any."""
+    told = """SELECT seq FROM events INDEXED BY events_by_message
+              WHERE message_id = ? AND mailbox = ? AND type IN ('message.added', 'stored')"""
+    query = f"DELETE FROM dead_letters WHERE destination = ? AND seq IN ({told}) RETURNING seq"
+    if seqs := [seq for (seq,) in tx.sql.execute(query, (destination, message_id, mailbox))]:
+        erasing.release_events(tx, seqs)
+    return bool(seqs)
 
 
 def counts(sql: Sql) -> dict[int, Counts]:

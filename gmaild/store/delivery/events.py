@@ -99,7 +99,9 @@ def append_stored(
     _owe(tx, route, lane, event, about)
     if not tx.routes.covers(route, owner.address):
         deliveries.withhold(tx, lane, event.seq)
-    if not (decision.claim and decision.claim.announces and decision.claim[:2] == (owner.key, about.message.id)):
+    was_dead = deliveries.drop_dead_announcements(tx, route.destination, owner.key, about.message.id)
+    has_claim = decision.claim and decision.claim.announces and decision.claim[:2] == (owner.key, about.message.id)
+    if was_dead or not has_claim:
         _claim(tx, route, event, about, announces=True)
     return True
 

@@ -88,3 +88,20 @@ async def test_a_replay_takes_the_place_of_a_dead_letter(world):
     second.deliver(raw)
     await world.advance(5)
     assert receiver.subjects == ["One"]
+
+
+async def test_a_withheld_copy_is_not_sent_after_another_has_gone_in_its_place(world):
+    first, second = world.add(tags=["team"]), world.add("billing@acme.com", tags=["team"])
+    receiver = world.add_receiver(mailboxes=["tag:team"], once_per_mail=True)
+    receiver.answer = lambda event: 503
+    await world.start()
+    first.deliver(raw := mail("One"))
+    await world.advance(5)
+    world.config["mailbox"][0]["tags"] = ["taem"]
+    await world.reload()
+    receiver.answer = lambda event: 204
+    second.deliver(raw)
+    await world.advance(5)
+    world.config["mailbox"][0]["tags"] = ["team"]
+    await world.reload()
+    assert copies(receiver) == [("b", "One")]

@@ -10,6 +10,7 @@ import msgspec
 from gmaild.problems import Problem
 from gmaild.store import meta
 from gmaild.store.delivery import claims, outcomes
+from gmaild.store.delivery.claims import Claim
 from gmaild.store.delivery.routes import Route
 from gmaild.store.mail import erasing
 from gmaild.store.paging import within_page_limit
@@ -184,6 +185,19 @@ def rescope(tx: Transaction, route: Route) -> None:
         )
         if changed.rowcount:
             tx.commit.rescoped.add(LaneId(route.destination, key))
+
+
+def drop_withheld_copy(tx: Transaction, destination: int, fingerprint: str, stand_in: Claim) -> None:
+    """Another copy is about to be sent in its place, so it must not go as well when its mailbox returns."""
+    withheld = tx.sql.execute(
+        """SELECT d.lane, d.seq FROM claims c
+           CROSS JOIN deliveries d INDEXED BY deliveries_by_seq USING (seq, destination)
+           WHERE fingerprint = ? AND c.destination = ? AND announces <= ? AND withheld_at IS NOT NULL""",
+        (fingerprint, destination, stand_in.announces),
+    )
+    for number, seq in withheld.fetchall():
+        outcomes.record(tx, lane := LaneId(destination, number), seq, "duplicate", stand_in.copy)
+        finish(tx, lane, seq)
 
 
 def drop_withheld(tx: Transaction, withheld_before: float) -> Counter[int]:

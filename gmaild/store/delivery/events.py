@@ -113,7 +113,9 @@ def _owe(tx: Transaction, route: Route, lane: LaneId, event: Logged, about: Abou
 
 def _claim(tx: Transaction, route: Route, event: Logged, about: About | None, *, announces: bool) -> None:
     if route.once_per_mail and about and (fingerprint := about.message.fingerprint):
-        claims.take(tx, route.destination, fingerprint, Claim(event.mailbox, about.message.id, event.seq, announces))
+        claim = Claim(event.mailbox, about.message.id, event.seq, announces)
+        deliveries.drop_withheld_copy(tx, route.destination, fingerprint, claim)
+        claims.take(tx, route.destination, fingerprint, claim)
 
 
 def _insert(

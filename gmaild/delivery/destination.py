@@ -40,6 +40,7 @@ from gmaild.store.readers import Readers
 from gmaild.store.transaction import ALARM_LANE, REPLAY_LANE, LaneId, Logged, Transaction
 
 LARGE_MAIL_AT_ONCE = 4  # of each destination, so that each has a like share of the sandbox and of the disk
+COPY_AWAITED_EVERY = 1.0
 
 log = logging.getLogger(__name__)
 
@@ -65,6 +66,7 @@ class Destination:
         self._under_way: dict[LaneId, asyncio.Timeout] = {}
         self._in_hand: dict[LaneId, Logged] = {}
         self._may_go_on: set[LaneId] = set()  # a lane that is taken out stops after the event in hand
+        self._waits_until: dict[LaneId, float] = {}
         self._large_mail = asyncio.Semaphore(LARGE_MAIL_AT_ONCE)
         self._threads = WeakValueDictionary[Thread, asyncio.Lock]()
         self.pace = Pace(shared.capacity)
@@ -130,7 +132,11 @@ class Destination:
             with suppress(TimeoutError):  # see `_look_again`
                 async with asyncio.timeout(None) as self._under_way[lane]:
                     await self._send_some(lane, self._sender)
-            return self.stuck.retry_at(lane) or (0 if self._backlog.has_more(lane) else NEVER)
+            return (
+                self._waits_until.pop(lane, 0)
+                or self.stuck.retry_at(lane)
+                or (0 if self._backlog.has_more(lane) else NEVER)
+            )
         finally:
             self._under_way.pop(lane, None)
             self._in_hand.pop(lane, None)
@@ -170,7 +176,14 @@ class Destination:
             return await self._send_parcel(lane, event, parcel, sender)
         thread = Thread(event.mailbox, envelope.data.message.thread_id, self.entry.id)
         async with self._threads.setdefault(thread, asyncio.Lock()):  # the replay lane may have the same thread
+            # This is asked first, since the copy may be accepted between the two reads.
+            is_early = self.entry.route.once_per_mail and await self._db.read(
+                remembered.awaits_a_copy, thread, event.seq
+            )
             kept = await self._db.read(remembered.load, thread, sender.remembers_for)
+            if not kept and is_early:
+                self._waits_until[lane] = self._clock.monotonic() + COPY_AWAITED_EVERY
+                return False
             return await self._send_parcel(lane, event, parcel._replace(remembered=kept), sender)
 
     async def _send_parcel(self, lane: LaneId, event: Logged, parcel: Parcel, sender: Sender) -> bool:

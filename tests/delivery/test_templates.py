@@ -202,3 +202,18 @@ async def test_a_dry_run_also_prints_the_follow_up(world, desk):
     world.config["webhook"] = [desk.config()]
     await world.start()
     assert f"PUT {desk.root}/tickets/REMEMBERED" in await world.command("destination", "test", "desk", "--dry-run")
+
+
+async def test_a_follow_up_waits_for_a_first_request_that_is_in_a_colleagues_lane(world, desk):
+    support, sales = world.add(), world.add("sales@acme.com")
+    world.config["webhook"] = [desk.config(once_per_mail=True)]
+    await world.start()
+    desk.status = 503
+    support.deliver(mail(text="One"))
+    await world.advance(120, step=30)
+    thread = sales.deliver(mail(text="One"))
+    await world.advance(2)
+    desk.status = None
+    sales.deliver(mail(text="Two"), thread_id=thread)
+    await world.advance(400, step=30)
+    assert desk.tickets == {1: ["One", "Two"]}

@@ -194,7 +194,7 @@ class Destination:
         self._record(event.mailbox, envelope, outcome, began)
         metrics.deliveries.labels(name, "failed" if outcome.problem else "accepted").inc()
         if outcome.problem is None:
-            await self._finish(lane, event, envelope, outcome, sender)
+            await self._finish(lane, event, parcel, outcome, sender)
             if self._delivered_to != target:
                 self._delivered_to = target
                 self._db.write_soon(destinations.save_delivered_to, self.entry.id, target)
@@ -212,7 +212,8 @@ class Destination:
             )
         return False
 
-    async def _finish(self, lane: LaneId, event: Logged, envelope: Envelope, outcome: Outcome, sender: Sender) -> None:
+    async def _finish(self, lane: LaneId, event: Logged, parcel: Parcel, outcome: Outcome, sender: Sender) -> None:
+        message, target, is_shared = parcel.envelope.data.message, sender.remembers_for, self.entry.route.once_per_mail
         now = self.last_delivered_at = self._clock.now()
         self.failed_test = None
 
@@ -220,9 +221,11 @@ class Destination:
             outcomes.record(
                 tx, lane, event.seq, "nothing_to_send" if outcome.skipped else "delivered", outcome.skipped, now
             )
-            if outcome.remember and sender.remembers_for and envelope.data.message:
-                thread = Thread(event.mailbox, envelope.data.message.thread_id, lane.destination)
-                remembered.save(tx, thread, sender.remembers_for, outcome.remember)
+            # A value that came from a colleague's thread is saved too, since that thread may be deleted.
+            if message and target and (value := outcome.remember or parcel.remembered):
+                remembered.save(tx, Thread(event.mailbox, message.thread_id, lane.destination), target, value)
+                if is_shared and parcel.remembered and value != parcel.remembered:
+                    remembered.replace(tx, lane.destination, target, parcel.remembered, value)
             deliveries.accepted(tx, lane, event.seq)
 
         if outcome.remember:

@@ -217,3 +217,28 @@ async def test_a_follow_up_waits_for_a_first_request_that_is_in_a_colleagues_lan
     sales.deliver(mail(text="Two"), thread_id=thread)
     await world.advance(400, step=30)
     assert desk.tickets == {1: ["One", "Two"]}
+
+
+@pytest.mark.parametrize(
+    ("meanwhile", "tickets"),
+    [("deleted", {1: ["One", "Two", "Three"]}), ("closed", {1: ["One"], 2: ["Two", "Three"]})],
+)
+async def test_a_ticket_that_colleagues_share_does_not_split(world, desk, meanwhile, tickets):
+    support, sales = world.add(), world.add("sales@acme.com")
+    world.config["webhook"] = [desk.config(once_per_mail=True)]
+    await world.start()
+
+    async def deliver(box, text, thread=None):
+        sent = box.deliver(mail(text=text), thread_id=thread)
+        await world.advance(2)
+        return sent
+
+    threads = {box: await deliver(box, "One") for box in (support, sales)}
+    desk.solved |= {1} if meanwhile == "closed" else set()
+    await deliver(sales, "Two", threads[sales])
+    if meanwhile == "deleted":
+        support.delete(threads[support])
+        await world.advance(5)
+    last = sales if meanwhile == "deleted" else support
+    await deliver(last, "Three", threads[last])
+    assert desk.tickets == tickets

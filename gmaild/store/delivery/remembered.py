@@ -31,6 +31,12 @@ def save(tx: Transaction, thread: Thread, target: str, value: bytes) -> None:
     tx.sql.execute(insert, (*thread, target, value))
 
 
+def replace(tx: Transaction, destination: int, target: str, old: bytes, new: bytes) -> None:
+    """In colleagues' copies of a thread that has started over."""
+    query = "UPDATE remembered SET value = ? WHERE destination = ? AND target = ? AND value = ?"
+    tx.sql.execute(query, (new, destination, target, old))
+
+
 def awaits_a_copy(sql: Sql, thread: Thread, seq: int) -> bool:
     """Whether an earlier mail of the thread is still to be sent from a colleague's mailbox."""
     query = """SELECT 1 FROM messages m INDEXED BY messages_by_thread

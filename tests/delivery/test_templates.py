@@ -242,3 +242,21 @@ async def test_a_ticket_that_colleagues_share_does_not_split(world, desk, meanwh
     last = sales if meanwhile == "deleted" else support
     await deliver(last, "Three", threads[last])
     assert desk.tickets == tickets
+
+
+async def test_a_thread_that_is_deleted_opens_no_further_ticket(world, desk):
+    box, body = world.add(), {"text": "{{ event.type }}"}
+    config = desk.config(body=body, include=[], events=["message.added", "message.deleted"])
+    world.config["webhook"] = [config | {"followup": config["followup"] | {"body": body}}]
+    await world.start()
+    first = box.deliver(mail("One"))
+    await world.advance(2)
+    desk.status = 503
+    second = box.deliver(mail("Two"), thread_id=first)
+    await world.advance(2)
+    box.delete(first), box.delete(second)
+    await world.advance(5)
+    desk.status = None
+    await world.advance(60)
+    assert list(desk.tickets) == [1]
+    assert desk.tickets[1].count("message.added") == 2

@@ -97,7 +97,8 @@ class Webhook(EventDestination, kw_only=True):
 
     @property
     def needs_content(self) -> bool:
-        return super().needs_content or self.format != "json"
+        # What is remembered ends with the thread's mail, so that mail must stay while its events are owed.
+        return super().needs_content or self.format != "json" or bool(self.remember)
 
     @classmethod
     def generated_secrets(cls, given: Mapping[str, Any]) -> dict[str, str]:

@@ -55,6 +55,8 @@ class TemplateSender(Sender):
             if outcome.status not in plan.start_over_on:
                 return outcome
             parcel = parcel._replace(remembered=None)
+        if plan.followup and parcel.envelope.type in ("message.deleted", "message.erased"):
+            return Outcome(skipped="nothing_to_follow")
         outcome, reply = await self._call(plan.first, parcel, MAX_REPLY_BYTES if plan.remember else 0)
         if outcome.problem or not (plan.remember and message):
             return outcome

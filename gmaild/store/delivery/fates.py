@@ -38,6 +38,7 @@ _RECORDS = """
 _DETAILS = {
     "content_to_come": "Gmail had not handed over its content yet.",
     "no_file": "It has no attachment of the types that this archive saves.",
+    "nothing_to_follow": "Nothing was remembered for its thread any more, and a deletion opens no ticket.",
     "dead_letter": "It was a dead letter, and an admin discarded it.",
     "withheld": "It was withheld for longer than events are kept, since its mailbox had left the destination.",
     "removed": "The destination had been taken out of the config.",

@@ -228,12 +228,17 @@ async def add_destination(registry: Registry, body: Json) -> tuple[str, str | No
 async def change_destination(registry: Registry, name: str, source: str, changes: Json) -> None:
     async with registry.lock:
         before = _own_row(registry, DestinationRegistration, name, source)
+        is_locked = before.sealed and registry.maker.sealer.open(before.sealed) is None
+        lacking = [setting for setting in before.sealed_settings if setting not in changes]
+        again = ", ".join(lacking) or "its url and all its other secrets"
+        locked = NotNow(f"{registry.maker.key_missing(name)} If that encryption key is lost, give {again} again.")
+        if is_locked and lacking:  # they would be dropped unseen
+            raise locked
         try:
             row = _destination_row(registry, _with_changes(registry, before, changes))
         except Invalid:
-            if before.sealed and registry.maker.sealer.open(before.sealed) is None:
-                remedy = "If that encryption key is lost, give its url and all its other secrets again."
-                raise NotNow(f"{registry.maker.key_missing(name)} {remedy}") from None
+            if is_locked and not before.sealed_settings:
+                raise locked from None
             raise
         await registry.apply(Edit([replace(row, id=before.id)]))
 
@@ -296,7 +301,7 @@ def _destination_row(registry: Registry, body: Json) -> Registration:
             raise Invalid(f"{other.name} writes to that table already. Give this one its own schema.")
     hidden = {key: body.pop(key) for key in keys_to_hide(type(table)) if key in body}
     sealed = registry.maker.sealer.seal(hidden) if hidden else None
-    return replace(registration_of(table, "api"), table=body, sealed=sealed)
+    return replace(registration_of(table, "api"), table=body, sealed=sealed, sealed_settings=sorted(hidden))
 
 
 class KeyRequest(msgspec.Struct, kw_only=True):

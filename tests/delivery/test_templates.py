@@ -260,3 +260,16 @@ async def test_a_thread_that_is_deleted_opens_no_further_ticket(world, desk):
     await world.advance(60)
     assert list(desk.tickets) == [1]
     assert desk.tickets[1].count("message.added") == 2
+
+
+async def test_a_lost_encryption_key_does_not_drop_the_follow_up_unseen(world, desk):
+    world.add()
+    await world.start()
+    await world.make("destinations", **(config := desk.config()))
+    world.services.config.key_path.unlink()
+    await world.restart()
+    changes = {"url": config["url"]}
+    refusal = await world.get("/v1/destinations/desk", method="PATCH", body=changes, expect=409)
+    assert "give followup again" in refusal["detail"]
+    changes["followup"] = config["followup"]
+    assert "followup" in (await world.get("/v1/destinations/desk", method="PATCH", body=changes))["settings"]

@@ -152,6 +152,10 @@ class ConnectEndpoint:
             audit.record, audit.Act(services.clock.now(), "link", "mailbox.connect", address, address)
         )
         log.info("%s was connected with a link", address)
+        try:
+            await services.ledger.record("link.delete", link.digest)  # or a restore would let it be used again
+        except Unavailable as error:
+            log.warning("%s", error)
         if link.return_url:
             return partial(_go_back, link.return_url, mailbox=address)
         return partial(page.connected, self._asker, address)

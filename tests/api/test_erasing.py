@@ -274,3 +274,13 @@ async def test_a_bounce_is_found_by_the_address_that_only_its_report_names(world
     await world.advance(5)
     assert (await erase(world, '"gone@example.org"'))["messages"] == 1
     assert traces(world, "gone@example.org") == []
+
+
+async def test_a_used_link_stays_used_after_a_restore(world):
+    world.allow_links(), world.add()
+    await world.start()
+    link = (await world.make("connect-links"))["url"]
+    await world.command("backup", world.folder / "copy")
+    assert (await world.connect(world.google.mailbox("one@gmail.com"), link))[0] == 200
+    await restore(world)
+    assert (await world.get("/v1/connect-links"))["links"] == []

@@ -16,7 +16,9 @@ from gmaild.model import Address, Authentication
 
 GMAIL = "mx.google.com"
 _DOMAIN_IN = {"dmarc": ("header.from",), "dkim": ("header.d", "header.i"), "spf": ("smtp.mailfrom", "smtp.mail")}
-_FORWARDED_ENVELOPE = re.compile(r"\+caf_=|^SRS[01][=+-]", re.IGNORECASE)
+_FORWARDED_ENVELOPE = re.compile(r"\+caf_=|\+SRS=|^SRS[01][=+-]", re.IGNORECASE)
+_FORWARDERS_HEADERS = ("x-forwarded-for", "x-forwarded-to", "resent-from", "x-ms-exchange-forwardingloop")
+_DMARC_FAILED = re.compile(r"\bdmarc=fail\b", re.IGNORECASE)
 _RECEIVED_BY = re.compile(r"(?:^|\s)by\s+([\w.-]+)")
 
 
@@ -37,9 +39,13 @@ def read(headers: Headers, authors: list[Address]) -> Authentication | None:
     domain = domain_of(authors[0].address) if len(authors) == 1 else ""  # of several, a reader may be shown another
     verdict = _judge(results, domain)
     originals = [_results(header) for header in headers.all("x-original-authentication-results")]
-    if any(_FORWARDED_ENVELOPE.search(one.identity) and _is_aligned(domain, one) for one in results):
+    has_forwarders_envelope = any(
+        _FORWARDED_ENVELOPE.search(one.identity) and _is_aligned(domain, one) for one in results
+    )
+    if has_forwarders_envelope or any(name in headers for name in _FORWARDERS_HEADERS):
         # The forwarder's own envelope passes SPF, and with it DMARC.
         verdict.verified &= _judge([one for one in results if one.method == "dkim"], domain).verified
+        verdict.verified &= not any(map(_DMARC_FAILED.search, earlier))  # in the verdict of any server
         originals += filter(None, map(_results, earlier))
     elif "x-google-group-id" in headers and not originals:
         verdict.verified = False

@@ -30,6 +30,11 @@ def verdict(head, sender="ceo@acme.com", **place):
         (f"{FORWARDED}\n", False),
         (FORWARDED + SIGNED, True),
         (FORWARDED + SIGNED + FAILED, False),
+        (FORWARDED.replace("+caf_=ap=acme.com", "+SRS=Ab12c=XY=evil.example=x") + "\n", False),  # Microsoft 365
+        (f"{FORWARDED}{SIGNED}Authentication-Results: mail.acme.com; dmarc=fail header.from=acme.com\n", False),
+        (f"{FORWARDED}{SIGNED}Authentication-Results: dkim=none; dmarc=none action=none\n", True),
+        (f"{PASSED}X-Forwarded-For: sales@acme.com ap@acme.com\n{FAILED}", False),
+        (f"{PASSED}X-Forwarded-For: sales@acme.com ap@acme.com\n{PASSED}", True),
     ],
 )
 def test_a_relay_lowers_the_verdict_and_never_raises_it(head, is_verified):

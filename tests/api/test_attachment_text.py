@@ -90,3 +90,14 @@ async def test_turning_reading_off_empties_the_index_and_turning_it_on_fills_it(
     world.config["sync"]["read_attachments"] = True
     await world.reload()
     assert await world.found("indemnity") == [sent]
+
+
+async def test_a_small_mail_that_unpacks_to_much_text_is_sent_with_the_rest_omitted(world):
+    box, receiver = world.add(), world.add_receiver(include=["attachment_text"])
+    await world.start()
+    swelling = zipped({"a.txt": "слово текст " * 41_000})
+    box.deliver(with_files({f"{number}.zip": swelling for number in range(20)}))
+    await world.advance(10)
+    message = receiver.events[0]["data"]["message"]
+    assert message["omitted"] == ["attachment_text"]
+    assert sum(file["text"] is not None for file in message["attachments"]) == 5

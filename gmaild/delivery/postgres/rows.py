@@ -23,7 +23,7 @@ READ_TOGETHER = 100
 BYTES_PER_BATCH = 4 << 20
 WORTH_THE_CHILD = 10
 SMALL_MAIL = 64 << 10
-MAX_ATTACHMENT_CHARACTERS = 2_000_000  # of one message
+MAX_ATTACHMENT_BYTES = 2_000_000  # of one message
 
 
 class RowMaker:
@@ -85,7 +85,7 @@ class RowMaker:
         shown: Any = message
         if self._has_attachment_text and message.attachments:
             shown = msgspec.to_builtins(message)
-            texts = await self._clients.texts.of_each(source, message.attachments, MAX_ATTACHMENT_CHARACTERS)
+            texts = await self._clients.texts.of_each(source, message.attachments, MAX_ATTACHMENT_BYTES)
             for file, found in zip_longest(shown["attachments"], texts):
                 file |= {"text": found.text if found else "", "text_state": found.state if found else "cut"}
         encoded = (without_nul(json).decode() for json in (msgspec.json.encode(shown), fields or b"{}"))

@@ -6,6 +6,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from weakref import WeakValueDictionary
 
+import msgspec
+
 from gmaild.mail.documents import attachment
 from gmaild.mail.documents.attachment import FAILED, PackedText
 from gmaild.mail.documents.extract import can_read
@@ -19,6 +21,7 @@ from gmaild.store.mail.documents import Unread
 from gmaild.store.mail.mail_loader import stored_mail
 
 SECONDS_PER_MESSAGE = 60.0
+BYTES_PER_MESSAGE = 4 << 20  # a small mail can unpack to far more, and the sandbox limits output by the mail's size
 
 log = logging.getLogger(__name__)
 
@@ -40,15 +43,15 @@ class AttachmentTexts:
                     await self._save(file.sha256, file.detected_type, read)
         return read.unpack()
 
-    async def of_each(self, mail: Source, files: list[Attachment], most_characters: float) -> list[AttachmentText]:
-        """Of as many, from the first, as the room and SECONDS_PER_MESSAGE allow."""
+    async def of_each(self, mail: Source, files: list[Attachment], most_bytes: float) -> list[AttachmentText]:
+        """Of as many, from the first, as the room and the time allow."""
         texts, time = list[AttachmentText](), asyncio.get_running_loop().time
-        deadline = time() + SECONDS_PER_MESSAGE
+        deadline, room = time() + SECONDS_PER_MESSAGE, min(most_bytes, BYTES_PER_MESSAGE)
         for file in files:
-            if most_characters < 0 or time() > deadline:
+            if room < 0 or time() > deadline:
                 break
             texts.append(await self.of(mail, file))
-            most_characters -= len(texts[-1].text)
+            room -= len(msgspec.json.encode(texts[-1].text))
         return texts
 
     async def read_in_background(self, unread: Unread) -> None:

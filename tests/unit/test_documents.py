@@ -2,6 +2,7 @@
 
 import json
 import unicodedata
+from itertools import count
 
 import pytest
 
@@ -59,11 +60,12 @@ def locked(archive):
             "read",
         ),
         (b"<meta charset=latin1><p>Gr\xfc\xdfe<script>x</script>", "a.html", "Grüße", "read"),
+        ("Müller;Köln".encode("cp1252"), "a.csv", "M\ufffdller;K\ufffdln", "cut"),
         (pdf(""), "", "", "empty"),
         (b"%PDF-1.4 and no more", "", "", "failed"),
         (b"\x89PNG\r\n", "a.txt", "", "unsupported"),
     ],
-    ids=range(10),
+    ids=count(),
 )
 def test_each_file_gives_its_text_or_the_reason(content, name, text, state):
     found = read(content, name)

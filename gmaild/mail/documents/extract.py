@@ -73,12 +73,18 @@ class _Reading:
             self.read(File(content, file_types.detect(content, name, content_type), charset, outer.depth + 1))
 
     def plain(self, file: File) -> None:
-        self.output.write(decode(file.content[: 4 * limits.MAX_CHARACTERS + 4], file.charset)[0])
+        self.output.write(self._decode(file.content[: 4 * limits.MAX_CHARACTERS + 4], file.charset))
+
+    def _decode(self, content: bytes, charset: str) -> str:
+        text, is_whole = decode(content, charset)
+        if not is_whole:
+            self.problems.add("cut")
+        return text
 
     def page(self, file: File) -> None:
         declared = re.search(rb"""<meta[^>]{0,200}charset=["']?([\w-]{1,40})""", file.content[:2048], re.IGNORECASE)
         charset = file.charset or (declared[1].decode() if declared else "")
-        markup = decode(file.content[: 4 * html.MAX_CHARACTERS + 4], charset)[0]
+        markup = self._decode(file.content[: 4 * html.MAX_CHARACTERS + 4], charset)
         seen, titles = (
             html.read(markup, strictly=True),
             _TITLE.findall(markup[:10_000])[:1],

@@ -61,6 +61,7 @@ def locked(archive):
         ),
         (b"<meta charset=latin1><p>Gr\xfc\xdfe<script>x</script>", "a.html", "Grüße", "read"),
         ("Müller;Köln".encode("cp1252"), "a.csv", "M\ufffdller;K\ufffdln", "cut"),
+        (b"Ann,paid\rBob,open\r\nCy,open", "a.csv", "Ann,paid\nBob,open\nCy,open", "read"),
         (pdf(""), "", "", "empty"),
         (b"%PDF-1.4 and no more", "", "", "failed"),
         (b"\x89PNG\r\n", "a.txt", "", "unsupported"),

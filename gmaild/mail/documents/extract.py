@@ -15,6 +15,7 @@ from gmaild.model import PAST_A_LIMIT, AttachmentText, TextState
 from gmaild.sandbox.budget import third_party_parser
 
 _CONTROL = re.compile("[\0-\x08\x0b-\x1f\xad\ud800-\udfff]")
+_LINE_END = re.compile("\r\n?|[\v\f]")
 _TITLE = re.compile(r"<title>\s{0,100}([^<]{1,500})", re.IGNORECASE)
 _OLE = b"\xd0\xcf\x11\xe0"  # what Office wraps an encrypted file in
 _WORST_FIRST: tuple[TextState, ...] = ("cut", "encrypted", "failed")
@@ -39,7 +40,7 @@ def text_of(file: File) -> AttachmentText:
         reading.read(file)
     except PastLimit:
         reading.problems.add("cut")
-    text = _CONTROL.sub("", reading.output.text).strip()
+    text = _CONTROL.sub("", _LINE_END.sub("\n", reading.output.text)).strip()
     if text:
         return AttachmentText(text, "cut" if reading.problems else "read")
     return AttachmentText("", next((state for state in _WORST_FIRST if state in reading.problems), "empty"))

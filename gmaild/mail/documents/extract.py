@@ -17,8 +17,9 @@ from gmaild.sandbox.budget import third_party_parser
 _CONTROL = re.compile("[\0-\x08\x0b-\x1f\xad\ud800-\udfff]")
 _LINE_END = re.compile("\r\n?|[\v\f]")
 _TITLE = re.compile(r"<title>\s{0,100}([^<]{1,500})", re.IGNORECASE)
+_SIDE_FILE = re.compile(r"(?:^|/)(?:\.DS_Store|Thumbs\.db|desktop\.ini)$")
 _OLE = b"\xd0\xcf\x11\xe0"  # what Office wraps an encrypted file in
-_WORST_FIRST: tuple[TextState, ...] = ("cut", "encrypted", "failed")
+_WORST_FIRST: tuple[TextState, ...] = ("cut", "encrypted", "failed", "unsupported")
 
 
 class File(NamedTuple):
@@ -122,11 +123,21 @@ class _Reading:
         with zips.opened(file.content) as archive:
             for member in zips.members(archive):
                 named = file_types.by_name(member.filename)
-                if named is None or can_read(named):  # a picture or a film is not worth unpacking
+                if named is None or can_read(named):
                     self._attempt(partial(self._read_member, file, archive, member))
+                else:
+                    self._note_unsupported(named)
 
     def _read_member(self, file: File, archive: ZipFile, member: ZipInfo) -> None:
-        self._read_inner(file, member.filename, zips.unpack(archive, member, self.output))
+        content = zips.unpack(archive, member, self.output)
+        if content and not _SIDE_FILE.search(member.filename):
+            self._note_unsupported(file_types.detect(content, member.filename, ""))
+            self._read_inner(file, member.filename, content)
+
+    def _note_unsupported(self, detected_type: str) -> None:
+        """No one expects the words of a picture or a film."""
+        if not (can_read(detected_type) or detected_type.startswith(("image/", "audio/", "video/"))):
+            self.problems.add("unsupported")
 
     def signed_file(self, file: File) -> None:
         if (signed := envelopes.open_cms(file.content)) is None:

@@ -1,6 +1,7 @@
 """The meeting that a message invites to, moves or answers."""
 
 import re
+from collections.abc import Iterator
 from datetime import UTC, date, datetime
 from typing import Any
 
@@ -12,7 +13,8 @@ from gmaild.model import Address, Invitation
 from gmaild.sandbox.budget import third_party_parser
 
 MAX_BYTES = 1 << 20
-_FOLD = re.compile(r"\r?\n[ \t]")
+_EVENT = re.compile(r"^BEGIN:VEVENT", re.I | re.M)
+_FOLD = re.compile(rb"\r?\n[ \t]")
 _WANTED = re.compile(
     r"^(UID|SUMMARY|DTSTART|DTEND|DURATION|LOCATION|ORGANIZER|RECURRENCE-ID|DESCRIPTION)[;:].*", re.I | re.M
 )
@@ -25,12 +27,20 @@ def read(part: Part | None) -> Invitation | None:
     if part is None:
         return None
     charset, method = part.parameters.get("charset", ""), part.parameters.get("method", "")[:20]
-    return of_calendar(decode(part.content()[:MAX_BYTES], charset)[0], method)
+    return of_calendar(text_of(part.content(), charset), method)
+
+
+def text_of(content: bytes, charset: str) -> str:
+    """Lines are unfolded first, since a fold may fall inside a character."""
+    return decode(_FOLD.sub(b"", content[:MAX_BYTES]), charset)[0]
+
+
+def events_in(text: str, longest: int) -> Iterator[Invitation]:
+    return filter(None, (of_calendar(f"BEGIN:VEVENT{one}", longest=longest) for one in _EVENT.split(text)[1:]))
 
 
 def of_calendar(text: str, method: str = "", longest: int = MAX_FIELD) -> Invitation | None:
     """Its first event. `longest` is how much is kept of each text."""
-    text = _FOLD.sub("", text)
     events = re.split(r"(?im)^(?:BEGIN:VEVENT|END:VEVENT|BEGIN:VALARM)", text, maxsplit=2)
     if len(events) < 2:
         return None

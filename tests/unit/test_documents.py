@@ -65,6 +65,13 @@ def locked(archive):
         (zipped({"a.txt": b"One", "contract.doc": b"\xd0\xcf\x11\xe0"}), "", "One", "cut"),
         (zipped({"a.txt": b"One", ".DS_Store": b"\0"}), "", "One", "read"),
         (zipped({"README": b"One"}), "", "", "unsupported"),
+        (
+            b"BEGIN:VCALENDAR\nBEGIN:VEVENT\nSUMMARY:Out\nEND:VEVENT\n"
+            b"BEGIN:VEVENT\nSUMMARY:Zur\xc3\n \xbcck\nEND:VEVENT",
+            "",
+            "Out\nZurück",
+            "read",
+        ),
         (pdf(""), "", "", "empty"),
         (b"%PDF-1.4 and no more", "", "", "failed"),
         (b"\x89PNG\r\n", "a.txt", "", "unsupported"),

@@ -102,9 +102,12 @@ class _Reading:
         pdf.read(file.content, self.output)
 
     def meeting(self, file: File) -> None:
-        text = decode(file.content[: invitation.MAX_BYTES], file.charset)[0]
-        if event := invitation.of_calendar(text, longest=limits.MAX_CHARACTERS):
+        for event in invitation.events_in(invitation.text_of(file.content, file.charset), limits.MAX_CHARACTERS):
+            self.output.spend()
             self.output.write("\n".join(filter(None, (event.summary, event.location, event.description))))
+            self.output.separate("\n")
+        if len(file.content) > invitation.MAX_BYTES:
+            self.problems.add("cut")
 
     def office_file(self, file: File) -> None:
         if file.content.startswith(_OLE) and "EncryptedPackage".encode("utf-16-le") in file.content:

@@ -83,16 +83,30 @@ def test_each_file_gives_its_text_or_the_reason(content, name, text, state):
     assert found[1] == state and found[0].endswith(text) and bool(found[0]) == bool(text)
 
 
-def test_a_spreadsheet_gives_rows_with_dates_and_plain_numbers():
-    cells = '<c t="s"><v>0</v></c><c s="1"><v>46388</v></c><c><v>19.989999999999998</v></c><c><v>4.1e15</v></c>'
-    workbook = {
+def workbook(rows, **more):
+    formats = "".join(f'<xf numFmtId="{number}"/>' for number in (0, 14, 20, 57, 164))
+    parts = {
         "[Content_Types].xml": "<a/>",
         "xl/workbook.xml": "<a/>",
-        "xl/styles.xml": '<a><cellXfs><xf numFmtId="0"/><xf numFmtId="14"/></cellXfs></a>',
+        "xl/styles.xml": f'<a><numFmt numFmtId="164" formatCode="00000"/><cellXfs>{formats}</cellXfs></a>',
         "xl/sharedStrings.xml": "<a><si><t>Due</t></si></a>",
-        "xl/worksheets/sheet1.xml": f"<a><row>{cells}</row><row><c><v>2</v></c></row></a>",
+        "xl/worksheets/sheet1.xml": "<a>" + "".join(f"<row>{row}</row>" for row in rows) + "</a>",
     }
-    assert read(zipped(workbook)) == ("Due\t2027-01-01\t19.99\t4100000000000000\n2", "read")
+    return zipped(parts | more)
+
+
+@pytest.mark.parametrize(
+    ("cells", "line"),
+    [
+        ('<c t="s"><v>0</v></c><c s="1"><v>46388</v></c><c s="3"><v>46388</v></c>', "Due\t2027-01-01\t2027-01-01"),
+        ("<c><v>19.989999999999998</v></c><c><v>4.1e15</v></c>", "19.99\t4100000000000000"),
+        ('<c s="2"><v>0.395833333333333</v></c><c s="4"><v>1067</v></c>', "09:30\t01067"),
+        ('<c r="A2"><v>1</v></c><c r="B2" s="1"/><c r="D2"><v>500</v></c>', "1\t\t\t500"),
+        ('<c r="B2"><v>500</v></c>', "\t500"),
+    ],
+)
+def test_a_spreadsheet_gives_each_value_in_its_column_as_a_person_reads_it(cells, line):
+    assert read(workbook(["<c><v>2</v></c>", cells])) == (f"2\n{line}", "read")
 
 
 def test_hidden_words_and_outside_entities_stay_out(tmp_path):

@@ -122,3 +122,9 @@ def test_a_file_past_a_limit_gives_its_start_and_says_cut(monkeypatch):
     monkeypatch.setattr("gmaild.mail.documents.pdf.MAX_PAGES", 2)
     assert read(pdf("One", "Two", "Three")) == ("One\nTwo", "cut")
     assert read(zipped({f"{number}.txt": b"a" for number in range(limits.MAX_MEMBERS + 1)}))[1] == "cut"
+
+
+def test_a_spreadsheet_gives_its_notes_and_text_boxes():
+    notes = "<a>" + "".join(f"<comment><r><t>{text}</t></r></comment>" for text in ("Late", "Paid")) + "</a>"
+    more = {"xl/comments1.xml": notes, "xl/drawings/drawing1.xml": "<a><p><r><t>Draft</t></r></p></a>"}
+    assert read(workbook(["<c><v>2</v></c>"], **more)) == ("2\nLate\nPaid\nDraft", "read")

@@ -117,6 +117,7 @@ class _Reading:
                 office.read_open_document(archive, self.output)
             elif file.detected_type == file_types.XLSX:
                 spreadsheet.read(archive, self.output)
+                office.read_ooxml(archive, self.output)
             else:
                 office.read_ooxml(archive, self.output)
                 for name, content in office.embedded_files(archive, self.output):

@@ -12,7 +12,8 @@ _OOXML_PARTS = (
     r"word/(?:footnotes|endnotes|comments|header\d*|footer\d*)\.xml",
     r"ppt/slides/slide\d+\.xml",
     r"ppt/notesSlides/notesSlide\d+\.xml",
-    r"(?:word|ppt)/diagrams/data\d+\.xml",
+    r"(?:word|ppt|xl)/diagrams/data\d+\.xml",
+    r"xl/(?:comments\d*|drawings/drawing\d+)\.xml",  # a workbook's notes and text boxes
 )
 _EMBEDDED = r"(?:word/)?[^/]+\.(?:x?html?|mht|rtf|txt|docx|dat)"  # an altChunk, which may be the whole body
 _UNSEEN = {"Fallback", "del", "moveFrom", "rt", "tracked-changes", "ruby-text", "note-citation", "tabs", "tabLst"}
@@ -38,7 +39,7 @@ class _Prose(xml_stream.Listener):
 
     def shut(self, tag: str) -> None:
         self._count(tag, -1)
-        if tag in ("p", "h", "tr", "table-row"):
+        if tag in ("p", "h", "tr", "table-row", "comment"):
             self._output.separate(" " if self._in_cell else "\n")
         elif tag in _CELLS:
             self._output.separate("\t")

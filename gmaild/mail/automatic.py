@@ -51,11 +51,12 @@ def _is_vacation(headers: Headers) -> bool:
         or _precedence(headers) == "auto_reply"
         or any(name in headers for name in _VACATION_HEADERS)
         or headers.first("x-apple-action").lower() == "vacation"
-        # Exchange marks whatever a rule sends, forwards too. Only its replies have no return path.
-        or ("x-ms-exchange-inbox-rules-loop" in headers and _has_no_return_path(headers))
+        or _is_reply_by_exchange_rule(headers)
     ):
         return True
     subject = headers.text("subject")
+    if subject.lower().startswith("out of") and " - " in subject and subject.endswith("?"):  # a person may ask
+        return _is_from_a_machine(headers)
     if found := _VACATION.match(subject):
         return (
             _is_from_a_machine(headers)
@@ -63,6 +64,14 @@ def _is_vacation(headers: Headers) -> bool:
             or bool(_CERTAIN_VACATION.match(subject))
         )
     return bool(_CERTAIN_VACATION.match(subject))
+
+
+def _is_reply_by_exchange_rule(headers: Headers) -> bool:
+    """Exchange marks whatever a rule sends, forwards too. Its replies have no return path, until a group adds one."""
+    if "x-ms-exchange-inbox-rules-loop" not in headers:
+        return False
+    is_relayed_reply = "x-google-group-id" in headers and "in-reply-to" in headers and "auto-submitted" in headers
+    return _has_no_return_path(headers) or (is_relayed_reply and not subjects.prefix_of(headers.text("subject")))
 
 
 def _is_receipt(headers: Headers) -> bool:

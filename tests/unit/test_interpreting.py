@@ -168,6 +168,7 @@ async def test_a_colleague_cannot_pass_for_a_verified_vendor(world):
 
 
 ANSWERS = {"In_Reply_To": "<1@acme.com>"}
+RULE_IN_GROUP = {"X_MS_Exchange_Inbox_Rules_Loop": "a", "Auto_Submitted": "auto-generated", "X_Google_Group_Id": "1"}
 
 
 @pytest.mark.parametrize(
@@ -175,6 +176,9 @@ ANSWERS = {"In_Reply_To": "<1@acme.com>"}
     [
         ("AUTO: Pat Lee is out of the office (returning 04/01/2027)", {}, True),
         ("Out of Office", {}, True),
+        ("Out of office - how do I set it up?", {}, False),
+        ("Automatische Antwort: Rechnung", RULE_IN_GROUP | ANSWERS, True),
+        ("WG: Rechnung", RULE_IN_GROUP | ANSWERS, False),
         ("Out of office cover for next week", {}, False),
         ("Away", {"Auto_Submitted": "auto-replied", "Precedence": "bulk"}, True),
         ("[Ticket#41] Re: Router", {"X_Loop": "yes", "Precedence": "bulk", **ANSWERS}, True),

@@ -49,7 +49,7 @@ def newly_written(text: str, *, is_reply: bool = True, answer_marks: Sequence[st
             is_answering |= introduction is not None or _opens_with_attribution(lines[position:end])
             is_last = _next_filled(lines, end) == len(lines) and not lines[position].startswith(f">{INDENTED}")
             is_shown = introduction is None and _leads_in(lines[own_from:position])
-            if (is_answering or is_last) and not is_shown:
+            if (is_answering or (is_last and is_reply)) and not is_shown:
                 del kept[len(kept) - (introduction or 0) :]
                 has_cut = True
             else:

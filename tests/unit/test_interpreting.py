@@ -207,3 +207,9 @@ async def test_an_international_domain_is_found_in_both_spellings(world):
     await world.advance(5)
     for query in (*(f"from:{start}{domain}" for domain in spellings for start in ("@", "pat@", "")), "bäckerei"):
         assert await world.found(query) == sent, query
+
+
+def test_a_quote_at_the_end_of_a_mail_that_answers_nothing_stays():
+    text = "It crashes. The log is below.\n\n> Error E1234"
+    assert "E1234" in detail.reply_text(parse(mail("App crashes", text)))
+    assert "E1234" not in detail.reply_text(parse(mail("Re: App crashes", text)))

@@ -34,7 +34,9 @@ def without_history(mail: Mail, text_with_quotes: str, html_pieces: list[Piece])
         return None
     marks = [f"[{summary.sender.name}]"] if summary.sender and summary.sender.name else []  # Outlook can add these
     marks += [red for piece in html_pieces if "color" in piece.content for red in piece.seen.red_endings]
+    cited = (piece for piece in html_pieces if "cite" in piece.content)  # by a mail program, and not by typing
     is_reply = bool(summary.in_reply_to or summary.references or subject.prefix_of(summary.subject))
+    is_reply |= any(quote == ">" for piece in cited for quote, _ in piece.seen.lines)
     text = groups.without_footer(mail.headers, text_with_quotes)
     return reply.newly_written(text, is_reply=is_reply, answer_marks=marks)
 

@@ -6,7 +6,6 @@ import time
 from collections.abc import Callable
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass
-from weakref import WeakValueDictionary
 
 from gmaild.delivery.alarms import Alarms
 from gmaild.delivery.lanes import Backlog, Capacity, Pace, Stuck, StuckEvent
@@ -22,6 +21,7 @@ from gmaild.delivery.sender import (
     decode_envelope,
     mail_of,
 )
+from gmaild.delivery.threads import Recollection, Threads
 from gmaild.errors import ConfigError, NotNow
 from gmaild.model import without_nul
 from gmaild.problems import Problem
@@ -32,7 +32,7 @@ from gmaild.runtime.clock import NEVER, to_datetime
 from gmaild.sandbox.process import ReaderDown, Unreadable
 from gmaild.sandbox.scheduler import SMALL_BYTES
 from gmaild.store.database import Database
-from gmaild.store.delivery import attempts, deliveries, destinations, outcomes, remembered
+from gmaild.store.delivery import attempts, deliveries, destinations, outcomes
 from gmaild.store.delivery.attempts import Attempt
 from gmaild.store.delivery.remembered import Thread
 from gmaild.store.failures import Unavailable, failure_of
@@ -68,7 +68,7 @@ class Destination:
         self._may_go_on: set[LaneId] = set()  # a lane that is taken out stops after the event in hand
         self._waits_until: dict[LaneId, float] = {}
         self._large_mail = asyncio.Semaphore(LARGE_MAIL_AT_ONCE)
-        self._threads = WeakValueDictionary[Thread, asyncio.Lock]()
+        self._threads = Threads(shared.db)
         self.pace = Pace(shared.capacity)
         self.stuck = Stuck()
         self.stored_mail = StoredMail(shared.db, shared.readers, entry.id)
@@ -173,20 +173,20 @@ class Destination:
         envelope = decode_envelope(event.body)
         parcel = Parcel(envelope, without_nul(event.body), mail_of(envelope, self._shared.readers))
         if not (sender.remembers_for and envelope.data.message):
-            return await self._send_parcel(lane, event, parcel, sender)
-        thread = Thread(event.mailbox, envelope.data.message.thread_id, self.entry.id)
-        async with self._threads.setdefault(thread, asyncio.Lock()):  # the replay lane may have the same thread
-            # This is asked first, since the copy may be accepted between the two reads.
-            is_early = self.entry.route.once_per_mail and await self._db.read(
-                remembered.awaits_a_copy, thread, event.seq
-            )
-            kept = await self._db.read(remembered.load, thread, sender.remembers_for)
-            if not kept and is_early:
+            return await self._send_parcel(lane, event, parcel, sender, None)
+        thread, is_shared = (
+            Thread(event.mailbox, envelope.data.message.thread_id, self.entry.id),
+            self.entry.route.once_per_mail,
+        )
+        async with self._threads.recall(thread, sender.remembers_for, event.seq, is_shared=is_shared) as known:
+            if known.must_wait:
                 self._waits_until[lane] = self._clock.monotonic() + COPY_AWAITED_EVERY
                 return False
-            return await self._send_parcel(lane, event, parcel._replace(remembered=kept), sender)
+            return await self._send_parcel(lane, event, parcel._replace(remembered=known.value), sender, known)
 
-    async def _send_parcel(self, lane: LaneId, event: Logged, parcel: Parcel, sender: Sender) -> bool:
+    async def _send_parcel(
+        self, lane: LaneId, event: Logged, parcel: Parcel, sender: Sender, known: Recollection | None
+    ) -> bool:
         envelope, name = parcel.envelope, self.entry.name
         began, target = time.monotonic(), digest(self.entry.table.target) if self.entry.table else ""
         sender.has_delivered = self._delivered_to == target
@@ -194,7 +194,7 @@ class Destination:
         self._record(event.mailbox, envelope, outcome, began)
         metrics.deliveries.labels(name, "failed" if outcome.problem else "accepted").inc()
         if outcome.problem is None:
-            await self._finish(lane, event, parcel, outcome, sender)
+            await self._finish(lane, event, outcome, sender, known)
             if self._delivered_to != target:
                 self._delivered_to = target
                 self._db.write_soon(destinations.save_delivered_to, self.entry.id, target)
@@ -212,8 +212,9 @@ class Destination:
             )
         return False
 
-    async def _finish(self, lane: LaneId, event: Logged, parcel: Parcel, outcome: Outcome, sender: Sender) -> None:
-        message, target, is_shared = parcel.envelope.data.message, sender.remembers_for, self.entry.route.once_per_mail
+    async def _finish(
+        self, lane: LaneId, event: Logged, outcome: Outcome, sender: Sender, known: Recollection | None
+    ) -> None:
         now = self.last_delivered_at = self._clock.now()
         self.failed_test = None
 
@@ -221,11 +222,8 @@ class Destination:
             outcomes.record(
                 tx, lane, event.seq, "nothing_to_send" if outcome.skipped else "delivered", outcome.skipped, now
             )
-            # A value that came from a colleague's thread is saved too, since that thread may be deleted.
-            if message and target and (value := outcome.remember or parcel.remembered):
-                remembered.save(tx, Thread(event.mailbox, message.thread_id, lane.destination), target, value)
-                if is_shared and parcel.remembered and value != parcel.remembered:
-                    remembered.replace(tx, lane.destination, target, parcel.remembered, value)
+            if known:
+                known.save(tx, outcome.remember)
             deliveries.accepted(tx, lane, event.seq)
 
         if outcome.remember:

@@ -8,7 +8,7 @@ import random
 import time
 from functools import cache, partial
 
-from gmaild.mail.packing import Fetched, pack
+from gmaild.mail.packing import Fetched, Loose, pack
 from gmaild.mail.parse import VERSION, parse
 from gmaild.runtime.clock import DAY, Clock
 from gmaild.store import meta
@@ -114,7 +114,6 @@ async def _remove(count, request):
 
 
 async def store():
-    empty = await _burst_of(300)
     async with stage() as world:
         path = world.folder / "gmaild.db"
         seqs = await _fill(path, [box.address for box in world.boxes])
@@ -137,6 +136,7 @@ async def store():
             for name, request in requests.items():
                 figures[f"{name} p95 ms"] = percentile([await _milliseconds(request) for _ in range(100)], 95)
             full = await warm_burst(world, subject)
+    empty = await _burst_of(300)  # now, since the machine's speed drifts while the store is filled
     return figures | {
         "messages/s": full["messages/s"],
         "ingest, empty / full": empty["messages/s"] / full["messages/s"],
@@ -156,7 +156,7 @@ async def _fill(path, addresses):
     def admit(batch, tx):
         for number, message in batch:
             effects.admit(tx, owners[number % len(owners)], message, "arrived")
-        seqs.append(tx.last_seq)
+        seqs.append(tx.commit.last_seq)
 
     @cache
     def prepared(number):
@@ -168,7 +168,7 @@ async def _fill(path, addresses):
         size, summary, body = prepared(number % corpus.TEXTS)
         words = [*body.words[:4], f"{body.words[4]} ref{number}", *body.words[5:]]
         state = (frozenset({"INBOX"}), 1, now - 365 * DAY * (1 - number / STORED), size)
-        return number, Fetched(f"{number:016x}", f"{number:016x}", *state, "full", summary, body._replace(words=words))
+        return number, Fetched(f"{number:016x}", f"{number:016x}", *state, "full", summary, Loose(words, body.raw))
 
     async with open_database(path, Clock()) as db:
         owners, raws = [Owner(await db.write(mailboxes.create, one), one) for one in addresses], corpus.messages()

@@ -24,8 +24,8 @@ class Alarms:
         self._name = name
         self.state = Alarm()
 
-    def note_dead_letter(self, tx: Transaction) -> None:
-        self._save(tx, replace(destinations.load(tx.sql, self._destination)[0], has_untold_dead_letters=True))
+    def note_dead_letter(self) -> None:
+        self.state = replace(self.state, has_untold_dead_letters=True)
 
     async def tell(self, problem: Problem | None, since: float, has_recovered: bool, now: float) -> float:
         """Returns when there may next be something to tell."""

@@ -8,7 +8,7 @@ from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 
 from gmaild.delivery.alarms import Alarms
-from gmaild.delivery.lanes import Backlog, Capacity, Pace, Stuck, StuckEvent
+from gmaild.delivery.lanes import Backlog, Capacity, Pace, Stuck
 from gmaild.delivery.replay import StoredMail, replay_events
 from gmaild.delivery.sender import (
     Clients,
@@ -24,6 +24,7 @@ from gmaild.delivery.sender import (
 from gmaild.delivery.threads import Recollection, Threads
 from gmaild.errors import ConfigError, NotNow
 from gmaild.model import without_nul
+from gmaild.notes import Note
 from gmaild.problems import Problem
 from gmaild.registry.entries import DestinationEntry, digest
 from gmaild.registry.registry import Registry
@@ -32,8 +33,9 @@ from gmaild.runtime.clock import NEVER, to_datetime
 from gmaild.sandbox.process import ReaderDown, Unreadable
 from gmaild.sandbox.scheduler import SMALL_BYTES
 from gmaild.store.database import Database
-from gmaild.store.delivery import attempts, deliveries, destinations, outcomes
+from gmaild.store.delivery import attempts, deliveries, destinations
 from gmaild.store.delivery.attempts import Attempt
+from gmaild.store.delivery.deliveries import Delivery
 from gmaild.store.delivery.remembered import Thread
 from gmaild.store.failures import Unavailable, failure_of
 from gmaild.store.readers import Readers
@@ -219,12 +221,11 @@ class Destination:
         self.failed_test = None
 
         def write(tx: Transaction) -> None:
-            outcomes.record(
-                tx, lane, event.seq, "nothing_to_send" if outcome.skipped else "delivered", outcome.skipped, now
-            )
+            delivery = Delivery(lane, event.seq)
+            why = Note(outcome.skipped) if outcome.skipped else None
             if known:
                 known.save(tx, outcome.remember)
-            deliveries.accepted(tx, lane, event.seq)
+            deliveries.transition(tx, delivery, "skip" if why else "accept", why, now)
 
         if outcome.remember:
             if outcome.warning and not self.warning:
@@ -272,15 +273,15 @@ class Destination:
         return attempt
 
     async def _give_up(self, lane: LaneId) -> None:
-        def write(tx: Transaction, stuck: StuckEvent) -> None:
-            deliveries.give_up(tx, lane, stuck.envelope.seq, stuck.problem)
-            if lane.number != ALARM_LANE:  # or two destinations could tell each other for ever
-                self._alarms.note_dead_letter(tx)
-
         if stuck := self.stuck.by_lane.get(lane):
-            await self._db.write(write, stuck)
-            metrics.deliveries.labels(self.entry.name, "dead").inc()
+            await self._db.write(deliveries.transition, Delivery(lane, stuck.envelope.seq), "give_up", stuck.problem)
             self._release(lane)
+
+    def note_dead_letter(self, lane: LaneId) -> None:
+        metrics.deliveries.labels(self.entry.name, "dead").inc()
+        if lane.number != ALARM_LANE:
+            self._alarms.note_dead_letter()
+            self._shared.wake(self.entry.id)
 
     def _release(self, lane: LaneId) -> None:
         if lane in self.stuck.by_lane:

@@ -40,6 +40,9 @@ class Dispatcher:
         for lane in commit.rewound:
             if destination := self.destinations.get(lane.destination):
                 destination.rewind(lane)
+        for lane in commit.dead_letters:
+            if destination := self.destinations.get(lane.destination):
+                destination.note_dead_letter(lane)
         for lane in commit.rescoped:
             if destination := self.destinations.get(lane.destination):
                 destination.rescope(lane.number)

@@ -3,24 +3,30 @@
 from collections.abc import Mapping
 from functools import partial
 
+import msgspec
 from msgspec.structs import replace
 
-from gmaild.delivery.sender import Envelope, decode_envelope
+from gmaild.delivery.sender import WITH_CONTENT, decode_envelope
 from gmaild.mail import query
+from gmaild.model import MessageData
 from gmaild.registry.entries import DestinationEntry
 from gmaild.store.database import Database
-from gmaild.store.delivery import claims, deliveries, destinations, events
+from gmaild.store.delivery import deliveries, destinations, events
 from gmaild.store.delivery.claims import Claim
+from gmaild.store.delivery.decisions import ANNOUNCEMENTS, Decision, EventSubject, decide
 from gmaild.store.delivery.destinations import Replay
 from gmaild.store.delivery.routes import Route
-from gmaild.store.delivery.routing import ANNOUNCEMENTS, About
 from gmaild.store.mail import messages, search
 from gmaild.store.mail.search import Bookmark
 from gmaild.store.readers import Readers
-from gmaild.store.transaction import Logged, Transaction
+from gmaild.store.transaction import Logged, Sql, Transaction
 
 MESSAGES_PER_PAGE = 100
 EVENTS_PER_PAGE = 500
+
+
+class _MessageEvent(msgspec.Struct):
+    data: MessageData
 
 
 def _wanted(text: str, route: Route) -> query.Query:
@@ -37,15 +43,18 @@ async def replay_events(
     *,
     dry_run: bool,
 ) -> int:
-    """Gives the number that it put in line."""
-    route, last, count = entry.route, db.tail.last_seq, 0
-    wanted, sent = events.Filter(route.types, mailboxes, route.query), dict[str, bool]()
+    """Returns the number of events that it put in line."""
+    last = db.tail.last_seq
+    count = 0
+    sent: dict[str, bool] = {}
     while after < last:
-        page = await readers.read(events.read, after, wanted, now, EVENTS_PER_PAGE)
-        envelopes = ((event, decode_envelope(event.body)) for event in page.events if event.seq <= last)
-        chosen = [(event, envelope) for event, envelope in envelopes if envelope.data.destination != entry.name]
-        lined_up, sent = await db.write(_line_up_events, route, mailboxes, chosen, sent, dry_run)
-        after, count = last if page.is_last else page.next_after, count + lined_up
+        page = await readers.read(events.read, after, events.Filter(entry.route.types, mailboxes), now, EVENTS_PER_PAGE)
+        kept = [
+            one for one in page.events if one.seq <= last and decode_envelope(one.body).data.destination != entry.name
+        ]
+        lined_up, sent = await db.write(_line_up_events, entry.route, mailboxes, kept, sent, dry_run)
+        count += lined_up
+        after = last if page.is_last else page.next_after
     return count
 
 
@@ -53,32 +62,53 @@ def _line_up_events(
     tx: Transaction,
     route: Route,
     mailboxes: frozenset[str] | None,
-    page: list[tuple[Logged, Envelope]],
+    page: list[Logged],
     sent_before: Mapping[str, bool],
     dry_run: bool,
 ) -> tuple[int, dict[str, bool]]:
-    """With once_per_mail, each mail goes once, as the copy that was sent before if that is still stored.
+    """Puts in line those that the destination wants now. A mail that goes once goes as the copy that was sent before.
 
-    `sent_before` and the result say, by fingerprint, whether what this replay sent of a mail announces it."""
-    chosen, sent = [], dict(sent_before)
-    for event, envelope in page:
-        message, announces = envelope.data.message, event.type in ANNOUNCEMENTS
-        if route.once_per_mail and message and (fingerprint := message.fingerprint):
-            claim = claims.find(tx.sql, route.destination, fingerprint)
-            claim = claim if claim and (claim.announces or not announces) else None
-            is_this_copy = claim and claim[:2] == (event.mailbox, message.id)
-            is_another_copy = (
-                claim and not is_this_copy and search.finds(tx.sql, *claim[:2], query.EVERYTHING, mailboxes, tx.now)
-            )
-            if is_another_copy or (fingerprint in sent and (sent[fingerprint] or not announces)):
-                continue
-            sent[fingerprint] = announces
-            if not (is_this_copy or dry_run):
-                claims.take(tx, route.destination, fingerprint, Claim(event.mailbox, message.id, event.seq, announces))
-        chosen.append(event)
-    if not dry_run:
-        deliveries.replay(tx, route.destination, chosen, route.needs_content)
-    return len(chosen), sent
+    `sent_before` and the result say, for each such mail, whether what this replay sent of it announces it."""
+    count = 0
+    sent = dict(sent_before)
+    for event in page:
+        about = _subject_of(tx.sql, event)
+        decision = _decide_again(tx, route, mailboxes, event, about)
+        announces = event.type in ANNOUNCEMENTS
+        key = decision.claim_key
+        if decision.verdict in ("filtered", "duplicate") or (key in sent and (sent[key] or not announces)):
+            continue
+        if key:
+            sent[key] = announces
+        count += 1
+        if not dry_run and (lane := events.record(tx, route, event.mailbox, event, about, decision)):
+            tx.commit.rewound.add(lane)
+    return count, sent
+
+
+def _subject_of(sql: Sql, event: Logged) -> EventSubject | None:
+    """Finds an event's message as it is stored now, or else as the event has it, with the key 0."""
+    if event.type not in WITH_CONTENT:
+        return None
+    told = msgspec.json.decode(event.body, type=_MessageEvent).data
+    if found := messages.locate(sql, event.mailbox, told.message.id):
+        return EventSubject(found.key, event.mailbox, found.message)
+    return EventSubject(0, event.mailbox, told.message)
+
+
+def _decide_again(
+    tx: Transaction, route: Route, mailboxes: frozenset[str] | None, event: Logged, about: EventSubject | None
+) -> Decision:
+    def is_another_copy(claim: Claim) -> bool:
+        is_this_copy = about and claim.is_of(event.mailbox, about.message.id)
+        return not is_this_copy and search.finds(tx.sql, *claim[:2], query.EVERYTHING, mailboxes, tx.now)
+
+    if route.query and about and not about.key:  # its words are gone, so no query can be judged
+        return Decision("filtered")
+    if route.query and event.type == "message.deleted":  # likewise, but this was decided while they were there
+        was_wanted = deliveries.state_of(tx.sql, route.destination, event.seq) not in (None, "duplicate")
+        return Decision("send" if was_wanted else "filtered")
+    return decide(tx.sql, route, event.type, about, tx.now, is_another_copy)
 
 
 class StoredMail:
@@ -113,14 +143,19 @@ class StoredMail:
     ) -> None:
         if destinations.load(tx.sql, self._destination)[1] != replay:  # another has begun meanwhile
             return
-        wanted, sent = _wanted(replay.query, route), 0
+        wanted = _wanted(replay.query, route)
+        sent = 0
 
-        def in_replay(claim: Claim) -> bool:
-            return search.finds(tx.sql, claim.mailbox, claim.message_id, wanted, mailboxes, replay.began_at)
+        def is_another_copy(about: EventSubject, claim: Claim) -> bool:
+            is_this_copy = claim.is_of(about.mailbox, about.message.id)
+            return not is_this_copy and search.finds(tx.sql, *claim[:2], wanted, mailboxes, replay.began_at)
 
         keys = [key for _, key in page if key <= replay.newest_key]  # later mail is announced in the usual way
         for found in filter(None, (messages.with_owner(tx.sql, key) for key in keys)):
-            sent += events.append_stored(tx, route, found.owner, About(found.key, found.message), in_replay)
+            about = EventSubject(found.key, found.owner.key, found.message)
+            decision = decide(tx.sql, route, "message.added", about, tx.now, partial(is_another_copy, about))
+            events.append_stored(tx, route, found.owner, about, decision)
+            sent += decision.verdict not in ("filtered", "duplicate")
         self._save(tx, replace(replay, done=replay.done + sent, position=tuple(page[-1])) if page else None)
 
     def _save(self, tx: Transaction, replay: Replay | None) -> None:

@@ -12,7 +12,7 @@ from gmaild.runtime.clock import DAY, HOUR, MINUTE, NEVER, Clock
 from gmaild.runtime.workqueue import WorkQueue
 from gmaild.store.admin import audit
 from gmaild.store.database import Database
-from gmaild.store.delivery import attempts, claims, deliveries, filter_history, outcomes
+from gmaild.store.delivery import attempts, claims, deliveries
 from gmaild.store.failures import Unavailable
 from gmaild.store.mail import change_log, erasing
 from gmaild.store.sync import mailboxes
@@ -74,11 +74,9 @@ class Housekeeping:
             pass
         while await db.write(claims.prune, now - store.keep_events):
             pass
-        while await db.write(outcomes.prune_replayed, now - store.keep_events):
-            pass
         while await db.write(change_log.prune, self._has_mirror):
             pass
-        while dropped := await db.write(deliveries.drop_withheld, now - max(store.keep_events, GRACE)):
+        while dropped := await db.write(deliveries.discard_withheld, now - max(store.keep_events, GRACE)):
             for number, count in dropped.items():
                 name = entry.name if (entry := self._registry.snapshot.destinations.get(number)) else "a destination"
                 log.warning("%s: %d withheld events are dropped, since their mailbox has not returned", name, count)
@@ -100,7 +98,8 @@ class Housekeeping:
         now = self._clock.now()
         for destination in self._registry.snapshot.destinations:
             self._db.write_soon(attempts.prune, destination, now - ATTEMPTS_KEPT_FOR)
-        self._db.write_soon(filter_history.prune)
+        while await self._db.write(deliveries.prune_stored_mail, now - self._registry.config.store.keep_events):
+            pass
         while await self._db.write(audit.prune, now - self._registry.config.store.keep_audit):
             pass
         return self._clock.monotonic() + min(HOUR, self._registry.config.store.keep_audit)

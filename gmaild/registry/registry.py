@@ -18,8 +18,7 @@ from gmaild.store.admin import audit, directories, links, registrations
 from gmaild.store.admin.directories import Members
 from gmaild.store.admin.registrations import DestinationRegistration, MailboxRegistration, Registration
 from gmaild.store.database import Database
-from gmaild.store.delivery import deliveries, events, filter_history
-from gmaild.store.delivery.filter_history import Filters
+from gmaild.store.delivery import deliveries, destinations, events
 from gmaild.store.sync import mailboxes, spending
 from gmaild.store.sync.mailboxes import MailboxRow
 from gmaild.store.transaction import Transaction
@@ -85,7 +84,8 @@ class Registry:
                 directories.save(tx, relisted, listed[relisted])
             for row in planned.saved:
                 if not row.removed_at and now > removed_at.get(row.id, now) + GRACE:  # so its removal was meant
-                    deliveries.withdraw_after(tx, row.id, int(removed_at[row.id] * 1e6))
+                    deliveries.discard_after(tx, row.id, int(removed_at[row.id] * 1e6))
+                    destinations.note_added(tx, row.id)
 
         await self._db.write(self._write, planned, maker, then)
 
@@ -99,6 +99,8 @@ class Registry:
             registrations.delete(tx, row)
         for row in planned.saved:
             registrations.save(tx, row)
+            if row.noun == "destination" and row.id > self.snapshot.last_id:
+                destinations.note_added(tx, row.id)
         tx.routes, joined = planned.after.routes, []
         for address, entry in planned.mailboxes.items():
             key = mailboxes.key_of(tx.sql, address) or mailboxes.create(tx, address)
@@ -107,8 +109,6 @@ class Registry:
             else:
                 mailboxes.transition(tx, key, entry.act)
                 joined += [key] * (address not in self.snapshot.mailboxes)
-        for number, destination in planned.destinations.items():
-            filter_history.record(tx, number, _filters(destination) if destination else None)
         for route in planned.rescoped:
             deliveries.rescope(tx, route)
         if then:
@@ -132,7 +132,7 @@ class Registry:
         async with self.lock:
             for row in self.snapshot.all_rows(DestinationRegistration):
                 if row.removed_at and (row.source == "api" or row.removed_at < removed_before):
-                    while await self._db.write(deliveries.drop_some, row.id):
+                    while await self._db.write(deliveries.forget_destination, row.id):
                         pass
                     await self.apply(Edit(delete=[row]))
 
@@ -170,11 +170,6 @@ def _changes_by_the_file(before: Snapshot, planned: Plan, now: float) -> Iterato
         changed = [name for name, field in kept.items() if getattr(was, field) != getattr(row, field) and was.digest]
         if changed := changed_settings(old.table, new.table) if old and new else changed:
             yield audit.Act(now, "config", "destination.change", row.name, changed=changed)
-
-
-def _filters(entry: DestinationEntry) -> Filters:
-    route = entry.route
-    return Filters(sorted(route.types), sorted(route.selection.entries) if route.selection else None, route.query_text)
 
 
 def _forget(tx: Transaction, key: int, address: str) -> None:

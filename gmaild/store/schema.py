@@ -7,9 +7,10 @@ from pathlib import Path
 
 from gmaild.errors import GmaildError
 from gmaild.store.failures import Unavailable, failure_of
+from gmaild.store.migrations import format_4
 
 APPLICATION_ID = 0x676D6C64  # "gmld"
-VERSION = 3  # migrations/N.sql takes a database to version N. A released one never changes
+VERSION = 4
 
 
 def read_only_uri(path: Path) -> str:
@@ -40,10 +41,11 @@ def version_of(path: Path) -> int:
 
 
 def migrate(connection: sqlite3.Connection, version: int) -> None:
-    """One transaction, so a kill leaves the old version. What is slow belongs in maintenance/reparse.py, not here."""
+    """Migrates in one transaction, so a kill leaves the old version. Parsing mail is left to maintenance/reparse.py."""
     if version < VERSION:
         scripts = (files(__package__) / "migrations" / f"{number}.sql" for number in range(version + 1, VERSION + 1))
         steps = "".join(script.read_text(encoding="utf-8") for script in scripts)
         stamp = f"PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {VERSION};"
         with connection:
             connection.executescript(f"BEGIN IMMEDIATE; {steps} {stamp}")
+            format_4.finish(connection)

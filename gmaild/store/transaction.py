@@ -54,6 +54,7 @@ class Commit:
     events: list[Routed] = field(default_factory=list)
     rewound: set[LaneId] = field(default_factory=set)  # lanes that changed in some other way than by `events`
     rescoped: set[LaneId] = field(default_factory=set)  # lanes whose events were withheld, or released
+    dead_letters: list[LaneId] = field(default_factory=list)  # the lane of each new one
     with_new_mail: set[int] = field(default_factory=set)  # mailboxes
     purged: set[int] = field(default_factory=set)  # mailboxes whose events were erased
     expunged: dict[int, set[int]] = field(default_factory=dict)  # the seqs of single erased events, by mailbox

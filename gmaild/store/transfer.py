@@ -14,7 +14,8 @@ from gmaild.store.sync import mailboxes
 from gmaild.store.sync.mailboxes import MailboxRow
 from gmaild.store.transaction import REPLAY_LANE, Logged, Sql, Transaction
 
-_UNDELIVERED = "mailbox = ? AND seq IN (SELECT seq FROM deliveries UNION SELECT seq FROM dead_letters)"
+_UNDELIVERED = """mailbox = ? AND EXISTS (
+    SELECT 1 FROM deliveries d WHERE d.seq = events.seq AND +state IN ('owed', 'withheld', 'dead'))"""
 _MESSAGE = "id, thread_id, labels, version, announced, content, received_at, size, attachments, summary"
 
 
@@ -97,29 +98,32 @@ def _take_events(
     tx: Transaction, source: Sql, old_key: int, key: int, messages: dict[int, int], destinations: dict[int, int]
 ) -> None:
     """They keep their ids and order, and get new seqs, since this log's readers are past the old ones."""
-    query = f"SELECT seq, type, message_id, body FROM events WHERE {_UNDELIVERED} ORDER BY seq"
-    for old_seq, name, message_id, body in source.execute(query, (old_key,)):
+    query = f"SELECT seq, type, message_id, body, filtered FROM events WHERE {_UNDELIVERED} ORDER BY seq"
+    for old_seq, name, message_id, body, filtered in source.execute(query, (old_key,)):
         seq = tx.next_seq()
+        reasons = msgspec.json.decode(filtered or b"{}", type=dict[int, object])
         events.insert(
-            tx, Logged(seq, key, name, msgspec.json.encode(msgspec.json.decode(body) | {"seq": seq})), message_id
+            tx,
+            Logged(seq, key, name, msgspec.json.encode(msgspec.json.decode(body) | {"seq": seq})),
+            message_id,
+            {destinations[old]: why for old, why in reasons.items() if old in destinations},
         )
         renumber = "UPDATE claims SET seq = ? WHERE mailbox = ? AND message_id = ? AND seq = ?"
         tx.sql.execute(renumber, (seq, key, message_id, old_seq))
-        for table, more in (("deliveries", ""), ("dead_letters", ", failed_at, problem")):
-            owed = source.execute(f"SELECT destination, lane, message{more} FROM {table} WHERE seq = ?", (old_seq,))
-            for destination, lane, message, *rest in owed:
-                values = (
-                    destinations[destination],
-                    lane if lane == REPLAY_LANE else key,
-                    messages.get(message),
-                    seq,
-                    *rest,
+        rows = "SELECT destination, lane, message, state, at, detail, delivered_at FROM deliveries WHERE seq = ?"
+        for destination, lane, message, *rest in source.execute(rows, (old_seq,)):
+            if destination in destinations:
+                tx.sql.execute(
+                    """INSERT INTO deliveries (seq, destination, lane, message, state, at, detail, delivered_at)
+                       VALUES (?, ?, ?, ?, ?, ?, ?, ?)""",
+                    (
+                        seq,
+                        destinations[destination],
+                        lane if lane == REPLAY_LANE else key,
+                        messages.get(message),
+                        *rest,
+                    ),
                 )
-                insert = (
-                    f"INSERT INTO {table} (destination, lane, message, "
-                    f"seq{more}) VALUES (?, ?, ?, ?{', ?' * len(rest)})"
-                )
-                tx.sql.execute(insert, values)
 
 
 def give_up(tx: Transaction, row: MailboxRow) -> None:

@@ -3,9 +3,9 @@
 from gmaild import model
 from gmaild.mail.packing import Fetched
 from gmaild.store.delivery import events
-from gmaild.store.delivery.routing import About
+from gmaild.store.delivery.decisions import EventSubject
 from gmaild.store.mail import erasing, expunging, messages, tombstones
-from gmaild.store.mail.matching import Candidate
+from gmaild.store.mail.matching import MessageMatcher
 from gmaild.store.mail.messages import Stored
 from gmaild.store.transaction import Owner, Transaction
 from gmaild.sync.context import Context
@@ -14,8 +14,11 @@ from gmaild.sync.context import Context
 def admit(tx: Transaction, owner: Owner, message: Fetched, reason: model.Reason | None) -> None:
     key = messages.insert(tx, owner.key, message, announced=reason is not None)
     if reason:
-        about = About(
-            key, messages.from_fetched(tx.sql, owner, message), words=message.body.words if message.body else None
+        about = EventSubject(
+            key,
+            owner.key,
+            messages.from_fetched(tx.sql, owner, message),
+            words=message.body.words if message.body else None,
         )
         _added(tx, owner, about, reason)
 
@@ -23,11 +26,11 @@ def admit(tx: Transaction, owner: Owner, message: Fetched, reason: model.Reason 
 def announce(tx: Transaction, owner: Owner, row: Stored, reason: model.Reason) -> Stored:
     row = row._replace(announced=True)
     messages.update(tx, row)
-    _added(tx, owner, About(row.key, messages.by_key(tx.sql, row.key)), reason)
+    _added(tx, owner, EventSubject(row.key, owner.key, messages.by_key(tx.sql, row.key)), reason)
     return row
 
 
-def _added(tx: Transaction, owner: Owner, about: About, reason: model.Reason) -> None:
+def _added(tx: Transaction, owner: Owner, about: EventSubject, reason: model.Reason) -> None:
     events.append(tx, owner, model.MessageAdded, model.AddedData(owner.address, about.message, reason), about)
 
 
@@ -35,7 +38,7 @@ def fill_in(tx: Transaction, owner: Owner, placeholder: Stored, message: Fetched
     erasing.make_way(tx, placeholder.key)
     key = messages.insert(tx, owner.key, message._replace(version=max(message.version, placeholder.version)), True)
     data = model.MessageData(owner.address, messages.by_key(tx.sql, key))
-    events.append(tx, owner, model.MessageFetched, data, About(key, data.message))
+    events.append(tx, owner, model.MessageFetched, data, EventSubject(key, owner.key, data.message))
 
 
 def refuse(tx: Transaction, context: Context, message: Fetched, placeholder: Stored | None) -> bool:
@@ -43,7 +46,9 @@ def refuse(tx: Transaction, context: Context, message: Fetched, placeholder: Sto
     owner, rule = context.owner, context.settings.refused
     if rule is None or message.body is None:
         return False
-    if not Candidate(tx.sql, messages.from_fetched(tx.sql, owner, message), message.body.words, tx.now).passes(rule):
+    if not MessageMatcher(tx.sql, messages.from_fetched(tx.sql, owner, message), message.body.words, tx.now).passes(
+        rule
+    ):
         return False
     if placeholder:
         expunging.expunge(tx, owner, [message.id])
@@ -55,14 +60,18 @@ def relabel(tx: Transaction, context: Context, before: Stored, after: Stored) ->
     """False if the change makes it match a never_store rule, so that it is erased. Mail that matched already stays,
     since a new rule must erase nothing by itself."""
     owner, rule = context.owner, context.settings.refused
-    was = About(before.key, messages.by_key(tx.sql, before.key)) if rule and after.labels != before.labels else None
+    was = (
+        EventSubject(before.key, owner.key, messages.by_key(tx.sql, before.key))
+        if rule and after.labels != before.labels
+        else None
+    )
     if after != before:
         messages.update(tx, after)
     if after.labels != before.labels:
         added, removed = sorted(after.labels - before.labels), sorted(before.labels - after.labels)
         message = messages.by_key(tx.sql, after.key)
-        about = About(after.key, message, f"{after.version} +{','.join(added)} -{','.join(removed)}")
-        if rule and was and [one.candidate(tx.sql, tx.now).passes(rule) for one in (was, about)] == [False, True]:
+        about = EventSubject(after.key, owner.key, message, f"{after.version} +{','.join(added)} -{','.join(removed)}")
+        if rule and was and [one.matcher(tx.sql, tx.now).passes(rule) for one in (was, about)] == [False, True]:
             expunging.expunge(tx, owner, [message.id])
             tombstones.add_refused(tx, owner.key, message.id)
             return False
@@ -73,5 +82,7 @@ def relabel(tx: Transaction, context: Context, before: Stored, after: Stored) ->
 def delete(tx: Transaction, context: Context, row: Stored) -> None:
     owner, message = context.owner, messages.by_key(tx.sql, row.key)
     data = model.DeletedData(owner.address, model.MessageReference(owner.address, message.id, message.thread_id))
-    events.append(tx, owner, model.MessageDeleted, data, About(row.key, message))  # while filters can still see it
+    events.append(
+        tx, owner, model.MessageDeleted, data, EventSubject(row.key, owner.key, message)
+    )  # while filters can still see it
     erasing.remove_message(tx, row.key, keep=context.settings.keeps_deleted and row.content != "unavailable")

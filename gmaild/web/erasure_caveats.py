@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator
 from gmaild.mail import query
 from gmaild.mail.query import Query
 from gmaild.runtime.terminal import counted
-from gmaild.store.delivery import outcomes
+from gmaild.store.delivery import deliveries
 from gmaild.web import filter_warnings
 from gmaild.web.services import Services
 
@@ -33,7 +33,7 @@ async def out_of_reach(services: Services, addresses: Collection[str], *, archiv
     """Places that may have a copy of these mailboxes' mail."""
     snapshot = services.registry.snapshot
     covering = {route.destination for address in addresses for route in snapshot.routes.of_mailbox(address)}
-    covering |= await services.readers.read(outcomes.destinations_sent_mail_of, addresses)  # since narrowed, perhaps
+    covering |= await services.readers.read(deliveries.destinations_sent_mail_of, addresses)  # since narrowed, perhaps
     entries = [entry for _, entry in sorted(snapshot.destinations.items())]
     sent_to = [entry.name for entry in entries if entry.id in covering and entry.kind not in ("archive", "database")]
     return list(_sentences(sent_to, [entry.name for entry in entries if entry.kind == "archive"], archives))

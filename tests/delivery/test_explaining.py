@@ -33,7 +33,7 @@ async def test_a_reason_outlasts_a_change_of_filters_tags_and_labels(world):
     await world.restart()
     told = await fates(world, box, sent)
     assert told["picky"] == ("filtered", "It did not match (is:starred OR label:vip) in the destination's query.")
-    assert told["sales"] == ("filtered", f"{box.address} was not among the destination's mailboxes: tag:sales.")
+    assert told["sales"] == ("filtered", f"{box.address} was not among the destination's mailboxes.")
     assert told["alarms"] == ("filtered", "message.added was not among the destination's events.")
     assert (
         told["stars"][0] == "delivered" and "message.changed" in told["stars"][1] and "is:starred" in told["stars"][1]
@@ -71,9 +71,9 @@ async def test_filtered_mail_costs_no_row_and_the_records_go_with_the_events(wor
     sent = box.deliver(mail("case7"))
     await world.advance(5)
     states = [state for state, _ in (await fates(world, box, sent)).values()]
-    assert (states.count("delivered"), states.count("filtered"), rows(world, "outcomes")) == (1, 29, 1)
+    assert (states.count("delivered"), states.count("filtered"), rows(world, "deliveries")) == (1, 29, 1)
     await world.advance(3800, step=600)
-    assert (await fates(world, box, sent))["d7"][0] == "not_announced" and rows(world, "outcomes") == 0
+    assert (await fates(world, box, sent))["d7"][0] == "not_announced" and rows(world, "deliveries") == 0
 
 
 async def test_the_last_delivery_and_a_failed_test_are_shown(world):
@@ -130,11 +130,10 @@ async def test_a_copy_that_a_replay_leaves_out_is_called_a_duplicate(world):
     assert sent in reason
 
 
-async def test_a_missing_tag_is_named_beside_the_query(world):
+async def test_a_missing_tag_is_the_reason_though_the_query_would_fail_too(world):
     box, _ = world.add(), world.add_receiver(mailboxes=["tag:sales"], query="subject:order")
     await world.start()
     sent = box.deliver(mail("Lunch"))
     await world.advance(5)
-    _, reason = (await fates(world, box, sent))["helpdesk"]
-    assert "subject:order" in reason
-    assert "not among the destination's mailboxes" in reason
+    [told] = (await world.message(box, sent, "/deliveries"))["deliveries"]
+    assert (told["state"], told["reason_code"]) == ("filtered", "mailbox_not_covered")

@@ -129,3 +129,17 @@ async def test_an_endless_reply_is_not_read_to_its_end(world):
     await until(lambda: receiver.accepted)
     await world.settle()
     assert (await world.get("/v1/destinations"))["destinations"][0]["backlog"] == 0
+
+
+async def test_a_replay_sends_a_deletion_only_if_the_query_wanted_its_mail(world):
+    box = world.add()
+    receiver = world.add_receiver(query="subject:invoice", events=["message.added", "message.deleted"])
+    await world.start()
+    wanted, other = box.deliver(mail("Invoice")), box.deliver(mail("Salaries"))
+    await world.advance(5)
+    box.delete(wanted), box.delete(other)
+    await world.advance(5)
+    receiver.accepted.clear()
+    await world.command("replay", "helpdesk", "--after", 0)
+    await world.advance(5)
+    assert [(one["type"], one["data"]["message"]["id"]) for one in receiver.events] == [("message.deleted", wanted)]

@@ -6,6 +6,7 @@ A claim names its delivery, and ends if that is given up unsent. Otherwise it la
 
 from typing import NamedTuple
 
+from gmaild.notes import Note
 from gmaild.store.transaction import Sql, Transaction
 
 UNKNOWN_COPY = 0
@@ -17,19 +18,20 @@ class Claim(NamedTuple):
     message_id: str
     seq: int
     announces: bool
+    state: str | None = None  # of its delivery, while that is on record
 
     @property
-    def copy(self) -> str:
-        """As an outcome names it."""
-        return f"{self.mailbox} {self.message_id}"
+    def as_note(self) -> Note:
+        return Note.of("copy", mailbox=self.mailbox, message_id=self.message_id)
+
+    def is_of(self, mailbox: int, message_id: str) -> bool:
+        return (self.mailbox, self.message_id) == (mailbox, message_id)
 
 
 def find(sql: Sql, destination: int, fingerprint: str) -> Claim | None:
-    """One whose delivery is withheld stands for nothing, since it may never go."""
     row = sql.execute(
-        """SELECT mailbox, message_id, seq, announces FROM claims c WHERE fingerprint = ? AND destination = ?
-           AND NOT EXISTS (SELECT 1 FROM deliveries d INDEXED BY deliveries_by_seq
-                           WHERE d.seq = c.seq AND d.destination = c.destination AND withheld_at IS NOT NULL)""",
+        """SELECT mailbox, message_id, seq, announces, state FROM claims LEFT JOIN deliveries USING (seq, destination)
+           WHERE fingerprint = ? AND claims.destination = ?""",
         (fingerprint, destination),
     ).fetchone()
     return Claim(*row) if row else None
@@ -37,14 +39,15 @@ def find(sql: Sql, destination: int, fingerprint: str) -> Claim | None:
 
 def take(tx: Transaction, destination: int, fingerprint: str, claim: Claim) -> None:
     insert = "INSERT OR REPLACE INTO claims VALUES (?, ?, ?, ?, ?, ?, NULL)"
-    tx.sql.execute(insert, (fingerprint, destination, *claim))
+    tx.sql.execute(insert, (fingerprint, destination, *claim[:4]))
 
 
 def release(tx: Transaction, destination: int, seq: int) -> None:
-    """Call it while the event is still there."""
+    """Ends the claim of a delivery that never went. Call it while the event is still there."""
     tx.sql.execute(
         """DELETE FROM claims WHERE (mailbox, message_id) = (SELECT mailbox, message_id FROM events WHERE seq = ?1)
-           AND seq = ?1 AND destination = ?2""",
+           AND seq = ?1 AND destination = ?2
+           AND (SELECT delivered_at FROM deliveries d WHERE d.seq = ?1 AND d.destination = ?2) IS NULL""",
         (seq, destination),
     )
 

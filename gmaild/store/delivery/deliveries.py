@@ -1,29 +1,54 @@
-"""What each destination is still owed, and what it would not take."""
+"""The one record of an event at a destination that wanted it. `transition` alone changes its state."""
 
 import json
 from collections import Counter
+from collections.abc import Collection
 from contextlib import closing
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import msgspec
 
+from gmaild.notes import Note
 from gmaild.problems import Problem
 from gmaild.store import meta
-from gmaild.store.delivery import claims, outcomes
-from gmaild.store.delivery.claims import Claim
+from gmaild.store.delivery import claims, destinations
 from gmaild.store.delivery.routes import Route
 from gmaild.store.mail import erasing
 from gmaild.store.paging import within_page_limit
-from gmaild.store.transaction import REPLAY_LANE, LaneId, Logged, Sql, Transaction
+from gmaild.store.transaction import ALARM_LANE, REPLAY_LANE, LaneId, Logged, Sql, Transaction
 
-DROPPED_PER_STEP = 1000
-_CHOSEN = "FROM dead_letters WHERE destination = ? AND seq = coalesce(?, seq) AND seq <= coalesce(?, seq)"
-_INTO = "INSERT OR IGNORE INTO deliveries (destination, lane, seq, message)"
+State = Literal["owed", "withheld", "dead", "delivered", "skipped", "duplicate", "discarded"]
+Act = Literal["accept", "skip", "give_up", "withhold", "restore", "send_again", "supersede", "discard"]
+
+ROWS_PER_STEP = 1000
+OPEN: tuple[State, ...] = ("owed", "withheld", "dead")
+_MOVES: dict[Act, tuple[tuple[State, ...], State]] = {  # an act changes no state that it does not list
+    "accept": (OPEN, "delivered"),  # it may have been withheld or given up while its request was under way
+    "skip": (OPEN, "skipped"),
+    "give_up": (("owed", "withheld"), "dead"),
+    "withhold": (("owed",), "withheld"),
+    "restore": (("withheld",), "owed"),
+    "send_again": (("dead", "delivered", "skipped", "duplicate", "discarded"), "owed"),
+    "supersede": (("withheld", "dead"), "duplicate"),
+    "discard": (OPEN, "discarded"),
+}
+_UNDELIVERED = "CASE WHEN delivered_at IS NULL THEN {} ELSE {} END"
+_GIVEN_UP = (
+    f"state = {_UNDELIVERED.format(':state', repr('delivered'))}, at = coalesce(delivered_at, :at), "
+    f"detail = {_UNDELIVERED.format(':detail', 'NULL')}"
+)
+_CHOSEN_DEAD = "state = 'dead' AND destination = ? AND seq = coalesce(?, seq) AND seq <= coalesce(?, seq)"
+
+
+class Delivery(NamedTuple):
+    lane: LaneId
+    seq: int
 
 
 class Counts(NamedTuple):
     backlog: int = 0
     oldest_seq: int | None = None
+    owed_since: float | None = None  # of new mail. Stored mail waits its turn, and is not late
     withheld: int = 0
     dead_letters: int = 0
     last_dead_seq: int | None = None
@@ -36,20 +61,96 @@ class DeadLetter(NamedTuple):
     body: bytes
 
 
-def owe(tx: Transaction, lane: LaneId, seq: int, message: int | None) -> None:
-    tx.sql.execute(f"{_INTO} VALUES (?, ?, ?, ?)", (*lane, seq, message))
+class Choice(NamedTuple):
+    """Chooses among a destination's dead letters: one, those up to a seq, or by default all."""
+
+    seq: int | None = None
+    through: int | None = None
+
+
+def owe(tx: Transaction, delivery: Delivery, message: int | None) -> None:
+    """Puts an event in line. The content of `message` is held until the delivery ends."""
+    values = (delivery.seq, *delivery.lane, tx.now, message)
+    if not tx.sql.execute(
+        "INSERT OR IGNORE INTO deliveries VALUES (?, ?, ?, 'owed', ?, NULL, ?, NULL)", values
+    ).rowcount:
+        transition(tx, delivery, "send_again")
+        holding = "UPDATE deliveries SET message = ? WHERE seq = ? AND destination = ?"
+        tx.sql.execute(holding, (message, delivery.seq, delivery.lane.destination))
+
+
+def record_duplicate(tx: Transaction, delivery: Delivery, why: Note, message: int | None) -> None:
+    values = (delivery.seq, *delivery.lane, tx.now, msgspec.json.encode(why), message)
+    tx.sql.execute("INSERT OR IGNORE INTO deliveries VALUES (?, ?, ?, 'duplicate', ?, ?, ?, NULL)", values)
+
+
+def transition(
+    tx: Transaction, delivery: Delivery, act: Act, why: Problem | Note | None = None, at: float | None = None
+) -> bool:
+    """Moves a delivery on, with all that follows from that. Returns False if its state does not allow the act."""
+    lane, seq = delivery
+    before, after = _MOVES[act]
+    columns = _GIVEN_UP if after in ("duplicate", "discarded") else "state = :state, at = :at, detail = :detail"
+    if after == "delivered":
+        columns += ", delivered_at = :at"
+    if after not in OPEN and lane.number != REPLAY_LANE:
+        columns += ", message = NULL"
+    update = f"""UPDATE deliveries SET {columns}
+                 WHERE seq = :seq AND destination = :destination AND +state IN ({", ".join(map(repr, before))})"""
+    values = {"state": after, "at": at or tx.now, "detail": why and msgspec.json.encode(why)}
+    if not tx.sql.execute(update, values | {"seq": seq, "destination": lane.destination}).rowcount:
+        return False
+    if after == "discarded":
+        claims.release(tx, lane.destination, seq)
+    elif after == "owed":
+        tx.commit.rewound.add(lane)
+    elif after == "dead":
+        tx.commit.dead_letters.append(lane)
+        if lane.number != ALARM_LANE:  # or two destinations could tell each other for ever
+            destinations.note_dead_letter(tx, lane.destination)
+    if after not in OPEN and (lane.number == REPLAY_LANE or seq <= meta.get(tx.sql, "aged_through")):
+        erasing.release_events(tx, [seq])
+    return True
+
+
+def _find(sql: Sql, where: str, *values: object) -> list[Delivery]:
+    rows = sql.execute(f"SELECT destination, lane, seq FROM deliveries WHERE {where}", values)
+    return [Delivery(LaneId(destination, number), seq) for destination, number, seq in rows]
+
+
+def state_of(sql: Sql, destination: int, seq: int) -> State | None:
+    row = sql.execute("SELECT state FROM deliveries WHERE seq = ? AND destination = ?", (seq, destination)).fetchone()
+    return row[0] if row else None
+
+
+def announcements(
+    sql: Sql, destination: int, mailbox: int, message_id: str, states: Collection[State]
+) -> list[Delivery]:
+    """Finds the deliveries, in these states, that tell a destination of a message's arrival."""
+    told = """SELECT seq FROM events INDEXED BY events_by_message
+              WHERE message_id = ? AND mailbox = ? AND type IN ('message.added', 'stored', 'late')"""
+    where = f"seq IN ({told}) AND +destination = ? AND +state IN (SELECT value FROM json_each(?))"
+    return _find(sql, where, message_id, mailbox, destination, json.dumps(list(states)))
+
+
+def supersede(tx: Transaction, destination: int, seq: int, why: Note) -> None:
+    for delivery in _find(tx.sql, "seq = ? AND destination = ?", seq, destination):
+        transition(tx, delivery, "supersede", why)
+
+
+# What is owed
 
 
 def lanes(sql: Sql, destination: int) -> list[LaneId]:
-    rows = sql.execute("SELECT DISTINCT lane FROM deliveries WHERE destination = ?", (destination,))
+    rows = sql.execute("SELECT DISTINCT lane FROM deliveries WHERE state = 'owed' AND destination = ?", (destination,))
     return [LaneId(destination, number) for (number,) in rows]
 
 
 def next_in(sql: Sql, lane: LaneId, limit: int, max_bytes: int) -> tuple[list[Logged], bool]:
-    """With whether there may be more."""
+    """Returns a lane's next events, and whether there may be more."""
     rows = sql.execute(
-        """SELECT seq, mailbox, type, body FROM deliveries d CROSS JOIN events USING (seq)
-           WHERE destination = ? AND lane = ? AND withheld_at IS NULL ORDER BY d.seq LIMIT ?""",
+        """SELECT seq, mailbox, type, body FROM deliveries d INDEXED BY deliveries_owed CROSS JOIN events USING (seq)
+           WHERE state = 'owed' AND destination = ? AND lane = ? ORDER BY d.seq LIMIT ?""",
         (*lane, limit),
     )
     with closing(rows):
@@ -61,87 +162,35 @@ def _size_of_body(row: tuple[Any, ...]) -> int:
     return len(row[-1])
 
 
-def finish(tx: Transaction, lane: LaneId, seq: int) -> bool:
-    """False if it was not owed."""
-    deleted = tx.sql.execute("DELETE FROM deliveries WHERE destination = ? AND lane = ? AND seq = ?", (*lane, seq))
-    if lane.number == REPLAY_LANE or seq <= meta.get(tx.sql, "aged_through"):
-        erasing.release_events(tx, [seq])
-    return deleted.rowcount > 0
-
-
-def accepted(tx: Transaction, lane: LaneId, seq: int) -> None:
-    """It may have been made a dead letter by `skip` while its request was under way."""
-    if not finish(tx, lane, seq):
-        tx.sql.execute("DELETE FROM dead_letters WHERE destination = ? AND seq = ?", (lane.destination, seq))
-        erasing.release_events(tx, [seq])
-
-
-def give_up(tx: Transaction, lane: LaneId, seq: int, problem: Problem) -> None:
-    """Makes a dead letter of it."""
-    tx.sql.execute(
-        """INSERT OR REPLACE INTO dead_letters (destination, seq, lane, message, failed_at, problem)
-           SELECT destination, seq, lane, message, ?, ? FROM deliveries
-           WHERE destination = ? AND lane = ? AND seq = ?""",
-        (tx.now, msgspec.json.encode(problem).decode(), *lane, seq),
-    )
-    finish(tx, lane, seq)
-
-
-class Choice(NamedTuple):
-    """Of a destination's dead letters: one, those up to a seq, or by default all."""
-
-    seq: int | None = None
-    through: int | None = None
-
-
-def resend(tx: Transaction, destination: int, choice: Choice) -> int:
-    """Puts dead letters back in line."""
-    chosen, values = _CHOSEN, (destination, *choice)
-    tx.sql.execute(f"{_INTO} SELECT destination, lane, seq, message {chosen}", values)
-    numbers = tx.sql.execute(f"DELETE {chosen} RETURNING lane", values).fetchall()
-    tx.commit.rewound |= {LaneId(destination, number) for (number,) in numbers}
-    rescope(tx, tx.routes.by_destination[destination])
-    return len(numbers)
-
-
-def replay(tx: Transaction, destination: int, page: list[Logged], holds_content: bool) -> None:
-    chosen = json.dumps([event.seq for event in page])
-    message = "SELECT key FROM messages m WHERE ? AND m.mailbox = e.mailbox AND m.id = e.message_id"
-    tx.sql.execute(
-        f"{_INTO} SELECT ?, mailbox, seq, ({message}) FROM events e WHERE seq IN (SELECT value FROM json_each(?))",
-        (destination, holds_content, chosen),
-    )
-    query = "DELETE FROM dead_letters WHERE destination = ? AND seq IN (SELECT value FROM json_each(?))"
-    tx.sql.execute(query, (destination, chosen))
-    tx.commit.rewound |= {LaneId(destination, event.mailbox) for event in page}
-
-
-def drop_dead_announcements(tx: Transaction, destination: int, mailbox: int, message_id: str) -> bool:
-    """Of a message that a replay is about to send again. True if there were any."""
-    told = """SELECT seq FROM events INDEXED BY events_by_message
-              WHERE message_id = ? AND mailbox = ? AND type IN ('message.added', 'stored')"""
-    query = f"DELETE FROM dead_letters WHERE destination = ? AND seq IN ({told}) RETURNING seq"
-    if seqs := [seq for (seq,) in tx.sql.execute(query, (destination, message_id, mailbox))]:
-        erasing.release_events(tx, seqs)
-    return bool(seqs)
-
-
-def counts(sql: Sql) -> dict[int, Counts]:
-    rows = sql.execute(
-        """SELECT destination, sum(withheld_at IS NULL), min(seq) FILTER (WHERE withheld_at IS NULL), count(withheld_at)
-           FROM deliveries GROUP BY 1"""
-    )
-    found = {destination: Counts(*owed) for destination, *owed in rows}
-    dead = "SELECT destination, count(*), max(seq), max(failed_at) FROM dead_letters GROUP BY 1"
-    for destination, *letters in sql.execute(dead):
-        found[destination] = Counts(*found.get(destination, Counts())[:3], *letters)
+def counts(sql: Sql, destination: int | None = None) -> dict[int, Counts]:
+    found: dict[int, Counts] = {}
+    one = "" if destination is None else f"AND destination = {destination:d}"
+    for state, figures in (
+        ("owed", {"backlog": "count(*)", "oldest_seq": "min(seq)", "owed_since": "min(at) FILTER (WHERE lane >= 0)"}),
+        ("withheld", {"withheld": "count(*)"}),
+        ("dead", {"dead_letters": "count(*)", "last_dead_seq": "max(seq)", "last_dead_at": "max(at)"}),
+    ):
+        statement = f"""SELECT destination, {", ".join(figures.values())} FROM deliveries INDEXED BY deliveries_{state}
+                        WHERE state = '{state}' {one} GROUP BY 1"""
+        for number, *values in sql.execute(statement):
+            found[number] = found.get(number, Counts())._replace(**dict(zip(figures, values, strict=True)))
     return found
+
+
+def destinations_sent_mail_of(sql: Sql, addresses: Collection[str]) -> set[int]:
+    query = """SELECT DISTINCT d.destination FROM mailboxes b CROSS JOIN events e ON e.mailbox = b.key
+               CROSS JOIN deliveries d USING (seq)
+               WHERE b.address IN (SELECT value FROM json_each(?)) AND d.delivered_at IS NOT NULL"""
+    return {number for (number,) in sql.execute(query, (json.dumps(list(addresses)),))}
+
+
+# Dead letters
 
 
 def dead_letters(sql: Sql, destination: int, after: int, limit: int) -> list[DeadLetter]:
     rows = sql.execute(
-        """SELECT failed_at, problem, body FROM dead_letters d CROSS JOIN events USING (seq)
-           WHERE destination = ? AND d.seq > ? ORDER BY d.seq LIMIT ?""",
+        """SELECT at, detail, body FROM deliveries d INDEXED BY deliveries_dead CROSS JOIN events USING (seq)
+           WHERE state = 'dead' AND destination = ? AND d.seq > ? ORDER BY d.seq LIMIT ?""",
         (destination, after, limit),
     )
     with closing(rows):
@@ -150,87 +199,73 @@ def dead_letters(sql: Sql, destination: int, after: int, limit: int) -> list[Dea
 
 
 def count_chosen(sql: Sql, destination: int, choice: Choice) -> int:
-    return int(sql.execute(f"SELECT count(*) {_CHOSEN}", (destination, *choice)).fetchone()[0])
+    return int(
+        sql.execute(f"SELECT count(*) FROM deliveries WHERE {_CHOSEN_DEAD}", (destination, *choice)).fetchone()[0]
+    )
+
+
+def resend(tx: Transaction, destination: int, choice: Choice) -> int:
+    chosen = _find(tx.sql, _CHOSEN_DEAD, destination, *choice)
+    for delivery in chosen:
+        transition(tx, delivery, "send_again")
+    rescope(tx, tx.routes.by_destination[destination])
+    return len(chosen)
 
 
 def discard(tx: Transaction, destination: int, choice: Choice) -> int:
-    rows = tx.sql.execute(f"DELETE {_CHOSEN} RETURNING lane, seq", (destination, *choice)).fetchall()
-    for number, seq in rows:
-        claims.release(tx, destination, seq)
-        outcomes.record(tx, LaneId(destination, number), seq, "discarded", "dead_letter")
-    erasing.release_events(tx, [seq for _, seq in rows])
-    return len(rows)
+    chosen = _find(tx.sql, _CHOSEN_DEAD, destination, *choice)
+    for delivery in chosen:
+        transition(tx, delivery, "discard", Note("discarded_dead_letter"))
+    return len(chosen)
 
 
-def withhold(tx: Transaction, lane: LaneId, seq: int) -> None:
-    query = "UPDATE deliveries SET withheld_at = ? WHERE destination = ? AND lane = ? AND seq = ?"
-    tx.sql.execute(query, (tx.now, *lane, seq))
+# Mailboxes and destinations that come and go
 
 
 def rescope(tx: Transaction, route: Route) -> None:
-    """Withholds what a destination is owed of mailboxes that it no longer covers, and releases what it covers again."""
-    mailbox_of_event = "(SELECT mailbox FROM events e WHERE e.seq = deliveries.seq)"
-    owners = tx.sql.execute(
-        f"""SELECT key, address FROM mailboxes WHERE key IN (
-                SELECT lane FROM deliveries WHERE destination = ?1
-                UNION SELECT {mailbox_of_event} FROM deliveries WHERE destination = ?1 AND lane = {REPLAY_LANE})""",
-        (route.destination,),
-    )
-    for key, address in owners.fetchall():
-        withheld_at = None if tx.routes.covers(route, address) else tx.now
-        changed = tx.sql.execute(
-            f"""UPDATE deliveries SET withheld_at = ?1 WHERE destination = ?2 AND lane IN (?3, {REPLAY_LANE})
-                AND (withheld_at IS NULL) != (?1 IS NULL) AND (lane = ?3 OR {mailbox_of_event} = ?3)""",
-            (withheld_at, route.destination, key),
-        )
-        if changed.rowcount:
-            tx.commit.rescoped.add(LaneId(route.destination, key))
+    """Withholds what a destination is owed of mailboxes that it no longer covers, and restores what it covers again."""
+    mailbox = f"iif(lane = {REPLAY_LANE}, (SELECT mailbox FROM events e WHERE e.seq = deliveries.seq), lane)"
+    moves: list[tuple[State, Act]] = [("owed", "withhold"), ("withheld", "restore")]
+    for state, act in moves:
+        own = f"state = '{state}' AND destination = ?1"
+        owners = f"SELECT key, address FROM mailboxes WHERE key IN (SELECT {mailbox} FROM deliveries WHERE {own})"
+        for key, address in tx.sql.execute(owners, (route.destination,)).fetchall():
+            if tx.routes.covers(route, address) == (act == "restore"):
+                tx.commit.rescoped.add(LaneId(route.destination, key))
+                of_mailbox = f"{own} AND lane IN (?2, {REPLAY_LANE}) AND {mailbox} = ?2"
+                for delivery in _find(tx.sql, of_mailbox, route.destination, key):
+                    transition(tx, delivery, act)
 
 
-def drop_withheld_copy(tx: Transaction, destination: int, fingerprint: str, stand_in: Claim) -> None:
-    """Another copy is about to be sent in its place, so it must not go as well when its mailbox returns."""
-    withheld = tx.sql.execute(
-        """SELECT d.lane, d.seq FROM claims c
-           CROSS JOIN deliveries d INDEXED BY deliveries_by_seq USING (seq, destination)
-           WHERE fingerprint = ? AND c.destination = ? AND announces <= ? AND withheld_at IS NOT NULL""",
-        (fingerprint, destination, stand_in.announces),
-    )
-    for number, seq in withheld.fetchall():
-        outcomes.record(tx, lane := LaneId(destination, number), seq, "duplicate", stand_in.copy)
-        finish(tx, lane, seq)
+def discard_withheld(tx: Transaction, withheld_before: float) -> Counter[int]:
+    """Discards one batch, and returns how many that was for each destination."""
+    chosen = _find(tx.sql, "state = 'withheld' AND at < ? LIMIT ?", withheld_before, ROWS_PER_STEP)
+    for delivery in chosen:
+        transition(tx, delivery, "discard", Note("discarded_withheld"))
+    return Counter(delivery.lane.destination for delivery in chosen)
 
 
-def drop_withheld(tx: Transaction, withheld_before: float) -> Counter[int]:
-    """One batch. Gives how many it dropped, by destination."""
-    query = "SELECT destination, lane, seq FROM deliveries WHERE withheld_at < ? LIMIT ?"
-    rows = tx.sql.execute(query, (withheld_before, DROPPED_PER_STEP)).fetchall()
-    for destination, number, seq in rows:
-        _withdraw(tx, LaneId(destination, number), seq, "withheld")
-    return Counter(row[0] for row in rows)
+def discard_after(tx: Transaction, destination: int, after: int = 0, limit: int = -1) -> bool:
+    """Discards what a destination that was removed has not been sent. Returns whether there was any."""
+    where = "state = '{}' AND destination = ? AND seq > ? LIMIT ?"
+    chosen = [one for state in OPEN for one in _find(tx.sql, where.format(state), destination, after, limit)]
+    for delivery in chosen:
+        transition(tx, delivery, "discard", Note("discarded_removed"))
+    return bool(chosen)
 
 
-def _withdraw(tx: Transaction, lane: LaneId, seq: int, why: str) -> None:
-    outcomes.record(tx, lane, seq, "discarded", why)
-    claims.release(tx, lane.destination, seq)
-    finish(tx, lane, seq)
+def forget_destination(tx: Transaction, destination: int) -> bool:
+    """Forgets part of a destination that is gone for good. Returns True while there is more."""
+    if discard_after(tx, destination, limit=ROWS_PER_STEP):
+        return True
+    for table in ("attempts", "claims", "remembered", "destination_states"):
+        tx.sql.execute(f"DELETE FROM {table} WHERE destination = ?", (destination,))
+    return False
 
 
-def withdraw_after(tx: Transaction, destination: int, after: int) -> None:
-    query = "SELECT lane, seq FROM deliveries WHERE destination = ? AND seq > ?"
-    for number, seq in tx.sql.execute(query, (destination, after)).fetchall():
-        _withdraw(tx, LaneId(destination, number), seq, "removed")
-
-
-def drop_some(tx: Transaction, destination: int) -> bool:
-    """Of a destination that is gone for good. True while there is more."""
-    owed = tx.sql.execute(
-        "SELECT lane, seq FROM deliveries WHERE destination = ? LIMIT ?", (destination, DROPPED_PER_STEP)
-    )
-    rows = owed.fetchall()
-    for number, seq in rows:
-        finish(tx, LaneId(destination, number), seq)
-    if not rows:
-        discard(tx, destination, Choice())
-        for table in ("attempts", "claims", "remembered", "destination_states", "filter_history"):
-            tx.sql.execute(f"DELETE FROM {table} WHERE destination = ?", (destination,))
-    return bool(rows)
+def prune_stored_mail(tx: Transaction, before: float) -> bool:
+    """Deletes old records of stored mail, which have no event to go with. Returns True while there is more."""
+    chosen = """SELECT seq, destination FROM deliveries WHERE seq < ? AND message IS NOT NULL
+                AND state NOT IN ('owed', 'withheld', 'dead') LIMIT ?"""
+    delete = f"DELETE FROM deliveries WHERE (seq, destination) IN ({chosen})"
+    return tx.sql.execute(delete, (before * 1e6, ROWS_PER_STEP)).rowcount == ROWS_PER_STEP

@@ -48,6 +48,20 @@ def save_alarm(tx: Transaction, destination: int, alarm: Alarm) -> None:
     _save(tx, destination, "alarm", alarm)
 
 
+def note_dead_letter(tx: Transaction, destination: int) -> None:
+    save_alarm(tx, destination, msgspec.structs.replace(load(tx.sql, destination)[0], has_untold_dead_letters=True))
+
+
+def note_added(tx: Transaction, destination: int) -> None:
+    upsert = """INSERT INTO destination_states (destination, added_after) VALUES (?1, ?2)
+                ON CONFLICT DO UPDATE SET added_after = ?2"""
+    tx.sql.execute(upsert, (destination, tx.commit.last_seq))
+
+
+def added_after(sql: Sql) -> dict[int, int]:
+    return dict(sql.execute("SELECT destination, added_after FROM destination_states"))
+
+
 def save_replay(tx: Transaction, destination: int, replay: Replay | None) -> None:
     _save(tx, destination, "replay", replay)
 

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Callable
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -11,13 +11,15 @@ import msgspec
 from gmaild import model
 from gmaild.errors import GmaildError
 from gmaild.mail.query import Query
+from gmaild.notes import Note
 from gmaild.runtime.clock import to_datetime
 from gmaild.store import meta
 from gmaild.store.admin.audit import pseudonym
-from gmaild.store.delivery import claims, deliveries, outcomes
+from gmaild.store.delivery import claims, deliveries
 from gmaild.store.delivery.claims import Claim
+from gmaild.store.delivery.decisions import ANNOUNCEMENTS, Decision, EventSubject, decide
+from gmaild.store.delivery.deliveries import Delivery
 from gmaild.store.delivery.routes import Route
-from gmaild.store.delivery.routing import ANNOUNCEMENTS, About, decide
 from gmaild.store.mail import search
 from gmaild.store.mail.messages import IS_NOT_HELD
 from gmaild.store.mail.search import Condition
@@ -52,70 +54,76 @@ class FeedPage(NamedTuple):
 
 
 def append(
-    tx: Transaction, owner: Owner, kind: type[model.BaseEvent], data: model.MailboxData, about: About | None = None
+    tx: Transaction,
+    owner: Owner,
+    kind: type[model.BaseEvent],
+    data: model.MailboxData,
+    about: EventSubject | None = None,
 ) -> None:
-    event = _insert(tx, owner, kind, data, about)
-    lanes = []
-    for route in tx.routes.of_mailbox(owner.address):
-        decision, lane = decide(tx.sql, route, event.type, about, tx.now), LaneId(route.destination, owner.key)
-        if decision.verdict == "send":
-            lanes.append(lane)
-            _owe(tx, route, lane, event, about)
-            _claim(tx, route, event, about, announces=event.type in ANNOUNCEMENTS)
-        elif decision.claim and about and decision.claim[:2] != (owner.key, about.message.id):
-            outcomes.record(tx, lane, event.seq, "duplicate", decision.claim.copy)
-    tx.commit.events.append(Routed(event, owner.address, tuple(lanes)))
+    name = _name_of(kind)
+    decided = [(route, decide(tx.sql, route, name, about, tx.now)) for route in tx.routes.of_mailbox(owner.address)]
+    filtered = {route.destination: one.why for route, one in decided if one.verdict == "filtered"}
+    event = _insert(tx, owner, kind, data, about, filtered=filtered if name in ANNOUNCEMENTS else None)
+    lanes = (record(tx, route, owner.key, event, about, decision) for route, decision in decided)
+    tx.commit.events.append(Routed(event, owner.address, tuple(filter(None, lanes))))
 
 
 def append_alarm(tx: Transaction, destination: int, kind: type[model.BaseEvent], data: model.DestinationData) -> None:
-    """Never for the destination that it is about."""
+    """Tells of a destination, to every other that asks."""
     event = _insert(tx, Owner(ALARM_LANE, data.destination), kind, data, None)
-    routes = tx.routes.by_destination.values()
-    wanting = (route for route in routes if decide(tx.sql, route, event.type, None, tx.now).verdict == "send")
-    lanes = tuple(LaneId(route.destination, ALARM_LANE) for route in wanting if route.destination != destination)
-    for lane in lanes:
-        deliveries.owe(tx, lane, event.seq, None)
-    tx.commit.events.append(Routed(event, None, lanes))
+    others = (route for route in tx.routes.by_destination.values() if route.destination != destination)
+    lanes = (record(tx, one, ALARM_LANE, event, None, decide(tx.sql, one, event.type, None, tx.now)) for one in others)
+    tx.commit.events.append(Routed(event, None, tuple(filter(None, lanes))))
 
 
-def append_stored(
-    tx: Transaction, route: Route, owner: Owner, about: About, in_replay: Callable[[Claim], bool]
-) -> bool:
-    """Stored mail for one destination, under the id of its announcement. False if it is not wanted.
-
-    Of a mail's copies it sends the one that was sent before, if that is `in_replay`, and otherwise the first."""
-
-    def is_another_copy(claim: Claim) -> bool:
-        return claim[:2] != (owner.key, about.message.id) and in_replay(claim)
-
-    decision = decide(tx.sql, route, "message.added", about, tx.now, is_another_copy)
+def append_stored(tx: Transaction, route: Route, owner: Owner, about: EventSubject, decision: Decision) -> None:
+    """Puts stored mail in line for one destination, under the id of its announcement."""
+    lane = LaneId(route.destination, REPLAY_LANE)
     if decision.verdict == "duplicate" and decision.claim:
-        outcomes.record_copy_in_replay(tx, route.destination, about.key, decision.claim.copy)
-    if decision.verdict != "send":
-        return False
-    data = model.AddedData(owner.address, about.message, "stored")
-    event = _insert(tx, owner, model.MessageAdded, data, about, STORED)
-    tx.commit.rewound.add(lane := LaneId(route.destination, REPLAY_LANE))
-    _owe(tx, route, lane, event, about)
-    if not tx.routes.covers(route, owner.address):
-        deliveries.withhold(tx, lane, event.seq)
-    was_dead = deliveries.drop_dead_announcements(tx, route.destination, owner.key, about.message.id)
-    has_claim = decision.claim and decision.claim.announces and decision.claim[:2] == (owner.key, about.message.id)
-    if was_dead or not has_claim:
-        _claim(tx, route, event, about, announces=True)
-    return True
+        deliveries.record_duplicate(tx, Delivery(lane, tx.next_seq()), decision.claim.as_note, about.key)
+    elif decision.verdict != "filtered":
+        data = model.AddedData(owner.address, about.message, "stored")
+        event = _insert(tx, owner, model.MessageAdded, data, about, logged_as=STORED)
+        record(tx, route, REPLAY_LANE, event, about, decision)
+        tx.commit.rewound.add(lane)
+        if not tx.routes.covers(route, owner.address):
+            deliveries.transition(tx, Delivery(lane, event.seq), "withhold")
+        for dead in deliveries.announcements(tx.sql, route.destination, owner.key, about.message.id, ["dead"]):
+            if dead.seq != event.seq:
+                deliveries.transition(tx, dead, "supersede", Note("sent_again"))
 
 
-def _owe(tx: Transaction, route: Route, lane: LaneId, event: Logged, about: About | None) -> None:
-    holds_content = about and route.needs_content and event.type != "message.deleted"
-    deliveries.owe(tx, lane, event.seq, about.key if about and holds_content else None)
+def record(
+    tx: Transaction, route: Route, lane_number: int, event: Logged, about: EventSubject | None, decision: Decision
+) -> LaneId | None:
+    """Stores a decision. Returns the lane if that now owes the event."""
+    delivery = Delivery(LaneId(route.destination, lane_number), event.seq)
+    earlier = decision.claim
+    is_same_copy = bool(earlier and about and earlier.is_of(about.mailbox, about.message.id))
+    if decision.verdict == "duplicate" and earlier and not is_same_copy:
+        deliveries.record_duplicate(tx, delivery, earlier.as_note, None)
+    if decision.verdict in ("filtered", "duplicate"):
+        return None
+    holds_content = lane_number == REPLAY_LANE or (route.needs_content and event.type != "message.deleted")
+    deliveries.owe(tx, delivery, about.key if about and about.key and holds_content else None)
+    if about and decision.claim_key:
+        claim = Claim(about.mailbox, about.message.id, event.seq, event.type in (*ANNOUNCEMENTS, STORED))
+        _hand_over(tx, route.destination, decision.claim_key, earlier, claim)
+    return delivery.lane
 
 
-def _claim(tx: Transaction, route: Route, event: Logged, about: About | None, *, announces: bool) -> None:
-    if route.once_per_mail and about and (fingerprint := about.message.fingerprint):
-        claim = Claim(event.mailbox, about.message.id, event.seq, announces)
-        deliveries.drop_withheld_copy(tx, route.destination, fingerprint, claim)
-        claims.take(tx, route.destination, fingerprint, claim)
+def _hand_over(tx: Transaction, destination: int, key: str, earlier: Claim | None, claim: Claim) -> None:
+    """Gives a mail's claim to a new delivery. A mere repeat leaves it with the first, in case the repeat fails."""
+    is_unsent = earlier is not None and earlier.state in ("withheld", "dead")
+    if earlier and is_unsent and earlier.seq != claim.seq and earlier.announces <= claim.announces:
+        deliveries.supersede(tx, destination, earlier.seq, claim.as_note)
+    is_repeat = earlier and earlier.is_of(claim.mailbox, claim.message_id) and earlier.announces >= claim.announces
+    if is_unsent or not is_repeat:
+        claims.take(tx, destination, key, claim)
+
+
+def _name_of(kind: type[model.BaseEvent]) -> str:
+    return str(kind.__struct_config__.tag)
 
 
 def _insert(
@@ -123,27 +131,31 @@ def _insert(
     owner: Owner,
     kind: type[model.BaseEvent],
     data: model.MailboxData | model.DestinationData,
-    about: About | None,
+    about: EventSubject | None,
+    *,
     logged_as: str | None = None,
+    filtered: Mapping[int, object] | None = None,
 ) -> Logged:
-    """The id depends only on the change, so it is the same when a restored backup finds that change again."""
-    seq, name = tx.next_seq(), str(kind.__struct_config__.tag)
+    """Logs an event. Its id depends only on the change, so it is the same when a restored backup finds that again."""
+    seq = tx.next_seq()
+    name = _name_of(kind)
     identity = f"{owner.address} {name} {about.message.id} {about.change}" if about else f"{owner.address} {name} {seq}"
     event = kind(f"evt_{hashlib.sha256(identity.encode()).hexdigest()[:32]}", seq, to_datetime(tx.now), data)
     logged = Logged(seq, owner.key, logged_as or name, msgspec.json.encode(event))
-    insert(tx, logged, about.message.id if about else None)
+    insert(tx, logged, about.message.id if about else None, filtered)
     return logged
 
 
-def insert(tx: Transaction, event: Logged, message_id: str | None) -> None:
+def insert(tx: Transaction, event: Logged, message_id: str | None, filtered: Mapping[int, object] | None) -> None:
     tx.sql.execute(
-        "INSERT INTO events (seq, mailbox, type, body, message_id) VALUES (?, ?, ?, ?, ?)", (*event, message_id)
+        "INSERT INTO events (seq, mailbox, type, body, message_id, filtered) VALUES (?, ?, ?, ?, ?, ?)",
+        (*event, message_id, msgspec.json.encode(filtered) if filtered else None),
     )
 
 
 def forget_address(tx: Transaction, mailbox: int, address: str) -> None:
     """The news of its purge stays in the feed under a pseudonym, unless a destination is still owed it."""
-    unowed = "seq NOT IN (SELECT seq FROM deliveries WHERE seq = events.seq)"
+    unowed = "seq NOT IN (SELECT seq FROM deliveries WHERE seq = events.seq AND state IN ('owed', 'withheld'))"
     query = f"UPDATE events SET body = CAST(replace(body, ?, ?) AS BLOB) WHERE mailbox = ? AND {unowed}"
     tx.sql.execute(query, (address, pseudonym(address), mailbox))
 

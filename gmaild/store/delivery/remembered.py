@@ -41,8 +41,8 @@ def awaits_a_copy(sql: Sql, thread: Thread, seq: int) -> bool:
     """Whether an earlier mail of the thread is still to be sent from a colleague's mailbox."""
     query = """SELECT 1 FROM messages m INDEXED BY messages_by_thread
         CROSS JOIN claims c ON c.fingerprint = CAST(m.summary AS TEXT) ->> 'fingerprint' AND c.destination = ?3
-        CROSS JOIN deliveries d INDEXED BY deliveries_by_seq ON (d.seq, d.destination) = (c.seq, ?3)
-        WHERE m.mailbox = ?1 AND m.thread_id = ?2 AND c.mailbox != ?1 AND c.seq < ?4 AND d.withheld_at IS NULL"""
+        CROSS JOIN deliveries d ON (d.seq, d.destination) = (c.seq, ?3)
+        WHERE m.mailbox = ?1 AND m.thread_id = ?2 AND c.mailbox != ?1 AND c.seq < ?4 AND +d.state = 'owed'"""
     return sql.execute(query, (*thread, seq)).fetchone() is not None
 
 

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import TypeVar
 
 from gmaild.config.selection import Selection, selectors_of
-from gmaild.mail.query import Query
+from gmaild.mail.query import Query, clauses
 from gmaild.runtime.clock import NEVER
 
 _ANY = "*"
@@ -24,6 +25,10 @@ class Route:
     needs_content: bool
     until: float = NEVER
     query_text: str = ""
+
+    @cached_property
+    def clauses(self) -> list[tuple[str, Query]]:
+        return clauses(self.query_text)
 
 
 @dataclass(frozen=True)

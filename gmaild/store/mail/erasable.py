@@ -10,7 +10,7 @@ from gmaild.mail.query import Query
 from gmaild.model import Message
 from gmaild.runtime.clock import to_datetime
 from gmaild.store.mail import messages, search
-from gmaild.store.mail.matching import Candidate
+from gmaild.store.mail.matching import MessageMatcher
 from gmaild.store.transaction import Sql
 
 EXAMPLES = 5
@@ -42,7 +42,7 @@ def find(sql: Sql, wanted: Query, mailboxes: Collection[str] | None, now: float,
     for message in _only_in_events(sql, mailboxes, now) if len(rows) <= limit else ():
         if message.id in found.months.get(message.mailbox, ()):
             continue
-        if Candidate(sql, message, index.columns_of_summary(message, message.mailbox), now).matches(wanted):
+        if MessageMatcher(sql, message, index.columns_of_summary(message, message.mailbox), now).matches(wanted):
             found.months.setdefault(message.mailbox, {})[message.id] = f"{message.received_at:%Y-%m}"
             found.examples.extend([message] * (len(found.examples) < EXAMPLES))
     return found

@@ -15,10 +15,9 @@ MESSAGES_PER_STEP = 100
 BYTES_PER_STEP = 16 << 20
 EVENTS_PER_STEP = 1000
 MAILBOX_TABLES = ("labels", "tombstones", "fetches", "listed")
-_IS_HELD = """(EXISTS (SELECT 1 FROM deliveries WHERE message = {key})
-               OR EXISTS (SELECT 1 FROM dead_letters WHERE message = {key}))"""
-_IS_OWED = """(EXISTS (SELECT 1 FROM deliveries x WHERE x.seq = events.seq)
-               OR EXISTS (SELECT 1 FROM dead_letters x WHERE x.seq = events.seq))"""
+_IS_OPEN = "+state IN ('owed', 'withheld', 'dead')"
+_IS_HELD = f"EXISTS (SELECT 1 FROM deliveries WHERE message = {{key}} AND {_IS_OPEN})"
+_IS_OWED = f"EXISTS (SELECT 1 FROM deliveries x WHERE x.seq = events.seq AND {_IS_OPEN})"
 
 
 def erase_message(tx: Transaction, key: int) -> None:
@@ -34,7 +33,7 @@ def make_way(tx: Transaction, key: int) -> None:
     bodies.erase(tx, key)
     documents.unlink(tx, key)
     claims.orphan(tx, key)
-    tx.sql.execute("DELETE FROM outcomes WHERE replayed = ?", (key,))
+    tx.sql.execute(f"DELETE FROM deliveries WHERE message = ? AND NOT {_IS_OPEN}", (key,))
     for table in ("messages", "deleted"):
         tx.sql.execute(f"DELETE FROM {table} WHERE key = ?", (key,))
 
@@ -115,13 +114,13 @@ def release_events(tx: Transaction, seqs: list[int]) -> None:
         tx.commit.has_erased = True
         meta.put(tx, "last_seq", tx.commit.last_seq)
         in_feed = [seq for seq, kind in erased if kind != "stored"]
-        tx.sql.executemany("DELETE FROM outcomes WHERE seq = ?", [(seq,) for seq in in_feed])
+        tx.sql.executemany("DELETE FROM deliveries WHERE seq = ?", [(seq,) for seq in in_feed])
         tx.commit.pruned_through = max([meta.get(tx.sql, "pruned_through"), *in_feed])
         meta.put(tx, "pruned_through", tx.commit.pruned_through)
 
 
 def erase_events(tx: Transaction, seqs: list[tuple[int]]) -> None:
-    for table in ("deliveries", "dead_letters", "outcomes", "events"):
+    for table in ("deliveries", "events"):
         tx.sql.executemany(f"DELETE FROM {table} WHERE seq = ?", seqs)
     meta.put(tx, "last_seq", tx.commit.last_seq)
     tx.commit.has_erased = True

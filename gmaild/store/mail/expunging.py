@@ -12,7 +12,7 @@ from gmaild.store.transaction import Owner, Sql, Transaction
 
 MESSAGES_PER_STEP = 50
 BYTES_PER_STEP = 8 << 20
-_OWED_TO = "SELECT destination FROM deliveries WHERE seq = ?1 UNION SELECT destination FROM dead_letters WHERE seq = ?1"
+_OWED_TO = "SELECT destination FROM deliveries WHERE seq = ? AND +state IN ('owed', 'withheld', 'dead')"
 
 
 def one_step_of(sql: Sql, mailbox: int, ids: list[str]) -> list[str]:

@@ -37,7 +37,7 @@ class _Scratch(threading.local):
 _scratch = _Scratch()
 
 
-class Candidate:
+class MessageMatcher:
     """`words` are the message's columns in the index."""
 
     def __init__(self, sql: Sql, message: Message, words: Sequence[str], now: float) -> None:

@@ -170,6 +170,11 @@ def with_owner(sql: Sql, key: int) -> Located | None:
     return Located(key, Owner(row[1], row[2]), from_row(sql, row)) if row else None
 
 
+def locate(sql: Sql, mailbox: int, message_id: str) -> Located | None:
+    row = sql.execute("SELECT key FROM messages WHERE mailbox = ? AND id = ?", (mailbox, message_id)).fetchone()
+    return with_owner(sql, row[0]) if row else None
+
+
 def keys_after(sql: Sql, after: int, until: int, limit: int) -> list[tuple[int, int]]:
     """With the size of each."""
     return sql.execute(

@@ -7,7 +7,10 @@ from typing import Any
 from gmaild.mail import query
 from gmaild.mail.query import Query
 from gmaild.model import Message
+from gmaild.notes import Note
+from gmaild.store.delivery.routes import Route
 from gmaild.store.mail import bodies, messages, search
+from gmaild.store.mail.matching import MessageMatcher
 from gmaild.store.paging import within_page_limit
 from gmaild.store.transaction import Sql
 
@@ -46,3 +49,11 @@ def _cost_of_row(row: tuple[Any, ...]) -> int:
 
 def raw_of_each(sql: Sql, chosen: list[Message]) -> list[bytes | None]:
     return [bodies.raw(sql, message.mailbox, message.id) for message in chosen]
+
+
+def why_left_out(sql: Sql, route: Route, message: Message, now: float) -> Note | None:
+    own = "SELECT key FROM messages WHERE mailbox = (SELECT key FROM mailboxes WHERE address = ?) AND id = ?"
+    (key,) = sql.execute(own, (message.mailbox, message.id)).fetchone() or (0,)
+    matcher = MessageMatcher(sql, message, bodies.words(sql, key), now)
+    failing = (written for written, clause in route.clauses if not matcher.passes(clause))
+    return next((Note.of("query_failed", clause=written) for written in failing), None)

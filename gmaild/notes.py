@@ -1,0 +1,49 @@
+"""What is worth saying and is no fault. A note is a code with its facts, and this is where it is put into words."""
+
+from msgspec import Struct
+
+_WORDS = {
+    # Why an event ended as it did at a destination. These are stored
+    "type_not_listed": "{type} was not among the destination's events.",
+    "query_failed": "It did not match {clause} in the destination's query.",
+    "content_to_come": "Gmail had not handed over its content yet.",
+    "no_file": "It has no attachment of the types that this archive saves.",
+    "nothing_to_follow": "Nothing was remembered for its thread any more, and a deletion opens no ticket.",
+    "discarded_dead_letter": "It was a dead letter, and an admin discarded it.",
+    "discarded_withheld": "It was withheld for longer than events are kept, as its mailbox had left the destination.",
+    "discarded_removed": "The destination had been taken out of the config.",
+    "sent_again": "It was a dead letter, and the mail has since been put in line again.",
+    "copy": (
+        "It is a copy of a mail that is no longer stored here, and once_per_mail sends only the first copy. "
+        "If that one was erased before it was sent, only a replay of stored mail sends this one."
+    ),
+    # What `explain` adds
+    "copy_of": "It is a copy of message {message_id} in {address}, and once_per_mail sends only the first copy.",
+    "delivered": "{what} was delivered.",
+    "waiting": "{what} is waiting to be sent.",
+    "withheld": "{what} is withheld, because its mailbox is no longer among the destination's mailboxes.",
+    "dead_letter": "{what} is a dead letter: {problem}.",
+    "mailbox_not_covered": "{address} was not among the destination's mailboxes.",
+    "before_destination": "It arrived before this destination was added, or while it was not in the config.",
+    "records_pruned": "It arrived longer ago than events are kept, so there is no record of it.",
+    "backfilled": "It came by backfill, which sends nothing. A replay of stored mail sends it if the filters match.",
+    "arrival_not_sent": "Its arrival was not sent.",
+    "being_retried": "It is being retried: {problem}.",
+    "behind_another": "The earlier event {event_id} is being retried: {problem}.",
+    "destination_failing": "The destination is failing: {problem}.",
+    "has_row": "It has a row in the database.",
+    "row_to_come": "Its row is not known to be in the database yet.",
+    "deleted_not_asked": "It was deleted from Gmail, and the destination's query does not ask for is:deleted.",
+}
+
+
+class Note(Struct, frozen=True, omit_defaults=True):
+    code: str
+    facts: dict[str, str | int] = {}
+
+    @classmethod
+    def of(cls, code: str, **facts: str | int) -> "Note":
+        return cls(code, facts)
+
+    def __str__(self) -> str:
+        return _WORDS[self.code].format(**self.facts)

@@ -1,0 +1,64 @@
+-- From version 3 to 4. format_4.py finishes it, in the same transaction.
+
+-- One row for an event at a destination, from the decision to the end. See store/delivery/deliveries.py.
+ALTER TABLE deliveries RENAME TO deliveries_3;
+DROP INDEX deliveries_by_seq;
+DROP INDEX deliveries_by_message;
+DROP INDEX deliveries_withheld;
+CREATE TABLE deliveries (
+    seq          INTEGER NOT NULL,
+    destination  INTEGER NOT NULL,
+    lane         INTEGER NOT NULL,  -- a mailbox's key, or see transaction.py
+    state        TEXT NOT NULL,
+    at           REAL NOT NULL,     -- when it came to this state
+    detail       BLOB,              -- why, as JSON: a Problem for a dead letter, and otherwise a Note
+    message      INTEGER,           -- whose content is held until it ends. For stored mail, it stays afterwards
+    delivered_at REAL,              -- so that giving up on a repeat does not undo the first delivery
+    PRIMARY KEY (seq, destination)
+) STRICT, WITHOUT ROWID;
+
+INSERT INTO deliveries
+SELECT seq, destination,
+    iif(replayed IS NULL, coalesce((SELECT mailbox FROM events e WHERE e.seq = o.seq), 0), -1),
+    iif(state = 'nothing_to_send', 'skipped', state),
+    at,
+    CAST(CASE
+        WHEN state = 'duplicate' THEN json_object('code', 'copy', 'facts', json_object(
+            'mailbox', CAST(detail AS INTEGER), 'message_id', substr(detail, instr(detail, ' ') + 1)))
+        WHEN state = 'discarded' THEN json_object('code', 'discarded_' || detail)
+        WHEN detail IS NOT NULL THEN json_object('code', detail)
+    END AS BLOB),
+    replayed,
+    iif(state = 'delivered', at, NULL)
+FROM outcomes o;
+INSERT INTO deliveries
+SELECT seq, destination, lane, 'dead', failed_at, CAST(problem AS BLOB), message, NULL FROM dead_letters WHERE true
+ON CONFLICT DO UPDATE SET state = 'dead', at = excluded.at, detail = excluded.detail, message = excluded.message;
+INSERT INTO deliveries
+SELECT seq, destination, lane, iif(withheld_at IS NULL, 'owed', 'withheld'), coalesce(withheld_at, seq / 1e6), NULL,
+    message, NULL
+FROM deliveries_3 WHERE true
+ON CONFLICT DO UPDATE SET state = excluded.state, at = excluded.at, detail = NULL, message = excluded.message;
+UPDATE deliveries SET message = (
+    SELECT m.key FROM events e JOIN messages m ON m.mailbox = e.mailbox AND m.id = e.message_id
+    WHERE e.seq = deliveries.seq
+) WHERE lane = -1 AND message IS NULL;
+DROP TABLE deliveries_3;
+DROP TABLE dead_letters;
+DROP TABLE outcomes;
+
+CREATE INDEX deliveries_owed ON deliveries (destination, lane, seq, at) WHERE state = 'owed';
+CREATE INDEX deliveries_withheld ON deliveries (destination, lane, seq, at) WHERE state = 'withheld';
+CREATE INDEX deliveries_dead ON deliveries (destination, seq, at) WHERE state = 'dead';
+CREATE INDEX deliveries_by_message ON deliveries (message) WHERE message IS NOT NULL;
+
+-- Why each destination of the mailbox did not want an announcement: a Note by destination, as JSON.
+ALTER TABLE events ADD COLUMN filtered BLOB;
+-- The last seq from before the destination was added, or was put back.
+ALTER TABLE destination_states ADD COLUMN added_after INTEGER NOT NULL DEFAULT 0;
+INSERT INTO destination_states (destination, added_after)
+SELECT destination, min(after_seq) FROM filter_history h WHERE NOT EXISTS (
+    SELECT 1 FROM filter_history away
+    WHERE away.destination = h.destination AND away.after_seq >= h.after_seq AND CAST(away.filters AS TEXT) = 'null'
+) GROUP BY destination
+ON CONFLICT DO UPDATE SET added_after = excluded.added_after;

@@ -1,0 +1,1 @@
+"""N.sql takes a database to format N. A released one never changes."""

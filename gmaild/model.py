@@ -112,7 +112,7 @@ class Link(Struct):
 
 
 class Summary(Struct, kw_only=True):
-    """What a message says of itself."""
+    """What a message says of itself. `unparsed` says what gmaild could not read all of, if anything."""
 
     subject: str = ""
     snippet: str = ""
@@ -137,6 +137,7 @@ class Summary(Struct, kw_only=True):
     invitation: Invitation | None = None
     forwarded: Forwarded | None = None
     encrypted: bool = False
+    unparsed: Literal["text", "parts", "headers"] | None = None
 
 
 class Message(Summary, kw_only=True):

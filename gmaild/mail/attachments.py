@@ -49,6 +49,7 @@ class Attachments:
         self.unwrapped: list[Part] = []  # what the message's own envelopes held
         self.is_encrypted = False
         self.damage: Damage | None = None
+        self.is_whole = True
         self._splitter = splitter
         self._attached, self._packed = deque[_Inner](), deque[_Inner]()
         self._add_files_of(_Inner(root, 0, is_own=True), body)
@@ -65,6 +66,7 @@ class Attachments:
         for part in files:
             if len(self.listed) >= MAX_LISTED:
                 self.damage = "too_complex"
+                self.is_whole = False
                 return
             content, is_whole = part.decode()
             self.damage = self.damage or (None if is_whole or message.depth else "bad_encoding")
@@ -115,6 +117,7 @@ class Attachments:
         is_own = within.is_own and is_wrapper
         self.is_encrypted |= opened.is_encrypted and is_own
         self.damage = self.damage or ("bad_structure" if opened.is_broken and is_own else None)
+        self.is_whole &= not (opened.is_broken and is_own)
         if opened.content:
             self._packed.append(_Inner(opened.content, within.depth + 1, is_own))
             self.unwrapped += [opened.content] * is_own
@@ -136,7 +139,7 @@ def _is_file(part: Part) -> bool:
 
 def _shown_in_place(message: Part, body: Body | None) -> set[str]:
     if body:
-        markup = body.html or ""
+        markup = " ".join(piece.markup for piece in body.html_pieces)
     else:
         pages = (part.content() for part in message.leaves() if part.content_type == "text/html")
         markup = b" ".join(pages).decode(errors="replace")

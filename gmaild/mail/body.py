@@ -1,21 +1,24 @@
 """Chooses, from a message's text and HTML parts, what a reader would see."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
 from gmaild.mail import html
 from gmaild.mail.decoding import decode
 from gmaild.mail.mime import Part
+from gmaild.mail.unparsed import Unparsed
 from gmaild.model import Damage
 
-MAX_BODY_BYTES = 4 << 20  # of each of text and HTML
+MAX_BODY_BYTES = 4 << 20  # of each of text and HTML, without pasted pictures
 MAX_PIECES = 200
 STUB_CHARACTERS = 1000  # a longer plain part is believed, unless the HTML dwarfs it
 COMPARED_CHARACTERS = 100_000
 _WORD = re.compile(r"\w+")
 _PADDING = re.compile("[\\s\u00ad\u034f\u180e\u200b-\u200f\u2060\u2800\ufeff]{2,}")  # one alone may join letters
 _SHOWN_LINK = re.compile(r" ?<https?://[^\s<>]*>?")
+_PASTED_PICTURE = re.compile(rb";base64,(?:\s{0,20}[A-Za-z0-9+/=]{40,})++")  # no word is so long
 
 
 @dataclass
@@ -24,10 +27,15 @@ class Piece:
 
     content: str
     is_html: bool
+    without_pictures: str | None = None  # of HTML, if that differs
+
+    @property
+    def markup(self) -> str:
+        return self.content if self.without_pictures is None else self.without_pictures
 
     @cached_property
     def seen(self) -> html.Seen:
-        return html.read(self.content)
+        return html.read(self.markup)
 
     @property
     def text(self) -> str:
@@ -43,10 +51,12 @@ class Piece:
 class Body:
     def __init__(self, root: Part) -> None:
         self.damage: Damage | None = None
+        self.unparsed = Unparsed.NOTHING
         self.parts: set[Part] = set()  # those that are shown as text
         self._decoded: dict[Part, list[Piece]] = {}
         self.html_pieces: list[Piece] = []
         self._room = {True: MAX_BODY_BYTES, False: MAX_BODY_BYTES}
+        self._room_as_sent = MAX_BODY_BYTES
         has_unnamed = any(_is_text(part) and not part.filename and part.end > part.start for part in root.leaves())
         self._takes_named = not has_unnamed
         self.pieces = self._shown(root)
@@ -65,6 +75,15 @@ class Body:
     @property
     def html(self) -> str | None:
         return "\n".join(piece.content for piece in self.html_pieces) or None
+
+    def versions(self) -> Iterator[str]:
+        """Yields all the text that any mail program could show. The address of each link comes last, so that it
+        splits no phrase."""
+        links: dict[str, None] = {}
+        for piece in (piece for pieces in self._decoded.values() for piece in pieces):
+            links |= dict.fromkeys(_SHOWN_LINK.findall(piece.text))
+            yield _SHOWN_LINK.sub(" ", piece.text)
+        yield "".join(links)
 
     def adds_to(self, text: str) -> bool:
         """Whether it says much that `text` does not. winmail.dat usually repeats the mail's plain part."""
@@ -92,18 +111,28 @@ class Body:
         is_html = part.content_type == "text/html"
         if len(self.parts) >= MAX_PIECES:
             self.damage = "too_complex"
+            self.unparsed = Unparsed.TEXT
             return []
         self.parts.add(part)
+        charset = part.parameters.get("charset", "")
         content, is_unpacked = part.decode()
+        readable = _PASTED_PICTURE.sub(b";base64,", content) if is_html else content
         room = self._room[is_html]
-        self._room[is_html] = max(room - len(content), 0)
-        text, is_decoded = decode(content[:room], part.parameters.get("charset", ""))
-        if len(content) > room:
+        self._room[is_html] = max(room - len(readable), 0)
+        text, is_decoded = decode(readable[:room], charset)
+        if len(readable) > room or not is_unpacked:
+            self.unparsed = Unparsed.TEXT
+        if len(readable) > room or (is_html and len(content) > self._room_as_sent):
             self.damage = self.damage or "too_large"
         elif not (is_unpacked and is_decoded):
             self.damage = self.damage or "bad_encoding"
         if is_html:
-            self.html_pieces.append(Piece(text, True))
+            as_sent = content[: self._room_as_sent]
+            self._room_as_sent -= len(as_sent)
+            is_plain_markup = as_sent == readable[:room]
+            self.html_pieces.append(
+                Piece(text, True) if is_plain_markup else Piece(decode(as_sent, charset)[0], True, text)
+            )
             return self.html_pieces[-1:]
         text = text.replace("\r\n", "\n")
         if part.parameters.get("format", "").lower() == "flowed":
@@ -126,7 +155,7 @@ def _choose(plain: list[Piece], rich: list[Piece]) -> list[Piece]:
     text = " ".join(piece.content for piece in plain).strip()
     if not text:
         return rich or plain
-    if not rich or len(text) >= max(STUB_CHARACTERS, sum(len(piece.content) for piece in rich) // 25):
+    if not rich or len(text) >= max(STUB_CHARACTERS, sum(len(piece.markup) for piece in rich) // 25):
         return plain
     said = set(_WORD.findall(text.lower()))
     shown = set(_WORD.findall(" ".join(piece.opening(20 * STUB_CHARACTERS) for piece in rich).lower()))

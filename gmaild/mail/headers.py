@@ -14,8 +14,10 @@ from gmaild.mail.tokens import Token
 from gmaild.model import Address
 
 MAX_FIELDS = 5000
-MAX_LISTED = 500  # of attachments, of references and of each kind of recipient
+MAX_LISTED = 500  # of attachments, and of references
+MAX_RECIPIENTS = 2000  # of each kind. Gmail sends to no more
 MAX_FIELD = 2000  # characters kept of a subject, a name or an address
+MAX_PARAMETERS = 64 << 10  # characters
 _FOLD = re.compile(r"\r?\n[ \t]+")
 _FIELD = re.compile(r"^([!-9;-~]{1,200})[ \t]{0,20}:(.*)", re.MULTILINE)
 _MESSAGE_ID = re.compile(r"<[^<>\s]{1,998}>")
@@ -29,6 +31,7 @@ class Headers:
     def __init__(self, block: bytes) -> None:
         unfolded = _FOLD.sub(" ", utf8(block))
         self.fields = [(found[1], found[2].strip()) for found in islice(_FIELD.finditer(unfolded), MAX_FIELDS)]
+        self.is_whole = len(self.fields) < MAX_FIELDS  # and False once a list of addresses has been cut
         self._values: dict[str, list[str]] = {}
         for name, value in self.fields:
             self._values.setdefault(name.lower(), []).append(value)
@@ -63,11 +66,16 @@ class Headers:
     def addresses(self, name: str) -> list[Address]:
         if name not in self._values:
             return []
-        return list(islice(parse_addresses(", ".join(self._values[name])), MAX_LISTED))
+        written = ", ".join(self._values[name])
+        found = list(islice(parse_addresses(written), MAX_RECIPIENTS + 1))
+        if len(written) > tokens.MAX_CHARACTERS:
+            found = found[:-1]  # which may have been cut, and so read as someone else's
+        self.is_whole &= len(found) <= MAX_RECIPIENTS and len(written) <= tokens.MAX_CHARACTERS
+        return found[:MAX_RECIPIENTS]
 
     def with_parameters(self, name: str) -> tuple[str, dict[str, str]]:
         """As of Content-Type: the value in lower case, and its parameters, with those of RFC 2231 put together."""
-        value = self.first(name)[: tokens.MAX_CHARACTERS]
+        value = self.first(name)[:MAX_PARAMETERS]
         plain: dict[str, str] = {}
         continued: dict[str, dict[int, tuple[str, bool]]] = {}
         for key, quoted, bare in _PARAMETER.findall(value):

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from gmaild.mail.visibility import Look, Styles
 from gmaild.model import Link
 
-MAX_CHARACTERS = 1 << 20
+MAX_CHARACTERS = 4 << 20
 MAX_DEPTH = 500  # the parser looks through every open element for each end tag
 MAX_ATTRIBUTE_WORDS = 20_000  # in one tag
 MAX_QUOTE_DEPTH = 10

@@ -6,18 +6,21 @@ a bounce. So the new operators need no new column, and no rebuilding of the inde
 
 import hashlib
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
+from gmaild.mail import forward
 from gmaild.mail.addresses import canonical, domain_of, in_ascii, other_spellings
 from gmaild.mail.decoding import decode_words
 from gmaild.mail.headers import Headers
 from gmaild.mail.parse import Mail
+from gmaild.mail.unparsed import Unparsed
 from gmaild.mail.words import MARK, fold
 from gmaild.model import Address, Summary
 
 COLUMNS = ("from", "to", "cc", "deliveredto", "subject", "filename", "body")
 ROLES = ("from", "to", "cc", "bcc", "deliveredto", "replyto", "forwarded")
-MAX_INDEXED_CHARACTERS = 200_000  # of each column
+MAX_HEADER_CHARACTERS = 200_000  # of each column but the body
+MAX_BODY_CHARACTERS = 2_000_000
 MAX_DOMAIN_LABELS = 8
 HAS_MARKS = f"{MARK}v2"  # mail that format version 1 indexed has none until it is read again
 _WORD = re.compile(r"[^\W_]+")
@@ -37,7 +40,7 @@ def is_one_mark(folded: str) -> bool:
 
 def words_of(field: str, text: str) -> str:
     """For a field that has no column."""
-    return " ".join(f"{MARK}{field}{word}" for word in _WORD.findall(fold(text[:MAX_INDEXED_CHARACTERS])))
+    return " ".join(f"{MARK}{field}{word}" for word in _WORD.findall(fold(text)))
 
 
 def participants(summary: Summary) -> dict[str, list[Address]]:
@@ -49,36 +52,50 @@ def participants(summary: Summary) -> dict[str, list[Address]]:
 
 
 def columns(mail: Mail, mailbox: str) -> list[str]:
+    """Makes the words of each of COLUMNS. What does not fit is noted in the mail's summary."""
+    summary = mail.summary
+
+    def within(limit: int, text: str, beyond: Unparsed) -> str:
+        if len(text) > limit:
+            beyond.note_in(summary)
+        return text[:limit]
+
     def header(name: str) -> str:
-        return decode_words(" ".join(mail.headers.all(name))[:MAX_INDEXED_CHARACTERS])
+        return decode_words(within(MAX_HEADER_CHARACTERS, " ".join(mail.headers.all(name)), Unparsed.HEADERS))
 
     def people(name: str, entries: list[Address]) -> str:
         return " ".join([header(name), *(other for entry in entries for other in other_spellings(entry.address))])
 
-    summary, original = mail.summary, mail.summary.original_from
-    names = " ".join(file.filename or file.save_as for file in mail.summary.attachments)
-    sender = people("from", [summary.sender] if summary.sender else []) + (
-        f" {original.name} {original.address}" if original else ""
-    )
-    failed = " ".join(one.address for one in summary.bounce.recipients) if summary.bounce else ""
-    body = "\n".join(filter(None, (failed, mail.text, mail.attached_forward))).rstrip()
-    texts = (
-        sender,
-        people("to", summary.to),
-        people("cc", summary.cc),
-        header("delivered-to"),
-        header("subject"),
-        names,
-        body,
-    )
-    folded = [fold(text[:MAX_INDEXED_CHARACTERS])[: 3 * MAX_INDEXED_CHARACTERS] for text in texts]
-    marks = [HAS_MARKS, *dict.fromkeys(_marks(mail, canonical(mailbox)))]
-    marks += [
-        words_of(field, header(name)) for field, name in (("bcc", "bcc"), ("list", "list-id")) if name in mail.headers
+    def folded(text: str, limit: int = MAX_HEADER_CHARACTERS, beyond: Unparsed = Unparsed.HEADERS) -> str:
+        return within(2 * limit, fold(within(limit, text, beyond)), beyond)  # one character can fold into eighteen
+
+    original = f" {summary.original_from.name} {summary.original_from.address}" if summary.original_from else ""
+    failed = [one.address for one in summary.bounce.recipients] if summary.bounce else []
+    body = "\n".join(filter(None, (header("reply-to"), header("bcc"), *failed, *_texts(mail))))
+    words = [
+        folded(people("from", [summary.sender] if summary.sender else []) + original),
+        folded(people("to", summary.to)),
+        folded(people("cc", summary.cc)),
+        folded(header("delivered-to")),
+        folded(header("subject")),
+        folded(" ".join(file.filename or file.save_as for file in summary.attachments), beyond=Unparsed.PARTS),
+        folded(body, MAX_BODY_CHARACTERS, Unparsed.TEXT),
     ]
-    marks += [words_of("forwarded", f"{one.name} {one.address}") for one in participants(mail.summary)["forwarded"]]
-    folded[COLUMNS.index("deliveredto")] += f" {' '.join(marks)}"
-    return folded
+    without_column = (("bcc", "bcc"), ("replyto", "reply-to"), ("list", "list-id"))
+    marks = [words_of(field, header(name)) for field, name in without_column if name in mail.headers]
+    marks += [words_of("forwarded", f"{one.name} {one.address}") for one in participants(summary)["forwarded"]]
+    marks += [HAS_MARKS, *dict.fromkeys(_marks(mail, canonical(mailbox)))]
+    words[COLUMNS.index("deliveredto")] += f" {' '.join(marks)}"
+    return words
+
+
+def _texts(mail: Mail) -> Iterable[str]:
+    """Lists each version of the body once, however its lines are broken."""
+    if not mail.bodies:
+        return [mail.text or ""]
+    head = forward.as_text(mail.attached_message.headers, "") if mail.attached_message else ""
+    versions = [head, *(text for body in mail.bodies for text in body.versions())]
+    return dict.fromkeys(" ".join(text.split()) for text in versions)
 
 
 def columns_of_summary(summary: Summary, mailbox: str) -> list[str]:
@@ -113,4 +130,5 @@ def _marks(mail: Mail, mailbox: str) -> Iterator[str]:
 
 def is_verified(summary: Summary) -> bool:
     """`from:` matches `original_from` too, of whom Gmail's verdict says nothing: a colleague could write it."""
-    return bool(summary.authentication and summary.authentication.verified and not summary.original_from)
+    is_proved = summary.authentication and summary.authentication.verified and summary.unparsed != "headers"
+    return bool(is_proved and not summary.original_from)

@@ -132,9 +132,10 @@ class Splitter:
         body = blank_line.end() if blank_line else end
         size = min(body - start, self._header_bytes_left)
         self._header_bytes_left -= size
+        headers = Headers(source[start : start + size])
         if size < body - start:
             self.damage = "too_complex"
-        headers = Headers(source[start : start + size])
+            headers.is_whole = False
         return headers, body if headers.fields else start
 
     def _spans(self, part: Part) -> list[tuple[int, int]]:

@@ -22,9 +22,10 @@ from gmaild.mail.body import Body
 from gmaild.mail.decoding import UNDECODED
 from gmaild.mail.headers import MAX_LISTED, Headers
 from gmaild.mail.mime import Part, Splitter
+from gmaild.mail.unparsed import Unparsed
 from gmaild.model import Address, Content, Forwarded, Summary
 
-VERSION = 3  # raise it whenever a Summary or the index would come out differently: stored mail is then read again
+VERSION = 4  # raise it whenever a Summary or the index would come out differently: stored mail is then read again
 SNIPPET_LENGTH = 200
 
 Depth = Literal["whole", "headers", "nothing"]  # how much to parse: each is tried when the one before has failed
@@ -52,6 +53,7 @@ class Mail:
     has_all_files: bool = False
     attached_message: Part | None = None  # a mail that this one forwards as a file
     attached_forward: str = ""  # and its text
+    bodies: list[Body] = field(default_factory=list)  # all that a person can see, whichever of them gave `text`
 
     @property
     def html(self) -> str | None:
@@ -60,13 +62,14 @@ class Mail:
 
 def read(raw: bytes, content: Content, depth: Depth, place: Place = NOWHERE) -> Mail:
     if depth == "nothing":
-        return Mail(Summary(damage="too_complex"))
+        return Mail(Summary(damage="too_complex", unparsed="headers"))
     if depth == "whole" and content == "full":
         return parse(raw, place)
     headers, body_start = Splitter().headers(raw)
     summary = _summarise(headers, place)
     if content == "full":  # the unread body still tells this mail from another with the same headers
         summary.damage = "too_complex"
+        Unparsed.PARTS.note_in(summary)
         summary.fingerprint = fingerprint.of(
             headers, summary, [], hashlib.sha256(memoryview(raw)[body_start:]).hexdigest()
         )
@@ -88,7 +91,8 @@ def parse(raw: bytes, place: Place = NOWHERE) -> Mail:
     summary.auto_reply |= summary.bounce is not None
     summary.encrypted = files.is_encrypted or envelopes.is_pgp_encrypted(root, text)
     shown = root
-    if unwrapped := [inner for inner in files.unwrapped if Body(inner).adds_to(text)]:
+    bodies = [body, *map(Body, files.unwrapped)]
+    if unwrapped := [part for part, inner in zip(files.unwrapped, bodies[1:], strict=True) if inner.adds_to(text)]:
         shown = Part.holding([root, *unwrapped])
         body = Body(shown)
         text = body.text
@@ -97,11 +101,17 @@ def parse(raw: bytes, place: Place = NOWHERE) -> Mail:
     summary.damage = files.damage or body.damage or own_damage or summary.damage
     summary.invitation = invitation.read(files.own_calendar)
     summary.forwarded, attached = _forwarded(summary, root, body, files.first_message)
-    attached_forward = forward.as_text(attached.headers, Body(attached).text) if attached else ""
+    attached_forward = ""
+    if attached:
+        bodies.append(Body(attached))
+        attached_forward = forward.as_text(attached.headers, bodies[-1].text)
+    max(one.unparsed for one in bodies).note_in(summary)
+    if splitter.damage == "too_complex" or not files.is_whole:
+        Unparsed.PARTS.note_in(summary)
     summary_limit.shorten(summary)
     parts = files.parts[: len(summary.attachments)]
     has_all_files = "too_complex" not in (files.damage, splitter.damage) and parts == files.parts
-    return Mail(summary, headers, body, text, parts, shown, has_all_files, attached, attached_forward)
+    return Mail(summary, headers, body, text, parts, shown, has_all_files, attached, attached_forward, bodies)
 
 
 def _forwarded(summary: Summary, root: Part, body: Body, attached: Part | None) -> tuple[Forwarded | None, Part | None]:
@@ -139,7 +149,10 @@ def _summarise(headers: Headers, place: Place) -> Summary:
         list_mail=automatic.is_list_mail(headers),
         authentication=None if place.is_sent else authentication.read(headers, authors),
     )
-    if UNDECODED in summary.subject or (sender and UNDECODED in sender.name):
+    if not headers.is_whole:
+        summary.damage = "too_complex"
+        summary.unparsed = "headers"
+    elif UNDECODED in summary.subject or (sender and UNDECODED in sender.name):
         summary.damage = "bad_encoding"
     return summary
 

@@ -4,7 +4,8 @@ from typing import Any
 
 import msgspec
 
-from gmaild.model import Summary
+from gmaild.mail.unparsed import Unparsed
+from gmaild.model import Address, Summary
 
 MAX_BYTES = 256 << 10  # its single values cannot reach this, so shortening its lists is always enough
 SHORT_NAME = 100
@@ -17,6 +18,8 @@ def shorten(summary: Summary) -> None:
         return
     summary.damage = "too_complex"
     for file in summary.attachments:
+        if len(file.filename) > SHORT_NAME:
+            Unparsed.PARTS.note_in(summary)
         file.filename, file.content_type = file.filename[:SHORT_NAME], file.content_type[:SHORT_NAME]
         file.detected_type = file.detected_type and file.detected_type[:SHORT_NAME]
         file.content_id = file.content_id and file.content_id[:SHORT_NAME]
@@ -24,6 +27,10 @@ def shorten(summary: Summary) -> None:
     lists += [summary.bounce.recipients] if summary.bounce else []
     while _size(summary) > MAX_BYTES and any(lists):
         longest = max(lists, key=lambda items: _size(items) * bool(items))
+        if any(isinstance(item, Address) for item in longest[:1]):
+            Unparsed.HEADERS.note_in(summary)
+        elif longest is summary.attachments:
+            Unparsed.PARTS.note_in(summary)
         del longest[len(longest) * 3 // 4 :]
 
 

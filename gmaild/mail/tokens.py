@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Literal, NamedTuple
 
-MAX_CHARACTERS = 64 << 10
+MAX_CHARACTERS = 192 << 10
 _TOKEN = re.compile(
     r"""(?P<space>\s+) | "(?P<quoted>(?:[^"\\]|\\.)*)["\\]? | (?P<special>[<>,;:=(]) |
     (?P<atom>[^\s"<>,;:=(]+)""",

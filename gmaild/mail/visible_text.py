@@ -37,5 +37,5 @@ def _keep_what_is_seen(body: Body, root: Part) -> str:
     body.pieces = body.drawn(root)
     for piece in body.pieces:
         if piece.is_html:
-            piece.seen = html.read(piece.content, strictly=True)
+            piece.seen = html.read(piece.markup, strictly=True)
     return body.text

@@ -7,6 +7,7 @@ from functools import partial
 from gmaild.mail import best_effort, parse
 from gmaild.mail.addresses import own_domains
 from gmaild.mail.packing import Loose, Packed, parse_and_pack
+from gmaild.mail.unparsed import Unparsed
 from gmaild.model import Message, Summary
 from gmaild.registry.registry import Registry
 from gmaild.runtime.clock import MINUTE, NEVER, Clock
@@ -95,6 +96,7 @@ class Reparser:
             return []
         if (message.content, message.damage) == ("headers", "too_large"):
             summary.damage = "too_large"
+            Unparsed.PARTS.note_in(summary)
         return [(key, message, summary, body)]
 
     def _write(self, tx: Transaction, read: list[_Read], through: int) -> None:

@@ -86,13 +86,13 @@ class _Reading:
     def page(self, file: File) -> None:
         declared = re.search(rb"""<meta[^>]{0,200}charset=["']?([\w-]{1,40})""", file.content[:2048], re.IGNORECASE)
         charset = file.charset or (declared[1].decode() if declared else "")
-        markup = self._decode(file.content[: 4 * html.MAX_CHARACTERS + 4], charset)
+        markup = self._decode(file.content[: 2 * html.MAX_CHARACTERS], charset)
         seen, titles = (
             html.read(markup, strictly=True),
             _TITLE.findall(markup[:10_000])[:1],
         )  # a mail's is unseen, but not a page's
         self.output.write("\n".join([*map(unescape, titles), seen.text]))
-        if not seen.is_whole:
+        if not seen.is_whole or len(file.content) > 2 * html.MAX_CHARACTERS:
             self.problems.add("cut")
 
     def formatted(self, file: File) -> None:

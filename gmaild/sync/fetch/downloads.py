@@ -13,6 +13,7 @@ from gmaild.google.http import NOT_GOOGLES_JSON, Reply
 from gmaild.google.resources import Format
 from gmaild.mail import best_effort
 from gmaild.mail.packing import Fetched
+from gmaild.mail.unparsed import Unparsed
 from gmaild.sandbox.scheduler import Held, Source
 from gmaild.store.sync.fetches import Cause, Fetch
 from gmaild.sync.changes import CHECKED_FIRST
@@ -128,6 +129,7 @@ class Downloads:
         except TooLarge:
             message = await self._decode(fetch, await gmail.get(fetch.id, "metadata", priority), "metadata")
             message.value.summary.damage = "too_large"
+            Unparsed.PARTS.note_in(message.value.summary)
             return message
 
     async def _decode(self, fetch: Fetch, reply: Reply, form: Format) -> Held[Fetched]:

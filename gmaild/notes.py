@@ -31,6 +31,7 @@ _WORDS = {
     "being_retried": "It is being retried: {problem}.",
     "behind_another": "The earlier event {event_id} is being retried: {problem}.",
     "destination_failing": "The destination is failing: {problem}.",
+    "in_doubt": "gmaild cannot tell whether it meets {clause}, because {cause}.",
     "has_row": "It has a row in the database.",
     "row_to_come": "Its row is not known to be in the database yet.",
     "deleted_not_asked": "It was deleted from Gmail, and the destination's query does not ask for is:deleted.",

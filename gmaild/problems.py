@@ -65,6 +65,10 @@ PUBLIC = {
         "Check the machine's memory, and the limits on files and processes"
     ),
     "unreadable": "the message cannot be read within gmaild's limits: {said}. Its raw form is whole",
+    "cannot_judge": (
+        "gmaild cannot tell whether the message meets {clause}, because {cause}. Look at it, and then resend or "
+        "discard it"
+    ),
     "fault": "a fault in gmaild ({kind}). The log has its trace",
     # A call's, to Google or to a destination
     "receiver_refused": "the receiver answered {status}",
@@ -105,6 +109,11 @@ PUBLIC = {
 _GOOGLE_SAID = "{said}. "
 _CAUSES = {
     "said": "{said}",
+    "text_unparsed": "not all of its text could be read",
+    "parts_unparsed": "not all of its parts could be read",
+    "headers_unparsed": "not all of its headers could be read",
+    "not_handed_over": "Gmail has not handed it over",
+    "vouched_by_group": "it came through a Google Group, and the group's word that Gmail verified it cannot be proved",
     "history_behind": "Gmail's history is behind the stored cursor",
     "nothing_in_common": "Gmail has none of the {count} stored messages",
     "rejected_again": "{cause}, again and again. Check that this account has Gmail and is active.",

@@ -12,7 +12,7 @@ from gmaild.mail import tokens
 from gmaild.mail.addresses import domain_of
 from gmaild.mail.headers import Headers
 from gmaild.mail.tokens import Token
-from gmaild.model import Address, Authentication
+from gmaild.model import Address, Authentication, Summary
 
 GMAIL = "mx.google.com"
 _DOMAIN_IN = {"dmarc": ("header.from",), "dkim": ("header.d", "header.i"), "spf": ("smtp.mailfrom", "smtp.mail")}
@@ -53,6 +53,15 @@ def read(headers: Headers, authors: list[Address]) -> Authentication | None:
         verdict.verified &= original.verified
         verdict.dmarc = "fail" if original.dmarc == "fail" else verdict.dmarc
     return verdict
+
+
+def is_vouched_for_by_a_group(headers: Headers, summary: Summary) -> bool:
+    """Says whether a Google Group passes on a verdict that proves the author. Anyone can write such headers too."""
+    author = summary.original_from or summary.sender
+    if not author or "x-google-group-id" not in headers:
+        return False
+    originals = [_results(header) for header in headers.all("x-original-authentication-results")]
+    return bool(originals) and all(_judge(one, domain_of(author.address)).verified for one in originals)
 
 
 def _came_by_smtp(headers: Headers) -> bool:

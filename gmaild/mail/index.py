@@ -8,7 +8,7 @@ import hashlib
 import re
 from collections.abc import Iterable, Iterator
 
-from gmaild.mail import forward
+from gmaild.mail import authentication, forward
 from gmaild.mail.addresses import canonical, domain_of, in_ascii, other_spellings
 from gmaild.mail.decoding import decode_words
 from gmaild.mail.headers import Headers
@@ -22,7 +22,6 @@ ROLES = ("from", "to", "cc", "bcc", "deliveredto", "replyto", "forwarded")
 MAX_HEADER_CHARACTERS = 200_000  # of each column but the body
 MAX_BODY_CHARACTERS = 2_000_000
 MAX_DOMAIN_LABELS = 8
-HAS_MARKS = f"{MARK}v2"  # mail that format version 1 indexed has none until it is read again
 _WORD = re.compile(r"[^\W_]+")
 
 
@@ -84,7 +83,7 @@ def columns(mail: Mail, mailbox: str) -> list[str]:
     without_column = (("bcc", "bcc"), ("replyto", "reply-to"), ("list", "list-id"))
     marks = [words_of(field, header(name)) for field, name in without_column if name in mail.headers]
     marks += [words_of("forwarded", f"{one.name} {one.address}") for one in participants(summary)["forwarded"]]
-    marks += [HAS_MARKS, *dict.fromkeys(_marks(mail, canonical(mailbox)))]
+    marks += dict.fromkeys(_marks(mail, canonical(mailbox)))
     words[COLUMNS.index("deliveredto")] += f" {' '.join(marks)}"
     return words
 
@@ -122,9 +121,15 @@ def _marks(mail: Mail, mailbox: str) -> Iterator[str]:
             yield from (exact(role, "@" + ".".join(labels[start:])) for start in range(len(labels)))
     if summary.message_id:
         yield exact("rfc822msgid", summary.message_id.strip("<>"))
-    facts = {"bounce": summary.bounce, "autoreply": summary.auto_reply, "list": summary.list_mail}
-    facts |= {"forward": summary.forwarded}  # type: ignore[dict-item]
-    facts |= {"invitation": summary.invitation, "verified": is_verified(summary)}  # type: ignore[dict-item]
+    facts: dict[str, object] = {
+        "bounce": summary.bounce,
+        "autoreply": summary.auto_reply,
+        "list": summary.list_mail,
+        "forward": summary.forwarded,
+        "invitation": summary.invitation,
+        "verified": is_verified(summary),
+        "vouched": authentication.is_vouched_for_by_a_group(mail.headers, summary),
+    }
     yield from (fact(name) for name, holds in facts.items() if holds)
 
 

@@ -1,17 +1,21 @@
-"""Gmail's search syntax, parsed into a tree. As in Gmail, OR binds tighter than the space that means AND."""
+"""Gmail's search syntax, parsed into a tree. As in Gmail, OR binds tighter than the space that means AND.
+
+A term is true, false or unknown. It is unknown if it is not met, and the part of the mail that could meet it was not
+read. Only a query that is true passes, for a search, a destination, a key and a rule alike.
+"""
 
 import difflib
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
-from functools import partial
 from itertools import pairwise
 from typing import Literal, NamedTuple
 
 from gmaild.errors import GmaildError
 from gmaild.mail import index
-from gmaild.mail.words import MARK, fold
+from gmaild.mail.unparsed import Unparsed
+from gmaild.mail.words import fold
 from gmaild.runtime.clock import DAY, HOUR
 
 MAX_LENGTH = 2000
@@ -26,14 +30,7 @@ class Words:
 
     field: str | None
     folded: str
-
-
-@dataclass(frozen=True)
-class Exact:
-    """An address or a domain, by its mark. Mail that has no marks yet is matched by the words, as it always was."""
-
-    mark: Words
-    words: Words
+    unknown_from: Unparsed = Unparsed.HEADERS
 
 
 @dataclass(frozen=True)
@@ -61,15 +58,17 @@ class Bound:
 
 
 @dataclass(frozen=True)
-class Not:
-    term: "Query"
+class Unknown:
+    """A term that is neither true nor false of any mail."""
 
 
 @dataclass(frozen=True)
-class Surely:
-    """It matches whatever the part of the mail that gmaild could not read, or does not store, may say."""
+class Not:
+    """With `doubts_the_unseen`, a body that is not stored is unknown, and so is mail that waits to be read again.
+    Otherwise they are taken as they are."""
 
     term: "Query"
+    doubts_the_unseen: bool = False
 
 
 @dataclass(frozen=True)
@@ -82,8 +81,10 @@ class AnyOf:
     terms: tuple["Query", ...]
 
 
-Query = Words | WordsOrFiles | Exact | State | Label | Bound | Not | Surely | All | AnyOf
+Term = Words | WordsOrFiles | State | Label | Bound | Unknown
+Query = Term | Not | All | AnyOf
 EVERYTHING = All(())
+VOUCHED_FOR = Words(None, index.fact("vouched"))  # by a Google Group, whose word is no proof
 
 SYSTEM_LABELS = ("inbox", "sent", "spam", "trash", "unread", "starred", "important")
 _FOLDERS: dict[str, Query] = {
@@ -95,14 +96,18 @@ _CHOICES: dict[str, dict[str, Query]] = {
     "is": {
         **{name: Label(name) for name in ("unread", "starred", "important")},
         "read": Not(Label("unread")),
-        **{
-            name: Words(None, index.fact(name.replace("-", "")))
-            for name in ("bounce", "auto-reply", "list", "verified", "forward")
-        },
+        "bounce": Words(None, index.fact("bounce"), Unparsed.PARTS),
+        "forward": Words(None, index.fact("forward"), Unparsed.PARTS),
+        "auto-reply": Words(None, index.fact("autoreply")),
+        "list": Words(None, index.fact("list")),
+        "verified": AnyOf((Words(None, index.fact("verified")), All((VOUCHED_FOR, Unknown())))),
         "internal": State("internal"),
         "deleted": State("deleted"),
     },
-    "has": {"attachment": Bound("attachments", ">", 0), "invitation": Words(None, index.fact("invitation"))},
+    "has": {
+        "attachment": Bound("attachments", ">", 0),
+        "invitation": Words(None, index.fact("invitation"), Unparsed.PARTS),
+    },
     "category": {
         "primary": Label("category_personal"),
         **{name: Label(f"category_{name}") for name in ("social", "promotions", "updates", "forums")},
@@ -181,14 +186,14 @@ def with_files(query: Query) -> Query:
 
 
 def _also_in_files(term: Query) -> Query:
-    if isinstance(term, Words) and term.field is None and not term.folded.startswith(MARK):
+    if isinstance(term, Words) and term.unknown_from == Unparsed.TEXT:
         return WordsOrFiles(term)
     return term
 
 
 def _with_each_term(query: Query, rewrite: Callable[[Query], Query]) -> Query:
     if isinstance(query, Not):
-        return Not(_with_each_term(query.term, rewrite))
+        return replace(query, term=_with_each_term(query.term, rewrite))
     if isinstance(query, All | AnyOf):
         return type(query)(tuple(_with_each_term(term, rewrite) for term in query.terms))
     return rewrite(query)
@@ -316,18 +321,22 @@ def _condition(operator: str | None, value: str) -> Query:
         return _participant(operator, value)
     if operator == "rfc822msgid":
         return Words(None, index.exact(operator, value.strip("<>")))
-    return Words(None, index.words_of(operator, value)) if operator == "list" else Words(operator, fold(value))
+    if operator == "list":
+        return Words(None, index.words_of(operator, value))
+    return Words(
+        operator, fold(value), {None: Unparsed.TEXT, "filename": Unparsed.PARTS}.get(operator, Unparsed.HEADERS)
+    )
 
 
 def _participant(role: str, value: str) -> Query:
     words = Words(role, fold(value)) if role in TEXT_FIELDS else Words(None, index.words_of(role, value))
     address = value.rpartition("<")[2].strip("> ").removeprefix("*")
     if address.lower() == "me" or re.search(r"@.+\..", address):  # a part of an address matches as words
-        return Exact(Words(None, index.exact(role, address)), words)
+        return Words(None, index.exact(role, address))
     return words
 
 
-def terms(query: Query, *, negated: bool = False) -> Iterator[Query]:
+def terms(query: Query, *, negated: bool = False) -> Iterator[Term]:
     """The terms that it asks for, leaving out those that it asks against."""
     if isinstance(query, Not):
         yield from terms(query.term, negated=not negated)
@@ -367,7 +376,7 @@ def _at_age_zero(term: Query) -> Query:
 
 def needs_body(query: Query) -> bool:
     """Whether it asks for something that mail which is stored as headers only cannot show."""
-    return any(_needs_body(term.words if isinstance(term, WordsOrFiles) else term) for term in terms(query))
+    return any(unknown_from(term) <= Unparsed.PARTS for term in terms(query))
 
 
 def looks_at_body(query: Query) -> bool:
@@ -384,18 +393,32 @@ def _date(value: str) -> float:
         raise ValueError("expected a date with the year first, such as 2026/12/25, or seconds since 1970.") from None
 
 
-def with_benefit_of_doubt(query: Query, *, has_headers: bool, negated: bool = False) -> Query:
-    """As a filter judges mail that was not read whole: a term that the unread part could satisfy is taken as met."""
+def unknown_from(term: Term) -> Unparsed:
+    """Says how much of a mail must be unread for the term to be unknown."""
+    match term:
+        case Words(unknown_from=level) | WordsOrFiles(Words(unknown_from=level)):
+            return level
+        case Bound("attachments"):
+            return Unparsed.PARTS
+        case State("internal"):
+            return Unparsed.HEADERS
+    return Unparsed.EVERYTHING
+
+
+def may_be_undone(term: Term) -> bool:
+    """Says whether the unread part of a mail could make a term false that the rest makes true."""
+    return term == State("internal") or (isinstance(term, Bound) and term.quantity != "attachments")
+
+
+def doubting_the_unseen(query: Query) -> Query:
+    """Makes the query fit for a key, which can ask Gmail for a body that gmaild never judged."""
     if isinstance(query, Not):
-        return Not(with_benefit_of_doubt(query.term, has_headers=has_headers, negated=not negated))
+        return Not(query.term, doubts_the_unseen=True)
     if isinstance(query, All | AnyOf):
-        judge = partial(with_benefit_of_doubt, has_headers=has_headers, negated=negated)
-        return type(query)(tuple(map(judge, query.terms)))
-    needs_headers = isinstance(query, Words | Exact) and query != _CHOICES["is"]["verified"]  # proof is never assumed
-    return EVERYTHING if not negated and (_needs_body(query) or (needs_headers and not has_headers)) else query
+        return type(query)(tuple(map(doubting_the_unseen, query.terms)))
+    return query
 
 
-def _needs_body(term: Query) -> bool:
-    if term in (_CHOICES["is"]["bounce"], _CHOICES["is"]["forward"], *_CHOICES["has"].values()):
-        return True
-    return isinstance(term, Words) and term.field in (None, "filename") and not term.folded.startswith(MARK)
+def limit_of_key(query: Query) -> Query:
+    """Turns a key's query into all that the key may see. That is no deleted mail, unless the query asks for it."""
+    return doubting_the_unseen(query if asks_for_deleted(query) else All((query, Not(State("deleted")))))

@@ -15,7 +15,7 @@ def of_filter(text: str, *, is_judged_on_arrival: bool) -> Iterator[str]:
         match term:
             case query.Bound("age", ">", _) if is_judged_on_arrival:
                 yield "older_than: never matches new mail, because a filter is judged when the mail arrives."
-            case query.Words(None, "or") if " or " in text:
+            case query.Words(None, "or", _) if " or " in text:
                 yield "A lower-case or is searched for as a word. Write OR to mean either."
             case query.Words(field, words) if field in _ADDRESS_FIELDS and "." in words.strip(".") and " " not in words:
                 yield (

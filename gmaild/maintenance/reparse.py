@@ -103,6 +103,5 @@ class Reparser:
         messages.replace_readings(tx, read)
         meta.put(tx, "reread_through", through)
         if (left := progress(tx.sql)) is None:
-            meta.put(tx, "unmarked_mail", 0)
             claims.orphan_unknown(tx)
         tx.on_commit(partial(setattr, self, "progress", left))

@@ -13,7 +13,6 @@ Name = Literal[
     "parser_version",  # the version of the parser with which stored mail is being, or was last, read again
     "reread_through",  # message keys: how far it has come, and where it ends
     "reread_until",
-    "unmarked_mail",  # 1 while some mail is in the index as format version 1 put it there
     "indexed_through",  # a message key: see mail/search_index.py
     "erased_since_merge",  # 1 if the index still has words of erased mail
     "merged_at",

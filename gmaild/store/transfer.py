@@ -3,6 +3,7 @@
 import msgspec
 from msgspec.structs import replace
 
+from gmaild.mail import parse
 from gmaild.store import meta
 from gmaild.store.admin import registrations
 from gmaild.store.admin.registrations import Registration
@@ -16,7 +17,7 @@ from gmaild.store.transaction import REPLAY_LANE, Logged, Sql, Transaction
 
 _UNDELIVERED = """mailbox = ? AND EXISTS (
     SELECT 1 FROM deliveries d WHERE d.seq = events.seq AND +state IN ('owed', 'withheld', 'dead'))"""
-_MESSAGE = "id, thread_id, labels, version, announced, content, received_at, size, attachments, summary"
+_MESSAGE = "id, thread_id, labels, version, announced, content, received_at, size, attachments, unparsed, summary"
 
 
 def take_shared(tx: Transaction, source: Sql) -> dict[int, int]:
@@ -67,8 +68,8 @@ def take(tx: Transaction, source: Sql, row: MailboxRow, destinations: dict[int, 
         insert = "INSERT OR REPLACE INTO remembered VALUES (?, ?, ?, ?, ?)"
         tx.sql.execute(insert, (key, thread_id, destinations[destination], *rest))
     _take_events(tx, source, row.key, key, _take_mail(tx, source, row.key, key), destinations)
-    if meta.get(source, "unmarked_mail") or meta.get(source, "reread_through") < meta.get(source, "reread_until"):
-        meta.put(tx, "unmarked_mail", 1)
+    is_read_again = meta.get(source, "reread_through") >= meta.get(source, "reread_until")
+    if meta.get(source, "parser_version") != parse.VERSION or not is_read_again:
         meta.put(tx, "parser_version", 0)
 
 

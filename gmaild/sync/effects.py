@@ -46,8 +46,9 @@ def refuse(tx: Transaction, context: Context, message: Fetched, placeholder: Sto
     owner, rule = context.owner, context.settings.refused
     if rule is None or message.body is None:
         return False
-    if not MessageMatcher(tx.sql, messages.from_fetched(tx.sql, owner, message), message.body.words, tx.now).passes(
-        rule
+    if (
+        MessageMatcher(tx.sql, messages.from_fetched(tx.sql, owner, message), message.body.words, tx.now).judge(rule)
+        is False
     ):
         return False
     if placeholder:
@@ -71,7 +72,11 @@ def relabel(tx: Transaction, context: Context, before: Stored, after: Stored) ->
         added, removed = sorted(after.labels - before.labels), sorted(before.labels - after.labels)
         message = messages.by_key(tx.sql, after.key)
         about = EventSubject(after.key, owner.key, message, f"{after.version} +{','.join(added)} -{','.join(removed)}")
-        if rule and was and [one.matcher(tx.sql, tx.now).passes(rule) for one in (was, about)] == [False, True]:
+        if (
+            rule
+            and was
+            and [one.matcher(tx.sql, tx.now).judge(rule) is not False for one in (was, about)] == [False, True]
+        ):
             expunging.expunge(tx, owner, [message.id])
             tombstones.add_refused(tx, owner.key, message.id)
             return False

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from gmaild.config import Config
 from gmaild.config.reader import read_text
-from gmaild.mail.query import All, Query, Surely
+from gmaild.mail.query import Query, limit_of_key
 from gmaild.registry.entries import digest
 from gmaild.runtime import files
 from gmaild.runtime.clock import NEVER, to_datetime
@@ -49,7 +49,7 @@ def identify(services: Services, authorization: str) -> Access:
         raise HttpError(401, f"gmaild does not know this token: it is mistyped, or has been taken away. {remedy}")
     if key.expires_at and services.clock.now() >= key.expires_at:
         raise HttpError(401, f"this API key expired at {to_datetime(key.expires_at):%Y-%m-%d %H:%M} UTC. {remedy}")
-    limit = All((key.query, Surely(key.query))) if key.query else None  # the first lets a search use the index
+    limit = limit_of_key(key.query) if key.query else None
     return Access(key.name, snapshot.addresses(key.selection), limit=limit, expires_at=key.expires_at or NEVER)
 
 

@@ -69,7 +69,10 @@ async def _in_database(call: Call, mirror: Mirror, message: Message) -> Fate:
     if message.deleted_at and not query.asks_for_deleted(route.query or query.EVERYTHING):
         return Fate("filtered", [Note("deleted_not_asked")])
     if why := await services.readers.read(mirrored.why_left_out, route, message, call.now):
-        return Fate("filtered", [why])
+        return Fate(
+            "filtered",
+            [why if isinstance(why, Note) else Note.of("in_doubt", clause=why.facts["clause"], cause=str(why.cause))],
+        )
     if await mirror.has_row(message.mailbox, message.id):
         return Fate("delivered", [Note("has_row")])
     return Fate("waiting", [Note("row_to_come")])

@@ -48,8 +48,9 @@ async def test_mail_that_spins_its_parser_is_stored_raw_and_holds_up_no_later_ma
 
 
 async def test_filters_judge_unread_mail_by_its_headers(world, sabotage):
-    passing = ["from:@vendor.example", "from:@vendor.example anything", "has:attachment", "-is:bounce", "-anything"]
+    passing = ["from:@vendor.example", "from:@vendor.example OR anything", "-is:auto-reply"]
     refusing = ["from:@other.example anything", "is:verified", "subject:other", "-subject:invoice", "list:x"]
+    refusing += ["from:@vendor.example anything", "has:attachment", "-is:bounce", "-anything"]  # in doubt
     box = world.add()
     receivers = {query: world.add_receiver(f"r{n}", query=query) for n, query in enumerate(passing + refusing)}
     await world.start()

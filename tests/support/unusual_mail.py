@@ -1,5 +1,7 @@
 """Mail whose telling word, "salaries", is where a reader could miss it."""
 
+import base64
+
 from tests.support import mail
 
 HEAD = b"From: pat@example.org\nSubject: Hello\n"
@@ -21,7 +23,7 @@ def with_recipients(count):
 
 def nested(subject="Hello", text="salaries"):
     levels = "".join(f"Content-Type: multipart/mixed; boundary={n}\n\n--{n}\n" for n in range(60))
-    return f"From: pat@example.org\nSubject: {subject}\n{levels}\n{text}".encode()
+    return f"From: pat@example.org\nSubject: {subject}\n{levels}\n".encode() + base64.b64encode(text.encode())
 
 
 ORDINARY = {

@@ -36,7 +36,11 @@ class _Page(NamedTuple):
     places: list[Place]
     stored: dict[Place, Message]
     copied: dict[Place, str]  # digests
+    in_doubt: set[Place]  # the query cannot be judged on these, so they neither gain a row nor lose one
     is_last: bool = False
+
+    def is_unwanted(self, place: Place) -> bool:
+        return place not in self.stored and place not in self.in_doubt
 
 
 class Copier:
@@ -128,7 +132,7 @@ class Copier:
             if key in addresses and message_id:
                 first_seqs.setdefault((addresses[key], message_id), seq)
         page = await self._page(list(first_seqs), {})
-        gone = [place for place in page.places if place not in page.stored]
+        gone = [place for place in page.places if page.is_unwanted(place)]
         left_from = min(list(first_seqs.values())[len(page.places) :], default=changes[-1].seq + 1)
         taken = [change for change in changes if change.seq < left_from]
         whole = (addresses[key] for _, key, message_id in taken if message_id is None and key in addresses)
@@ -140,7 +144,7 @@ class Copier:
     async def _compare_some(self, address: str) -> None:
         mark = self._marks[address]
         page = await self._page_after(address, mark.compared_through or "")
-        gone = [place for place in page.places if place in page.copied and place not in page.stored]
+        gone = [place for place in page.places if place in page.copied and page.is_unwanted(place)]
         after: Mark | None = mark._replace(compared_through=None) if address in self._keys else None
         if not page.is_last:
             after = mark._replace(compared_through=page.places[-1][1])
@@ -155,7 +159,7 @@ class Copier:
         page = await self._page_after(address, after)
         in_flight = await self._read(change_log.after, self.position, 10 * MESSAGES_PER_STEP) or []
         changing = {change.message_id for change in in_flight}
-        for place in (place for place in page.places if place[1] not in changing):
+        for place in (place for place in page.places if place[1] not in changing and place not in page.in_doubt):
             message, copied = page.stored.get(place), page.copied.get(place)
             if copied != (message and self._maker.digest(message)):
                 (found.extra if message is None else found.outdated if copied else found.missing).append(place[1])
@@ -175,8 +179,9 @@ class Copier:
 
     async def _page(self, places: list[Place], copied: dict[Place, str]) -> _Page:
         by_key = [(self._keys.get(address, 0), message_id) for address, message_id in places]
-        passing, fitted = await self._read(mirrored.passing, by_key, self._route.query, self._clock.now())
-        return _Page(places[:fitted], {(message.mailbox, message.id): message for message in passing}, copied)
+        found = await self._read(mirrored.judged, by_key, self._route.query, self._clock.now())
+        stored = {(message.mailbox, message.id): message for message in found.passing}
+        return _Page(places[: found.fitted], stored, copied, {places[number] for number in found.in_doubt})
 
     async def _write(self, page: _Page, gone: list[Place], position: int, marks: Mapping[str, Mark | None]) -> None:
         """The progress commits with the last batch of rows. An earlier one may be written twice, which does no harm."""

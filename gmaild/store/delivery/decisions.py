@@ -9,6 +9,7 @@ from typing import Literal, NamedTuple
 
 from gmaild.model import Message
 from gmaild.notes import Note
+from gmaild.problems import Problem
 from gmaild.store.delivery import claims
 from gmaild.store.delivery.claims import Claim
 from gmaild.store.delivery.routes import Route
@@ -36,8 +37,8 @@ class EventSubject:
 
 
 class Decision(NamedTuple):
-    verdict: Literal["send", "filtered", "duplicate"]
-    why: Note | None = None
+    verdict: Literal["send", "doubt", "filtered", "duplicate"]  # what is in doubt becomes a dead letter
+    why: Note | Problem | None = None
     claim_key: str | None = None  # under which the destination gets this mail only once
     claim: Claim | None = None  # of the copy that was sent before
 
@@ -57,14 +58,16 @@ def decide(
         return Decision("filtered", Note.of("type_not_listed", type=event_type))
     if about is None:
         return Decision("send")
-    for written, clause in route.clauses:
-        if not about.matcher(sql, now).passes(clause):
-            return Decision("filtered", Note.of("query_failed", clause=written))
+    if route.query and about.message.content == "unavailable":
+        return Decision("filtered", Note("content_to_come"))
+    objection = about.matcher(sql, now).objection(route.clauses) if route.query else None
+    if isinstance(objection, Note):
+        return Decision("filtered", objection)
     key = about.message.fingerprint if route.once_per_mail else None
     claim = claims.find(sql, route.destination, key) if key else None
     if claim and _stands_for(claim, event_type) and counts_as_duplicate(claim):
         return Decision("duplicate", claim.as_note, key, claim)
-    return Decision("send", None, key, claim)
+    return Decision("doubt" if objection else "send", objection, key, claim)
 
 
 def _stands_for(claim: Claim, event_type: str) -> bool:

@@ -109,6 +109,9 @@ def record(
     if about and decision.claim_key:
         claim = Claim(about.mailbox, about.message.id, event.seq, event.type in (*ANNOUNCEMENTS, STORED))
         _hand_over(tx, route.destination, decision.claim_key, earlier, claim)
+    if decision.verdict == "doubt":
+        deliveries.transition(tx, delivery, "give_up", decision.why)
+        return None
     return delivery.lane
 
 
@@ -181,7 +184,7 @@ def _source(wanted: Filter) -> tuple[str, Condition]:
 
 
 def _selection(sql: Sql, wanted: Filter, now: float) -> Condition:
-    """A query sees each message as it is now."""
+    """Selects the events that a reader wants. A query sees each message as it is now."""
     parts = [
         _source(wanted)[1],
         Condition("e.type IN (SELECT value FROM json_each(?))", (json.dumps(list(wanted.types)),)),
@@ -192,7 +195,7 @@ def _selection(sql: Sql, wanted: Filter, now: float) -> Condition:
         found = f"SELECT 1 FROM messages m WHERE {same} AND {where.sql}"
         parts.append(Condition(f"(e.type NOT LIKE 'message.%' OR EXISTS ({found}))", where.values))
     if wanted.query is not None:
-        where = search.Translator(sql, now).filter(wanted.query)
+        where = search.Translator(sql, now).condition(wanted.query)
         found = f"SELECT 1 FROM messages m WHERE {same} AND {where.sql}"
         nothing_to_match = "e.message_id IS NULL OR e.type = 'message.deleted'"
         parts.append(Condition(f"({nothing_to_match} OR EXISTS ({found}))", where.values))

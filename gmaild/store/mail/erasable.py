@@ -42,7 +42,7 @@ def find(sql: Sql, wanted: Query, mailboxes: Collection[str] | None, now: float,
     for message in _only_in_events(sql, mailboxes, now) if len(rows) <= limit else ():
         if message.id in found.months.get(message.mailbox, ()):
             continue
-        if MessageMatcher(sql, message, index.columns_of_summary(message, message.mailbox), now).matches(wanted):
+        if MessageMatcher(sql, message, index.columns_of_summary(message, message.mailbox), now).judge(wanted):
             found.months.setdefault(message.mailbox, {})[message.id] = f"{message.received_at:%Y-%m}"
             found.examples.extend([message] * (len(found.examples) < EXAMPLES))
     return found

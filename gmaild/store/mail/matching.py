@@ -4,17 +4,26 @@ import operator
 import re
 import sqlite3
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
 from gmaild.mail import index, query
 from gmaild.mail.addresses import domain_of, own_domains
-from gmaild.mail.query import All, AnyOf, Bound, Exact, Label, Not, Query, State, Surely, Words, WordsOrFiles
+from gmaild.mail.query import All, AnyOf, Bound, Label, Not, Query, State, Term, Unknown, Words, WordsOrFiles
+from gmaild.mail.unparsed import Unparsed
 from gmaild.mail.words import label_key
-from gmaild.model import PAST_A_LIMIT, Message, Summary
+from gmaild.model import Message, Summary
+from gmaild.notes import Note
+from gmaild.problems import Problem
 from gmaild.store.mail.search_index import TOKENIZER
 from gmaild.store.transaction import Sql
 
+_DOUBTS = {
+    Unparsed.TEXT: "text_unparsed",
+    Unparsed.PARTS: "parts_unparsed",
+    Unparsed.HEADERS: "headers_unparsed",
+    Unparsed.EVERYTHING: "not_handed_over",
+}
 _COMPARE = {">=": operator.ge, ">": operator.gt, "<": operator.lt}
 
 
@@ -24,14 +33,20 @@ class _Scratch(threading.local):
     def __init__(self) -> None:
         self.sql = sqlite3.connect(":memory:", isolation_level=None)
         self.sql.execute(f"""CREATE VIRTUAL TABLE words USING fts5(text, content = '', tokenize = "{TOKENIZER}")""")
+        self._columns: Sequence[str] = ()
+        self._indexed: set[int] = set()
 
-    def has_phrase(self, text: str, phrase: str) -> bool:
-        self.sql.execute("BEGIN")
-        try:
-            self.sql.execute("INSERT INTO words (rowid, text) VALUES (1, ?)", (text,))
-            return self.sql.execute("SELECT 1 FROM words WHERE words MATCH ?", (quoted(phrase),)).fetchone() is not None
-        finally:
-            self.sql.execute("ROLLBACK")
+    def has_phrase(self, columns: Sequence[str], number: int, phrase: str) -> bool:
+        """Indexes a message's column once, however many filters ask about it."""
+        if columns is not self._columns:
+            self.sql.execute("INSERT INTO words (words) VALUES ('delete-all')")
+            self._columns = columns
+            self._indexed.clear()
+        if number not in self._indexed:
+            self.sql.execute("INSERT INTO words (rowid, text) VALUES (?, ?)", (number, columns[number]))
+            self._indexed.add(number)
+        statement = "SELECT 1 FROM words WHERE words MATCH ? AND rowid = ?"
+        return self.sql.execute(statement, (quoted(phrase), number)).fetchone() is not None
 
 
 _scratch = _Scratch()
@@ -46,33 +61,44 @@ class MessageMatcher:
         self._words = words
         self._now = now
 
-    def passes(self, wanted: Query) -> bool:
-        """A filter must not hide mail only because gmaild could not read it."""
-        message = self._message
-        if message.damage in PAST_A_LIMIT:
-            has_headers = message.fingerprint is not None or message.damage != "too_complex"
-            wanted = query.with_benefit_of_doubt(wanted, has_headers=has_headers)
-        return message.content == "unavailable" or self.matches(wanted)
-
-    def matches(self, wanted: Query) -> bool:
-        message = self._message
+    def judge(self, wanted: Query) -> bool | None:
+        """Returns None for unknown."""
         match wanted:
             case All(terms):
-                return all(map(self.matches, terms))
+                return _combined(map(self.judge, terms), decisive=False)
             case AnyOf(terms):
-                return any(map(self.matches, terms))
+                return _combined(map(self.judge, terms), decisive=True)
             case Not(term):
-                return not self.matches(term)
-            case Surely(term) if message.content == "headers":
-                return not self.passes(query.with_benefit_of_doubt(Not(term), has_headers=True))
-            case Surely(term):
-                return not self.passes(Not(term))
+                return None if (verdict := self.judge(term)) is None else not verdict
+            case Unknown():
+                return None
+        is_met = self._meets(wanted)
+        is_unread = Unparsed.of(self._message, self._message.content) >= query.unknown_from(wanted)
+        return None if is_unread and (not is_met or query.may_be_undone(wanted)) else is_met
+
+    def objection(self, clauses: Iterable[tuple[str, Query]]) -> Note | Problem | None:
+        """Says why a query does not pass: a Note names a clause that is false, and a Problem one that is unknown."""
+        doubt = None
+        for written, clause in clauses:
+            if (verdict := self.judge(clause)) is False:
+                return Note.of("query_failed", clause=written)
+            if verdict is None and doubt is None:
+                doubt = Problem.of("cannot_judge", self.cause_of_doubt(clause), clause=written)
+        return doubt
+
+    def cause_of_doubt(self, clause: Query) -> Problem:
+        unparsed = Unparsed.of(self._message, self._message.content)
+        asks_for_proof = Unknown() in (*query.terms(clause), *query.terms(clause, negated=True))
+        is_groups_word = asks_for_proof and self.judge(query.VOUCHED_FOR)
+        return Problem("vouched_by_group" if is_groups_word else _DOUBTS[unparsed])
+
+    def _meets(self, wanted: Term) -> bool:
+        message = self._message
+        match wanted:
             case Words():
                 return self._has(wanted)
             case WordsOrFiles(words):
                 return self._has(words)
-            case Exact(mark, words):
-                return self._has(mark if self._has(Words(None, index.HAS_MARKS)) else words)
             case Label(name):
                 names = {label_key(one) for one in (*message.labels, *message.label_names.values())}
                 return label_key(name) in names
@@ -85,13 +111,26 @@ class MessageMatcher:
                 received, files = message.received_at.timestamp(), sum(not one.inline for one in message.attachments)
                 actual = {"received": received, "age": self._now - received, "size": message.size, "attachments": files}
                 return bool(_COMPARE[comparison](actual[quantity], value))
+        return False
 
     def _has(self, phrase: Words) -> bool:
-        columns = self._words[index.COLUMNS.index(phrase.field) :][:1] if phrase.field else self._words
-        likely = (column for column in columns if all(word in column for word in _plain_words(phrase.folded)))
+        columns = enumerate(self._words)
+        chosen = [(number, text) for number, text in columns if text and phrase.field in (None, index.COLUMNS[number])]
         if index.is_one_mark(phrase.folded):
-            return any(phrase.folded in column.split() for column in likely if phrase.folded in column)
-        return any(_scratch.has_phrase(column, phrase.folded) for column in likely if column)
+            return any(phrase.folded in text.split() for _, text in chosen if phrase.folded in text)
+        likely = (number for number, text in chosen if all(word in text for word in _plain_words(phrase.folded)))
+        return any(_scratch.has_phrase(self._words, number, phrase.folded) for number in likely)
+
+
+def _combined(verdicts: Iterable[bool | None], *, decisive: bool) -> bool | None:
+    """One verdict that is `decisive` settles it. Otherwise any that is unknown leaves it unknown."""
+    combined: bool | None = not decisive
+    for verdict in verdicts:
+        if verdict is decisive:
+            return decisive
+        if verdict is None:
+            combined = None
+    return combined
 
 
 def is_internal(summary: Summary, mailbox: str, other_domains: list[str]) -> bool:

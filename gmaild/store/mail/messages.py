@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from gmaild.mail.packing import Fetched, Loose, Packed
+from gmaild.mail.unparsed import Unparsed
 from gmaild.model import Content, Message, Summary
 from gmaild.runtime.clock import to_datetime
 from gmaild.store.delivery import claims
@@ -66,9 +67,9 @@ def stored(sql: Sql, mailbox: int, ids: Iterable[str]) -> dict[str, Stored]:
 
 def insert(tx: Transaction, mailbox: int, message: Fetched, announced: bool) -> int:
     statement = """INSERT INTO messages (mailbox, id, thread_id, labels, version, announced, content, received_at, size,
-                   attachments, summary) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"""
+                   attachments, unparsed, summary) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"""
     state = (_join(message.labels), str(message.version), announced, message.content, message.received_at, message.size)
-    values = (mailbox, message.id, message.thread_id, *state, *_summary_columns(message.summary))
+    values = (mailbox, message.id, message.thread_id, *state, *_summary_columns(message.summary, message.content))
     try:
         key = tx.sql.execute(statement, values).lastrowid or 0
     except sqlite3.IntegrityError:  # Gmail has it after all, and it is still here as deleted mail
@@ -83,16 +84,19 @@ def insert(tx: Transaction, mailbox: int, message: Fetched, announced: bool) -> 
     return key
 
 
-def _summary_columns(summary: Summary) -> tuple[int, bytes]:
-    return sum(not attachment.inline for attachment in summary.attachments), msgspec.json.encode(summary)
+def _summary_columns(summary: Summary, content: Content) -> tuple[int, int, bytes]:
+    files = sum(not attachment.inline for attachment in summary.attachments)
+    return files, Unparsed.of(summary, content).value, msgspec.json.encode(summary)
 
 
 def replace_readings(tx: Transaction, read: list[tuple[int, Message, Summary, Packed | Loose]]) -> None:
     """With what a newer parser makes of each, unless it has gone meanwhile."""
     same = "key = ? AND id = ? AND content = ? AND mailbox = (SELECT key FROM mailboxes WHERE address = ?)"
     for key, was, summary, body in read:
-        values = (*_summary_columns(summary), key, was.id, was.content, was.mailbox)
-        if tx.sql.execute(f"UPDATE messages SET attachments = ?, summary = ? WHERE {same}", values).rowcount:
+        values = (*_summary_columns(summary, was.content), key, was.id, was.content, was.mailbox)
+        if tx.sql.execute(
+            f"UPDATE messages SET attachments = ?, unparsed = ?, summary = ? WHERE {same}", values
+        ).rowcount:
             change_log.note_key(tx, key)
             bodies.erase(tx, key)
             bodies.insert(tx, key, body)

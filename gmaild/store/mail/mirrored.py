@@ -2,12 +2,13 @@
 
 import json
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 from gmaild.mail import query
 from gmaild.mail.query import Query
 from gmaild.model import Message
 from gmaild.notes import Note
+from gmaild.problems import Problem
 from gmaild.store.delivery.routes import Route
 from gmaild.store.mail import bodies, messages, search
 from gmaild.store.mail.matching import MessageMatcher
@@ -29,18 +30,33 @@ def count_after(sql: Sql, places: Iterable[tuple[int, str]]) -> int:
     return sum(sql.execute(statement, place).fetchone()[0] for place in places)
 
 
-def passing(sql: Sql, places: list[tuple[int, str]], wanted: Query | None, now: float) -> tuple[list[Message], int]:
-    """Of these mailboxes and ids. With how many of them, from the first, fitted in a page."""
-    where = search.Translator(sql, now).filter(wanted) if wanted else search.Condition("1")
-    statement = f"""SELECT m.key, place.key FROM json_each(?) place
-        CROSS JOIN messages m ON m.mailbox = place.value ->> 0 AND m.id = place.value ->> 1
-        WHERE {search.is_visible_to(wanted or query.EVERYTHING)} AND {where.sql}"""
+class Judged(NamedTuple):
+    passing: list[Message]
+    in_doubt: set[int]  # positions among those that were asked about
+    fitted: int  # how many of those, from the first, the page covers
+
+
+def judged(sql: Sql, places: list[tuple[int, str]], wanted: Query | None, now: float) -> Judged:
+    """Judges the messages with these mailboxes and ids."""
+    wanted = wanted or query.EVERYTHING
+    translator = search.Translator(sql, now)
+
+    def select(where: search.Condition) -> dict[int, int]:
+        statement = f"""SELECT m.key, place.key FROM json_each(?) place
+            CROSS JOIN messages m ON m.mailbox = place.value ->> 0 AND m.id = place.value ->> 1
+            WHERE {search.is_visible_to(wanted)} AND {where.sql}"""
+        return dict(sql.execute(statement, (json.dumps(places), *where.values)))
+
     with sql:
         sql.execute("BEGIN")
-        numbers = dict(sql.execute(statement, (json.dumps(places), *where.values)).fetchall())
+        numbers = select(translator.condition(wanted))
+        others = search.Condition(
+            "m.content != 'unavailable' AND m.key NOT IN (SELECT value FROM json_each(?))", (json.dumps(list(numbers)),)
+        )
+        in_doubt = select(search.joined("AND", [others, translator.is_unknown(wanted)]))
         rows = list(within_page_limit(messages.rows(sql, numbers), _cost_of_row, MAIL_BYTES_PER_PAGE))
         fitted = len(places) if len(rows) == len(numbers) else numbers[rows[-1][0]] + 1
-        return [messages.from_row(sql, row) for row in rows], fitted
+        return Judged([messages.from_row(sql, row) for row in rows], set(in_doubt.values()), fitted)
 
 
 def _cost_of_row(row: tuple[Any, ...]) -> int:
@@ -51,9 +67,7 @@ def raw_of_each(sql: Sql, chosen: list[Message]) -> list[bytes | None]:
     return [bodies.raw(sql, message.mailbox, message.id) for message in chosen]
 
 
-def why_left_out(sql: Sql, route: Route, message: Message, now: float) -> Note | None:
+def why_left_out(sql: Sql, route: Route, message: Message, now: float) -> Note | Problem | None:
     own = "SELECT key FROM messages WHERE mailbox = (SELECT key FROM mailboxes WHERE address = ?) AND id = ?"
     (key,) = sql.execute(own, (message.mailbox, message.id)).fetchone() or (0,)
-    matcher = MessageMatcher(sql, message, bodies.words(sql, key), now)
-    failing = (written for written, clause in route.clauses if not matcher.passes(clause))
-    return next((Note.of("query_failed", clause=written) for written in failing), None)
+    return MessageMatcher(sql, message, bodies.words(sql, key), now).objection(route.clauses)

@@ -3,14 +3,13 @@
 import difflib
 import json
 from collections.abc import Collection
-from functools import cached_property
 from typing import NamedTuple
 
-from gmaild.mail import index, query
-from gmaild.mail.query import All, AnyOf, Bound, Exact, Label, Not, Query, State, Surely, Words, WordsOrFiles
+from gmaild.mail import query
+from gmaild.mail.query import All, AnyOf, Bound, Label, Not, Query, State, Term, Unknown, Words, WordsOrFiles
+from gmaild.mail.unparsed import Unparsed
 from gmaild.mail.words import label_key
-from gmaild.model import PAST_A_LIMIT, Message
-from gmaild.store import meta
+from gmaild.model import Message
 from gmaild.store.mail import matching, messages, search_index
 from gmaild.store.mail.messages import IS_IN_GMAIL, IS_NOT_HELD
 from gmaild.store.paging import within_page_limit
@@ -29,7 +28,11 @@ _IN_MAIL = search_index.matches()
 _IN_DOCUMENTS = "SELECT rowid FROM document_search WHERE document_search MATCH ?"
 _IN_FILES = f"SELECT key FROM message_documents WHERE document IN ({_IN_DOCUMENTS})"
 _FIELD = "CAST(m.summary AS TEXT) ->>"
-_IS_UNREAD = f"{_FIELD} 'damage' = 'too_complex' AND {_FIELD} 'fingerprint' IS NULL"
+_UNPARSED_OR_UNSEEN = f"""max(
+    m.unparsed,
+    iif(m.content = 'headers', {Unparsed.PARTS:d}, 0),
+    iif(m.key > (SELECT value FROM meta WHERE name = 'reread_through')
+        AND m.key <= (SELECT value FROM meta WHERE name = 'reread_until'), {Unparsed.HEADERS:d}, 0))"""
 _NEWEST_FIRST = "ORDER BY m.received_at DESC, m.key DESC"
 FEW_MATCHES = 300  # each is a page to read, and probably from the disk
 NEWEST_TRIED_FIRST = (2000, 20_000)
@@ -40,9 +43,6 @@ class Condition(NamedTuple):
 
     sql: str
     values: tuple[object, ...] = ()
-
-
-_HAS_NO_BODY = Condition("m.content = 'headers'")
 
 
 class Lookup(NamedTuple):
@@ -104,10 +104,46 @@ class Translator:
         self._lookup = lookup
         self._in_files: dict[str | None, bool] = {}
 
-    def condition(self, wanted: Query) -> Condition:
+    def condition(self, wanted: Query, unparsed: str = "m.unparsed") -> Condition:
+        """Selects the messages of which the query is true."""
         if expression := self.full_text(wanted):
             return Condition(self._lookup.own, (expression,) * 2)
         match wanted:
+            case Not(term, doubts_the_unseen):
+                return self._is_false(term, _UNPARSED_OR_UNSEEN if doubts_the_unseen else unparsed)
+            case AnyOf(terms):
+                return joined("OR", [self.condition(term, unparsed) for term in terms])
+            case All():
+                words, others = self.split(wanted)
+                parts = [words, *others] if words.terms else others
+                return joined("AND", [self.condition(part, unparsed) for part in parts])
+        if query.may_be_undone(wanted):
+            return joined("AND", [self._is_met(wanted), _was_read(wanted, unparsed)])
+        return self._is_met(wanted)
+
+    def is_unknown(self, wanted: Query, *, doubts_the_unseen: bool = False) -> Condition:
+        unparsed = _UNPARSED_OR_UNSEEN if doubts_the_unseen else "m.unparsed"
+        is_known = joined("OR", [self.condition(wanted, unparsed), self._is_false(wanted, unparsed)])
+        return Condition(f"NOT {is_known.sql}", is_known.values)
+
+    def _is_false(self, wanted: Query, unparsed: str) -> Condition:
+        match wanted:
+            case Not(term):
+                return self.condition(term, unparsed)
+            case All(terms):
+                return joined("OR", [self._is_false(term, unparsed) for term in terms]) if terms else Condition("0")
+            case AnyOf(terms):
+                return joined("AND", [self._is_false(term, unparsed) for term in terms])
+            case Unknown():
+                return Condition("0")
+        is_met = self._is_met(wanted)
+        return joined("AND", [_was_read(wanted, unparsed), Condition(f"NOT ({is_met.sql})", is_met.values)])
+
+    def _is_met(self, term: Term) -> Condition:
+        """Selects the messages that meet the term in what was read of them."""
+        if expression := self.full_text(term):
+            return Condition(self._lookup.own, (expression,) * 2)
+        match term:
             case WordsOrFiles(phrase):
                 return Condition(self._lookup.with_files, (self.full_text(phrase),) * 3)
             case Label(name):
@@ -118,18 +154,7 @@ class Translator:
                 return Condition(f"? {comparison} m.received_at", (self._now - value,))  # less age is a later time
             case Bound(quantity, comparison, value):
                 return Condition(f"{_COLUMNS[quantity]} {comparison} ?", (value,))
-            case Not(term):
-                inner = self.condition(term)
-                return Condition(f"NOT ({inner.sql})", inner.values)
-            case Surely(term):
-                in_the_body = self.condition(query.with_benefit_of_doubt(Not(term), has_headers=True))
-                may_fail = joined("OR", [self.filter(Not(term)), joined("AND", [_HAS_NO_BODY, in_the_body])])
-                return Condition(f"NOT coalesce({may_fail.sql}, 0)", may_fail.values)
-            case AnyOf(terms):
-                return joined("OR", list(map(self.condition, terms)))
-            case _:
-                words, others = self.split(wanted)
-                return joined("AND", list(map(self.condition, ([words] if words.terms else []) + others)))
+        return Condition("0")
 
     def split(self, wanted: Query) -> tuple[All, list[Query]]:
         """The terms that every match must have and the index can answer together, and the rest."""
@@ -143,9 +168,8 @@ class Translator:
             return f'"{wanted.field}" : {phrase}' if wanted.field else phrase
         if isinstance(wanted, WordsOrFiles):
             return None if self._is_in_files(wanted.words) else self.full_text(wanted.words)
-        if isinstance(wanted, Exact):
-            mark, words = self.full_text(wanted.mark), self.full_text(wanted.words)
-            return f'({mark} OR ({words} NOT "{index.HAS_MARKS}"))' if self._has_unmarked_mail else mark
+        if isinstance(wanted, AnyOf):  # an alternative that cannot be true adds no match
+            wanted = AnyOf(tuple(term for term in wanted.terms if Unknown() not in _conjuncts(term)))
         if isinstance(wanted, All | AnyOf):
             parts = list(map(self.full_text, wanted.terms))
             if parts and all(parts):
@@ -164,25 +188,14 @@ class Translator:
             self._in_files[phrase] = bool(self._sql.execute(f"{_IN_DOCUMENTS} LIMIT 1", (phrase,)).fetchone())
         return self._in_files[phrase]
 
-    @cached_property
-    def _has_unmarked_mail(self) -> bool:
-        return bool(meta.get(self._sql, "unmarked_mail"))
-
-    def filter(self, wanted: Query) -> Condition:
-        """As `matching` judges, for messages that are not at hand."""
-        partly, unread = (query.with_benefit_of_doubt(wanted, has_headers=has) for has in (True, False))
-        cases = [
-            Condition("m.content = 'unavailable'"),
-            self.condition(wanted),
-            joined("AND", [Condition(f"{_FIELD} 'damage' IN {PAST_A_LIMIT}"), self.condition(partly)]),
-            joined("AND", [Condition(_IS_UNREAD), self.condition(unread)]),
-        ]
-        return joined("OR", cases)
-
     def where(self, wanted: Query, mailboxes: Collection[str] | None) -> Condition:
         column = "m.mailbox" if mailboxes and len(mailboxes) == 1 else "+m.mailbox"
         own = [] if mailboxes is None else [in_mailboxes(column, mailboxes)]
         return joined("AND", [self.condition(wanted), *own, Condition(is_visible_to(wanted))])
+
+
+def _was_read(term: Term, unparsed: str) -> Condition:
+    return Condition(f"{unparsed} < {query.unknown_from(term):d}")
 
 
 def is_visible_to(wanted: Query) -> str:

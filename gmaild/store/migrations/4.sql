@@ -62,3 +62,18 @@ SELECT destination, min(after_seq) FROM filter_history h WHERE NOT EXISTS (
     WHERE away.destination = h.destination AND away.after_seq >= h.after_seq AND CAST(away.filters AS TEXT) = 'null'
 ) GROUP BY destination
 ON CONFLICT DO UPDATE SET added_after = excluded.added_after;
+
+
+-- See mail/unparsed.py. All stored mail is also read again, which corrects this.
+ALTER TABLE messages ADD COLUMN unparsed INTEGER NOT NULL DEFAULT 0;
+UPDATE messages SET unparsed = CASE
+    WHEN content = 'unavailable' THEN 4
+    WHEN CAST(summary AS TEXT) ->> 'fingerprint' IS NULL AND CAST(summary AS TEXT) ->> 'damage' = 'too_complex' THEN 3
+    WHEN CAST(summary AS TEXT) ->> 'damage' IN ('too_complex', 'too_large') THEN 2
+    ELSE 0
+END WHERE content = 'unavailable' OR instr(summary, CAST('"too_' AS BLOB));
+CREATE INDEX messages_unparsed ON messages (mailbox) WHERE unparsed > 0;
+UPDATE messages INDEXED BY messages_unparsed
+SET summary = CAST(json_set(CAST(summary AS TEXT), '$.unparsed', iif(unparsed = 3, 'headers', 'parts')) AS BLOB)
+WHERE unparsed > 0 AND unparsed < 4;
+DELETE FROM meta WHERE name = 'unmarked_mail';

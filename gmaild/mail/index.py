@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 from gmaild.mail import authentication, forward
-from gmaild.mail.addresses import canonical, domain_of, in_ascii, other_spellings
+from gmaild.mail.addresses import canonical, domain_of, in_ascii, other_spellings, without_plus, written_in
 from gmaild.mail.decoding import decode_words
 from gmaild.mail.headers import Headers
 from gmaild.mail.parse import Mail
@@ -22,6 +22,7 @@ ROLES = ("from", "to", "cc", "bcc", "deliveredto", "replyto", "forwarded")
 MAX_HEADER_CHARACTERS = 200_000  # of each column but the body
 MAX_BODY_CHARACTERS = 2_000_000
 MAX_DOMAIN_LABELS = 8
+MAX_MENTIONS = 20_000
 _WORD = re.compile(r"[^\W_]+")
 
 
@@ -40,6 +41,16 @@ def is_one_mark(folded: str) -> bool:
 def words_of(field: str, text: str) -> str:
     """For a field that has no column."""
     return " ".join(f"{MARK}{field}{word}" for word in _WORD.findall(fold(text)))
+
+
+def mentions(folded: str) -> list[str]:
+    """Makes a mark for each address that is written in a text. It stops at one more than MAX_MENTIONS."""
+    found: dict[str, None] = {}
+    for address in written_in(folded):
+        found |= dict.fromkeys((address, without_plus(address)))
+        if len(found) > MAX_MENTIONS:
+            break
+    return [exact("mention", address) for address in found]
 
 
 def participants(summary: Summary) -> dict[str, list[Address]]:
@@ -83,6 +94,10 @@ def columns(mail: Mail, mailbox: str) -> list[str]:
     without_column = (("bcc", "bcc"), ("replyto", "reply-to"), ("list", "list-id"))
     marks = [words_of(field, header(name)) for field, name in without_column if name in mail.headers]
     marks += [words_of("forwarded", f"{one.name} {one.address}") for one in participants(summary)["forwarded"]]
+    mentioned = mentions(" ".join(words))
+    if len(mentioned) > MAX_MENTIONS:
+        Unparsed.TEXT.note_in(summary)
+    marks += mentioned
     marks += dict.fromkeys(_marks(mail, canonical(mailbox)))
     words[COLUMNS.index("deliveredto")] += f" {' '.join(marks)}"
     return words
@@ -114,8 +129,11 @@ def _marks(mail: Mail, mailbox: str) -> Iterator[str]:
     summary = mail.summary
     for role, entries in participants(summary).items():
         for entry in entries:
-            yield exact(role, entry.address)
-            if canonical(entry.address) == mailbox:
+            for address in dict.fromkeys((entry.address, without_plus(entry.address))):
+                yield exact(role, address)
+                if "." in (local := address.rpartition("@")[0]):
+                    yield exact(role, f"{local}@")
+            if canonical(without_plus(entry.address)) == mailbox:
                 yield exact(role, "me")
         for labels in {tuple(domain_of(entry.address).split(".")[-MAX_DOMAIN_LABELS:]) for entry in entries}:
             yield from (exact(role, "@" + ".".join(labels[start:])) for start in range(len(labels)))

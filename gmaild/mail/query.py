@@ -14,6 +14,7 @@ from typing import Literal, NamedTuple
 
 from gmaild.errors import GmaildError
 from gmaild.mail import index
+from gmaild.mail.addresses import may_be_local_part, written_in
 from gmaild.mail.unparsed import Unparsed
 from gmaild.mail.words import fold
 from gmaild.runtime.clock import DAY, HOUR
@@ -317,6 +318,11 @@ def _condition(operator: str | None, value: str) -> Query:
         raise ValueError("there is no letter or digit to search for here.")
     if operator == "with":
         return AnyOf(tuple(_participant(role, value) for role in index.ROLES))
+    if operator == "to":
+        return AnyOf(tuple(_participant(role, value) for role in ("to", "cc", "bcc")))
+    if operator is None and list(written_in(address := fold(value).strip("<>,; "))) == [address]:
+        mention = Words(None, index.exact("mention", address), Unparsed.TEXT)
+        return AnyOf((mention, *(_participant(role, value.strip(",;")) for role in index.ROLES)))
     if operator in index.ROLES:
         return _participant(operator, value)
     if operator == "rfc822msgid":
@@ -329,11 +335,22 @@ def _condition(operator: str | None, value: str) -> Query:
 
 
 def _participant(role: str, value: str) -> Query:
+    """A value with a dot is matched against addresses only, since anyone can choose a name."""
+
+    def exactly(written: str) -> Words:
+        return Words(None, index.exact(role, written))
+
     words = Words(role, fold(value)) if role in TEXT_FIELDS else Words(None, index.words_of(role, value))
-    address = value.rpartition("<")[2].strip("> ").removeprefix("*")
-    if address.lower() == "me" or re.search(r"@.+\..", address):  # a part of an address matches as words
-        return Words(None, index.exact(role, address))
-    return words
+    address = value.rpartition("<")[2].strip("> ").removeprefix("*").rstrip(".")
+    local, at, domain = address.rpartition("@")
+    if address.lower() == "me" or (at and "." in domain):
+        return exactly(address)
+    if " " in address or "." not in address:
+        return words
+    if at:
+        return All((exactly(f"{local}@"), words))
+    in_domain = exactly(f"@{address.lstrip('.')}")
+    return AnyOf((in_domain, exactly(f"{address}@"))) if may_be_local_part(address) else in_domain
 
 
 def terms(query: Query, *, negated: bool = False) -> Iterator[Term]:

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 from gmaild.mail import query
 
-_ADDRESS_FIELDS = ("from", "to", "cc", "deliveredto")
 BLIND_RULE = 'never_store looks for words or files in the body, and sees only headers where content = "headers".'
 
 
@@ -17,8 +16,3 @@ def of_filter(text: str, *, is_judged_on_arrival: bool) -> Iterator[str]:
                 yield "older_than: never matches new mail, because a filter is judged when the mail arrives."
             case query.Words(None, "or", _) if " or " in text:
                 yield "A lower-case or is searched for as a word. Write OR to mean either."
-            case query.Words(field, words) if field in _ADDRESS_FIELDS and "." in words.strip(".") and " " not in words:
-                yield (
-                    f"Any sender can match {field}:{words}, with a display name or a look-alike domain. "
-                    f"Write {field}:@{words}, and for a sender add is:verified."
-                )

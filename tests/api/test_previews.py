@@ -32,7 +32,6 @@ async def test_a_preview_of_a_change_needs_no_secret_and_saves_nothing(world):
         ("mailboxes", ["*@acme.cmo"], "acme.cmo"),
         ("query", "from:@a.example or from:@b.example", "Write OR"),
         ("query", "older_than:4h", "never matches new mail"),
-        ("query", "from:vendor.com", "from:@vendor.com"),
         ("query", "from: is:unread", "from: has no value"),
     ],
 )

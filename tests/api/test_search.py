@@ -9,6 +9,7 @@ from gmaild.runtime.clock import DAY, to_datetime
 from gmaild.store.mail import search_index
 from gmaild.store.readers import TooSlow, open_readers
 from tests.support import BOUNCE, mail
+from tests.support.files import with_files
 from tests.test_docs import names
 
 MAIL = {
@@ -187,3 +188,57 @@ async def test_mail_is_found_whether_it_is_in_the_index_or_waits_for_the_next_ba
     assert 49 <= indexed < len(even)  # the first hundred, and any that came while they were being indexed
     await world.stop()
     assert sent[129] in await world.command("search", "subject:129")
+
+
+PEOPLE = {
+    "vendor": mail(sender="Pay <pay@mail.vendor.com>"),
+    "name": mail(sender='"vendor.com pat.lee" <thief@evil.example>'),
+    "local": mail(sender="vendor.com@evil.example"),
+    "longer": mail(sender="pay@vendor.com.evil.example"),
+    "lee": mail(sender="J. Lee <pat.lee@acme.com>"),
+    "copied": mail(To="kim@example.net", Cc="desk@acme.com"),
+    "plus": mail(To="Desk+billing@acme.com"),
+    "pat": mail(sender="pat@example.org"),
+    "jpat": mail(sender="j.pat@example.org", text="Or pat@example.org.uk"),
+    "mention": mail(text="Write to 'Pat@example.org', please."),
+    "form": mail(Reply_To="Ann <ann@example.org>"),
+}
+ADDRESS_QUERIES = {
+    "from:vendor.com": "vendor",
+    "from:*.vendor.com": "vendor",
+    "with:vendor.com": "vendor",
+    "from:vendor.com@": "local",
+    "from:pat.lee": "lee",
+    "from:pat.lee@acme": "lee",
+    'from:"J. Lee"': "lee",
+    "to:desk@acme.com": "copied plus",
+    "to:desk": "copied plus",
+    "cc:desk@acme.com": "copied",
+    "to:desk+billing@acme.com": "plus",
+    "pat@example.org": "pat mention",
+    '"pat@example.org"': "pat mention",
+    "ann@example.org": "form",
+    "with:ann": "form",
+}
+
+
+async def test_an_address_matches_whole_and_a_name_cannot_stand_for_one(world):
+    receivers = {text: world.add_receiver(f"r{number}", query=text) for number, text in enumerate(ADDRESS_QUERIES)}
+    box = world.add()
+    await world.start()
+    names = {box.deliver(raw): name for name, raw in PEOPLE.items()}
+    await world.advance(5)
+    for text, expected in ADDRESS_QUERIES.items():
+        delivered = [event["data"]["message"]["id"] for event in receivers[text].events]
+        assert [{names[one] for one in ids} for ids in (await world.found(text), delivered)] == [
+            set(expected.split())
+        ] * 2, text
+
+
+async def test_an_address_inside_a_file_matches_whole(world):
+    box = world.add()
+    await world.start()
+    wanted = box.deliver(with_files({"list.csv": b"Pat,pat@example.org,12"}))
+    box.deliver(with_files({"list.csv": b"Jo,j.pat@example.org,12"}))
+    await world.advance(5)
+    assert await world.found("pat@example.org -from:pat@example.org") == [wanted]

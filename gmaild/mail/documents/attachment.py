@@ -6,6 +6,7 @@ import zstandard
 
 from gmaild.mail import parse
 from gmaild.mail.documents import extract
+from gmaild.mail.index import mentions
 from gmaild.mail.words import fold
 from gmaild.model import AttachmentText, TextState
 from gmaild.sandbox.budget import require_child
@@ -19,6 +20,7 @@ class PackedText(NamedTuple):
     @classmethod
     def of(cls, found: AttachmentText) -> "PackedText":
         words = fold(found.text)[: 3 * len(found.text)]
+        words = " ".join([words, *mentions(words)])
         return cls(found.state, zstandard.compress(found.text.encode()), zstandard.compress(words.encode()))
 
     def unpack(self) -> AttachmentText:

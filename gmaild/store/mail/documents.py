@@ -67,15 +67,19 @@ def _unindex(tx: Transaction, document: int) -> None:
 
 
 def load(sql: Sql, sha256: str | None, detected_type: str | None) -> PackedText | None:
-    query = f"SELECT state, text, indexed FROM documents WHERE {_IS_FILE} AND state IS NOT NULL"
+    query = f"SELECT state, text, indexed FROM documents WHERE {_IS_FILE} AND NOT is_due"
     row = sql.execute(query, (sha256, detected_type)).fetchone()
     return PackedText(*row) if row else None
 
 
 def save(tx: Transaction, sha256: str | None, detected_type: str | None, read: PackedText) -> None:
-    """Unless it has been read meanwhile, or its last message has gone."""
-    update = f"UPDATE documents SET state = ?, text = ?, indexed = ? WHERE {_IS_FILE} AND state IS NULL RETURNING id"
-    for (document,) in tx.sql.execute(update, (*read, sha256, detected_type)).fetchall():
+    """Saves a text, unless it has been read meanwhile, or its last message has gone."""
+    due = f"SELECT id FROM documents WHERE {_IS_FILE} AND is_due"
+    for (document,) in tx.sql.execute(due, (sha256, detected_type)).fetchall():
+        _unindex(tx, document)
+        tx.sql.execute(
+            "UPDATE documents SET state = ?, text = ?, indexed = ?, is_due = 0 WHERE id = ?", (*read, document)
+        )
         words = zstandard.decompress(read.indexed).decode()
         tx.sql.execute("INSERT INTO document_search (rowid, text) VALUES (?, ?)", (document, words))
 
@@ -83,15 +87,15 @@ def save(tx: Transaction, sha256: str | None, detected_type: str | None, read: P
 def newest_unread(sql: Sql) -> Unread | None:
     row = sql.execute(
         """SELECT d.sha256, d.detected_type, b.address, m.id, m.size, l.position
-           FROM documents d INDEXED BY documents_unread CROSS JOIN message_documents l ON l.document = d.id
+           FROM documents d INDEXED BY documents_due CROSS JOIN message_documents l ON l.document = d.id
            CROSS JOIN messages m ON m.key = l.key CROSS JOIN mailboxes b ON b.key = m.mailbox
-           WHERE d.state IS NULL ORDER BY d.received_at DESC LIMIT 1"""
+           WHERE d.is_due ORDER BY d.received_at DESC LIMIT 1"""
     ).fetchone()
     return Unread(*row) if row else None
 
 
 def count_unread(sql: Sql) -> int:
-    return int(sql.execute("SELECT count(*) FROM documents WHERE state IS NULL").fetchone()[0])
+    return int(sql.execute("SELECT count(*) FROM documents WHERE is_due").fetchone()[0])
 
 
 def some_read(sql: Sql, after: int) -> list[int]:
@@ -104,5 +108,7 @@ def forget_text(tx: Transaction, after: int) -> int | None:
     chosen = some_read(tx.sql, after)
     for document in chosen:
         _unindex(tx, document)
-        tx.sql.execute("UPDATE documents SET state = NULL, text = NULL, indexed = NULL WHERE id = ?", (document,))
+        tx.sql.execute(
+            "UPDATE documents SET state = NULL, text = NULL, indexed = NULL, is_due = 1 WHERE id = ?", (document,)
+        )
     return max(chosen, default=None)

@@ -77,3 +77,8 @@ UPDATE messages INDEXED BY messages_unparsed
 SET summary = CAST(json_set(CAST(summary AS TEXT), '$.unparsed', iif(unparsed = 3, 'headers', 'parts')) AS BLOB)
 WHERE unparsed > 0 AND unparsed < 4;
 DELETE FROM meta WHERE name = 'unmarked_mail';
+
+-- A document is due until today's parser has read it. Meanwhile, a search goes by its older words.
+ALTER TABLE documents ADD COLUMN is_due INTEGER NOT NULL DEFAULT 1;
+DROP INDEX documents_unread;
+CREATE INDEX documents_due ON documents (received_at) WHERE is_due;

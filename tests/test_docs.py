@@ -117,7 +117,7 @@ async def test_every_metric_is_described(world):
 
 @pytest.mark.parametrize("example", sorted(names("search.md")))
 def test_a_search_example_parses(example):
-    assert query.parse(example) != query.EVERYTHING or example == "in:anywhere"
+    assert query.parse(example) != query.EVERYTHING
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -126,7 +126,7 @@ async def search(
     for word in words:
         if word.startswith("--"):
             raise click.NoSuchOption(word)
-    config, wanted = file.load(), query.parse_search(" ".join(words))
+    config, wanted = file.load(), query.as_a_search(query.parse_search(" ".join(words)))
     async with open_readers(config.store.path) as readers:
         page = await readers.read(find, wanted, await _known(config, readers, mailboxes), time.time(), limit)
     found = msgspec.to_builtins(page.messages)

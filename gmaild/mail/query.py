@@ -43,7 +43,7 @@ class WordsOrFiles:
 
 @dataclass(frozen=True)
 class State:
-    name: Literal["internal", "deleted"]
+    name: Literal["internal", "deleted", "discarded", "anywhere"]
 
 
 @dataclass(frozen=True)
@@ -91,7 +91,7 @@ SYSTEM_LABELS = ("inbox", "sent", "spam", "trash", "unread", "starred", "importa
 _FOLDERS: dict[str, Query] = {
     **{name: Label(name) for name in ("inbox", "sent", "spam", "trash")},
     "archive": Not(AnyOf((Label("inbox"), Label("spam"), Label("trash")))),
-    "anywhere": EVERYTHING,
+    "anywhere": State("anywhere"),
 }
 _CHOICES: dict[str, dict[str, Query]] = {
     "is": {
@@ -369,6 +369,15 @@ def asks_for_deleted(query: Query) -> bool:
     return State("deleted") in terms(query)
 
 
+def as_a_search(query: Query) -> Query:
+    """Leaves out spam and trash, unless the query asks for a place that they are in."""
+    for term in terms(query):
+        names_one = isinstance(term, Label) and term.name.lower() in ("spam", "trash")
+        if names_one or term in (State("anywhere"), State("deleted")):
+            return query
+    return All((query, Not(State("discarded"))))
+
+
 def labels_in(query: Query) -> list[str]:
     return [term.name for term in (*terms(query), *terms(query, negated=True)) if isinstance(term, Label)]
 
@@ -410,7 +419,7 @@ def _date(value: str) -> float:
         raise ValueError("expected a date with the year first, such as 2026/12/25, or seconds since 1970.") from None
 
 
-def unknown_from(term: Term) -> Unparsed:
+def unknown_from(term: Term) -> int:
     """Says how much of a mail must be unread for the term to be unknown."""
     match term:
         case Words(unknown_from=level) | WordsOrFiles(Words(unknown_from=level)):
@@ -419,6 +428,8 @@ def unknown_from(term: Term) -> Unparsed:
             return Unparsed.PARTS
         case State("internal"):
             return Unparsed.HEADERS
+        case State():
+            return Unparsed.EVERYTHING + 1  # gmaild knows these of itself
     return Unparsed.EVERYTHING
 
 

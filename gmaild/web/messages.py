@@ -88,7 +88,7 @@ def _few_at_once(handler: Callable[[Call], Awaitable[web.Response]]) -> Callable
 @routes.add("GET", "/v1/mailboxes/{address}/messages", "any key", audit="messages.list")
 async def list_messages(call: Call, asked: PageParameters) -> MessageList:
     """List a mailbox's messages."""
-    page = await View(call).search("", [call.mailbox().address], asked.limit, asked.page)
+    page = await View(call).listing(call.mailbox().address, asked.limit, asked.page)
     return MessageList(page.messages, page.next_page)
 
 

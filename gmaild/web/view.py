@@ -76,19 +76,30 @@ class View:
         ids = await self._services.searchers.read(search.matching_ids, *chosen)
         return [message for message in found if message.id in ids]
 
+    async def listing(self, address: str, limit: int, page: str) -> Page:
+        return await self._page(query.EVERYTHING, self._limit or query.EVERYTHING, [address], limit, page)
+
     async def search(self, text: str, addresses: list[str], limit: int, page: str) -> Page:
-        services, asked, chosen = self._services, query.parse_search(text), self._call.mailboxes(addresses)
-        wanted = query.All((asked, self._limit)) if self._limit else asked
-        readers = services.readers if wanted == query.EVERYTHING else services.searchers
+        asked = query.parse_search(text)
+        wanted = query.as_a_search(query.All((asked, self._limit)) if self._limit else asked)
+        return await self._page(asked, wanted, addresses, limit, page)
+
+    async def _page(self, asked: Query, wanted: Query, addresses: list[str], limit: int, page: str) -> Page:
+        services = self._services
+        chosen = self._call.mailboxes(addresses)
+        has_terms = asked != query.EVERYTHING
+        readers = services.searchers if has_terms or self._limit else services.readers
         after = page_tokens.read(page, services.main_token)
         found = await readers.read(search.find, wanted, chosen, self._call.now, limit, after)
-        labels = await services.readers.read(search.unknown_labels, asked, chosen) if text and not self._limit else []
+        labels = (
+            await services.readers.read(search.unknown_labels, asked, chosen) if has_terms and not self._limit else []
+        )
         return Page(
             found.messages,
             found.next and page_tokens.write(found.next, services.main_token),
             hint=labels[0] if labels and not found.messages else None,
             notes=labels + (filter_warnings.of_missing_bodies(services, chosen) if query.needs_body(asked) else []),
-            found_in=await readers.read(search.matching_files, asked, found.messages) if text else {},
+            found_in=await readers.read(search.matching_files, asked, found.messages) if has_terms else {},
         )
 
     def events(self, types: frozenset[str], addresses: list[str], wanted: Query | None) -> Filter:

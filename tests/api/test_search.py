@@ -242,3 +242,22 @@ async def test_an_address_inside_a_file_matches_whole(world):
     box.deliver(with_files({"list.csv": b"Jo,j.pat@example.org,12"}))
     await world.advance(5)
     assert await world.found("pat@example.org -from:pat@example.org") == [wanted]
+
+
+async def test_only_a_search_leaves_out_spam_and_trash(world):
+    box = world.add()
+    await world.start()
+    kept, spam, trash = (box.deliver(mail("Invoice")) for _ in range(3))
+    await world.advance(5)
+    box.relabel(spam, add=["SPAM"]), box.relabel(trash, add=["TRASH"])
+    await world.advance(5)
+    for text, expected in {
+        "": [kept],
+        "invoice -in:spam": [kept],
+        "in:spam": [spam],
+        "in:anywhere": [kept, spam, trash],
+    }.items():
+        assert await world.found(text) == expected, text
+    assert trash not in await world.command("search", "invoice")
+    assert len(await world.stored(box)) == 3
+    assert (await world.post("/v1/erasures", body={"q": "invoice", "dry_run": True}))["messages"] == 3

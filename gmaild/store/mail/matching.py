@@ -104,6 +104,10 @@ class MessageMatcher:
                 return label_key(name) in names
             case State("deleted"):
                 return message.deleted_at is not None
+            case State("discarded"):
+                return "SPAM" in message.labels or "TRASH" in message.labels
+            case State("anywhere"):
+                return True
             case State():
                 others = [domain for (domain,) in self._sql.execute("SELECT domain FROM own_domains")]
                 return is_internal(message, message.mailbox, others)

@@ -23,6 +23,8 @@ _STATES = {
     "internal": """is_internal(m.summary, (SELECT address FROM mailboxes WHERE key = m.mailbox),
                                (SELECT group_concat(domain, ' ') FROM own_domains))""",
     "deleted": f"NOT {IS_IN_GMAIL}",
+    "discarded": "(instr(m.labels, ' SPAM ') OR instr(m.labels, ' TRASH '))",
+    "anywhere": "1",
 }
 _IN_MAIL = search_index.matches()
 _IN_DOCUMENTS = "SELECT rowid FROM document_search WHERE document_search MATCH ?"

@@ -35,7 +35,8 @@ _SYNTAX = (
     'cc:, with: (any participant), subject:, "an exact phrase", filename:pdf, has:attachment, has:invitation, '
     "label:name, in:inbox, in:sent, is:unread, is:verified, is:internal, is:forward, is:bounce, is:list, "
     "is:auto-reply, after:2026/12/01, before:2026/12/25, newer_than:7d, older_than:1y, larger:5M. Use OR, parentheses, "
-    "and a minus to exclude. There are no wildcards. An empty query matches all mail."
+    "and a minus to exclude. There are no wildcards. An empty query matches all mail. A search leaves out spam and "
+    "trash unless it has in:spam, in:trash or in:anywhere."
 )
 Query = Annotated[str, Meta(description=_SYNTAX)]
 Mailbox = Annotated[str, Meta(description="The `mailbox` of a message that was found.")]

@@ -6,7 +6,7 @@ from typing import Literal, get_args
 from msgspec import Struct, field
 
 Content = Literal["full", "headers", "unavailable"]
-Reason = Literal["arrived", "entered_scope", "recovered", "stored"]
+Reason = Literal["arrived", "entered_scope", "recovered", "stored", "labelled"]
 Damage = Literal["too_large", "too_complex", "bad_structure", "bad_encoding"]
 EventType = Literal[
     "message.added",

@@ -91,5 +91,5 @@ def _render(answers: Answers, state_folder: str) -> str:
     if answers.webhook_url:
         text += "\n[[webhook]]\n" + line("name", "webhook") + line("url", answers.webhook_url)
         text += line("secret_file", "secrets/webhook", "the receiver verifies with this")
-        text += line("events", ["message.added"], "leave this out for every type")
+
     return text

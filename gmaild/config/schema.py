@@ -248,7 +248,7 @@ class Destination(Struct, kw_only=True):
 
     @property
     def event_types(self) -> list[str] | None:
-        """None is the usual ones."""
+        """None means that it is sent each mail once."""
         return []
 
     @property

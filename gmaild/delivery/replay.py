@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from gmaild.delivery.sender import WITH_CONTENT, decode_envelope
 from gmaild.mail import query
-from gmaild.model import MessageData
+from gmaild.model import Message
 from gmaild.registry.entries import DestinationEntry
 from gmaild.store.database import Database
 from gmaild.store.delivery import deliveries, destinations, events
@@ -19,14 +19,20 @@ from gmaild.store.delivery.routes import Route
 from gmaild.store.mail import messages, search
 from gmaild.store.mail.search import Bookmark
 from gmaild.store.readers import Readers
-from gmaild.store.transaction import Logged, Sql, Transaction
+from gmaild.store.transaction import Logged, Owner, Sql, Transaction
 
 MESSAGES_PER_PAGE = 100
 EVENTS_PER_PAGE = 500
 
 
+class _MessageData(msgspec.Struct):
+    message: Message
+    added: set[str] = set()
+    removed: set[str] = set()
+
+
 class _MessageEvent(msgspec.Struct):
-    data: MessageData
+    data: _MessageData
 
 
 def _wanted(text: str, route: Route) -> query.Query:
@@ -47,8 +53,12 @@ async def replay_events(
     last = db.tail.last_seq
     count = 0
     sent: dict[str, bool] = {}
+    may_lead_to_a_late_arrival = (
+        ["message.fetched", "message.changed"] if entry.route.follows_labels else ["message.fetched"]
+    )
+    wanted = events.Filter(entry.route.types.union(may_lead_to_a_late_arrival), mailboxes)
     while after < last:
-        page = await readers.read(events.read, after, events.Filter(entry.route.types, mailboxes), now, EVENTS_PER_PAGE)
+        page = await readers.read(events.read, after, wanted, now, EVENTS_PER_PAGE)
         kept = [
             one for one in page.events if one.seq <= last and decode_envelope(one.body).data.destination != entry.name
         ]
@@ -74,14 +84,18 @@ def _line_up_events(
     for event in page:
         about = _subject_of(tx.sql, event)
         decision = _decide_again(tx, route, mailboxes, event, about)
-        announces = event.type in ANNOUNCEMENTS
+        announces = decision.is_late_arrival or event.type in ANNOUNCEMENTS
         key = decision.claim_key
-        if decision.verdict in ("filtered", "duplicate") or (key in sent and (sent[key] or not announces)):
+        if not decision.is_wanted or (key in sent and (sent[key] or not announces)):
             continue
         if key:
             sent[key] = announces
         count += 1
-        if not dry_run and (lane := events.record(tx, route, event.mailbox, event, about, decision)):
+        if dry_run:
+            continue
+        if about and decision.is_late_arrival:
+            events.append_late_arrival(tx, Owner(event.mailbox, about.message.mailbox), about, [(route, decision)])
+        elif lane := events.record(tx, route, event.mailbox, event, about, decision):
             tx.commit.rewound.add(lane)
     return count, sent
 
@@ -91,9 +105,14 @@ def _subject_of(sql: Sql, event: Logged) -> EventSubject | None:
     if event.type not in WITH_CONTENT:
         return None
     told = msgspec.json.decode(event.body, type=_MessageEvent).data
-    if found := messages.locate(sql, event.mailbox, told.message.id):
-        return EventSubject(found.key, event.mailbox, found.message)
-    return EventSubject(0, event.mailbox, told.message)
+    found = messages.locate(sql, event.mailbox, told.message.id)
+    if not found or told.message.content == "unavailable":
+        return EventSubject(found.key if found else 0, event.mailbox, told.message)
+    about = EventSubject(found.key, event.mailbox, found.message)
+    if event.type == "message.changed":
+        labels = (set(found.message.labels) - told.added) | told.removed
+        about.before = messages.with_labels(sql, event.mailbox, found.message, labels)
+    return about
 
 
 def _decide_again(
@@ -155,7 +174,7 @@ class StoredMail:
             about = EventSubject(found.key, found.owner.key, found.message)
             decision = decide(tx.sql, route, "message.added", about, tx.now, partial(is_another_copy, about))
             events.append_stored(tx, route, found.owner, about, decision)
-            sent += decision.verdict not in ("filtered", "duplicate")
+            sent += decision.is_wanted
         self._save(tx, replace(replay, done=replay.done + sent, position=tuple(page[-1])) if page else None)
 
     def _save(self, tx: Transaction, replay: Replay | None) -> None:

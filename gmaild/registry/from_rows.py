@@ -20,7 +20,6 @@ from gmaild.registry.sealing import Sealer
 from gmaild.runtime.clock import MINUTE, NEVER
 from gmaild.store.admin import directories, registrations
 from gmaild.store.admin.registrations import DestinationRegistration, KeyRegistration, MailboxRegistration
-from gmaild.store.delivery.events import DEFAULT_TYPES
 from gmaild.store.delivery.routes import Route
 from gmaild.store.transaction import Sql
 
@@ -116,13 +115,14 @@ def _shown(table: schema.Destination) -> dict[str, Any]:
 def route_of(row: DestinationRegistration) -> Route:
     return Route(
         destination=row.id,
-        types=DEFAULT_TYPES if row.events is None else frozenset(row.events),
+        types=frozenset(["message.added"] if row.events is None else row.events),
         selection=None if row.mailboxes is None else Selection.of(row.mailboxes),
         query=query.parse(row.query) if row.query.strip() else None,
         once_per_mail=row.once_per_mail,
         needs_content=row.needs_content,
         until=row.removed_at + GRACE if row.removed_at else NEVER,
         query_text=row.query,
+        sends_each_mail_once=row.events is None,
     )
 
 

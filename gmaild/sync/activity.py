@@ -52,7 +52,7 @@ class Activity:
         self.poison: deque[Poison] = deque(maxlen=POISON_KEPT)
 
     def committed(self, commit: Commit) -> None:
-        for event, _, _ in commit.events:
+        for event in (routed.event for routed in commit.events if routed.event.type != events.LATE):
             metrics.events.labels(event.type).inc()
             self._current().messages += event.type == "message.added"
 

@@ -72,6 +72,7 @@ def relabel(tx: Transaction, context: Context, before: Stored, after: Stored) ->
         added, removed = sorted(after.labels - before.labels), sorted(before.labels - after.labels)
         message = messages.by_key(tx.sql, after.key)
         about = EventSubject(after.key, owner.key, message, f"{after.version} +{','.join(added)} -{','.join(removed)}")
+        about.before = messages.with_labels(tx.sql, owner.key, message, before.labels)
         if (
             rule
             and was

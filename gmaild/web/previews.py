@@ -17,8 +17,11 @@ from gmaild.problems import Problem
 from gmaild.registry import edits
 from gmaild.registry.from_config import registration_of
 from gmaild.registry.from_rows import route_of
+from gmaild.store.delivery.decisions import ANNOUNCEMENTS, EventSubject, decide
 from gmaild.store.delivery.routes import Route
-from gmaild.store.mail import search
+from gmaild.store.mail import messages, search
+from gmaild.store.sync import mailboxes
+from gmaild.store.transaction import Sql
 from gmaild.web import filter_warnings
 from gmaild.web.routing import Call, Endpoints
 
@@ -56,16 +59,29 @@ async def _would_be_sent(
     call: Call, table: schema.Destination, route: Route, addresses: frozenset[str] | None
 ) -> list[Message]:
     wanted = route.query or query.EVERYTHING
-    if table.kind != "database":
-        if route.types.isdisjoint(("message.added", "message.fetched", "message.changed")):
-            return []
-        wanted = query.on_arrival(wanted) if "message.changed" not in (table.event_types or ()) else wanted
-    found = (await call.services.searchers.read(search.find, wanted, addresses, call.now, MESSAGES_TRIED)).messages
+    if table.kind == "database":
+        found = (await call.services.searchers.read(search.find, wanted, addresses, call.now, MESSAGES_SHOWN)).messages
+    else:
+        found = await call.services.searchers.read(_decided, route, addresses, call.now)
     if isinstance(table, Archive) and table.save == "attachments":
         found = [one for one in found if any(may_choose(file, table.types or ["*"]) for file in one.attachments)]
-    if route.once_per_mail:
-        found = list({one.fingerprint or (one.mailbox, one.id): one for one in found}.values())
     return found[:MESSAGES_SHOWN]
+
+
+def _decided(sql: Sql, route: Route, addresses: frozenset[str] | None, now: float) -> list[Message]:
+    """Finds recent mail that the route would have been sent, as it arrived or else as it changed."""
+    event_type = next((one for one in ("message.changed", *ANNOUNCEMENTS) if one in route.types), "message.added")
+    is_on_arrival = event_type in ANNOUNCEMENTS
+    wanted = route.query or query.EVERYTHING
+    found = search.find(sql, query.on_arrival(wanted) if is_on_arrival else wanted, addresses, now, MESSAGES_TRIED)
+    sent: dict[object, Message] = {}
+    for message in reversed(found.messages):
+        if located := messages.locate(sql, mailboxes.key_of(sql, message.mailbox) or 0, message.id):
+            about = EventSubject(located.key, located.owner.key, message)
+            decision = decide(sql, route, event_type, about, message.received_at.timestamp() if is_on_arrival else now)
+            if decision.verdict == "send":
+                sent.setdefault(decision.claim_key or located.key, message)
+    return list(sent.values())[::-1]
 
 
 async def _request(call: Call, table: Webhook, found: list[Message]) -> ShownRequest | Problem | None:

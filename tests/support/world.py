@@ -16,6 +16,7 @@ from gmaild.daemon import Daemon
 from gmaild.runtime import files
 from gmaild.simulator import Simulator
 from gmaild.simulator.project import OWNER, PROJECT_NUMBER
+from gmaild.store.delivery.events import DEFAULT_TYPES
 from gmaild.store.failures import Unavailable
 from tests.support import until
 from tests.support.clock import ManualClock
@@ -86,8 +87,11 @@ class World:
         return self.add(address, credentials_file=file, **settings)
 
     def add_receiver(self, name="helpdesk", **settings):
+        """Unless it has a template, it lists the feed's events. Give `events=None` for a destination's default."""
         receiver = self._receivers[name] = Receiver(name, f"{self.google.url}/hooks/{name}")
-        receiver.config |= settings
+        receiver.config |= settings if "body" in settings else {"events": sorted(DEFAULT_TYPES)} | settings
+        if receiver.config.get("events", ()) is None:
+            del receiver.config["events"]
         self.config["webhook"].append(receiver.config)
         return receiver
 

@@ -60,8 +60,7 @@ class Archive(DestinationKind, kw_only=True):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self.events = self.events or ["message.added", "message.fetched"]
-        if not {"message.added", "message.fetched", "message.changed"}.issuperset(self.events):
+        if not {"message.added", "message.fetched", "message.changed"}.issuperset(self.events or ()):
             raise ValueError("an archive's events can be message.added, message.fetched and message.changed")
         if self.types and self.save != "attachments":
             raise ValueError('types chooses among attachments: add save = "attachments"')

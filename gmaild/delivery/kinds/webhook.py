@@ -78,10 +78,8 @@ class Webhook(EventDestination, kw_only=True):
             raise ValueError("secret is missing: make one with `echo whsec_$(openssl rand -base64 32)`")
         if self.body is None and (self.remember or self.followup or " " in self.url):
             raise ValueError("body is missing: remember, followup and a template in the url all need one")
-        if self.body is not None:
-            self.events = self.events or ["message.added", "message.fetched"]
-            if self.format != "json":
-                raise ValueError("set body or format, not both")
+        if self.body is not None and self.format != "json":
+            raise ValueError("set body or format, not both")
         if self.followup and not self.remember:
             raise ValueError('remember is missing: followup needs it, such as "{{ response.id }}"')
         if self.followup and origin_of(self.followup.url).lower() != origin_of(self.url).lower():
@@ -141,7 +139,7 @@ class Webhook(EventDestination, kw_only=True):
             followup=Template("followup.", later.method, str(later.url), later.body) if later else None,
             remember=self.remember,
             start_over_on=later.start_over_on if later else [],
-            types=list(self.events or ()),
+            types=list(self.events or ["message.added"]),
             wanted=self.wanted(MOST_BYTES, DEFAULT_BYTES),
         )
 

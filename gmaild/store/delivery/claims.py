@@ -1,4 +1,4 @@
-"""For once_per_mail: the copy of a mail that stands for the others, at one destination.
+"""For a destination that must get a mail only once: the delivery that stands for other copies and later labels.
 
 A claim names its delivery, and ends if that is given up unsent. Otherwise it lasts while its copy is stored, and for
 `store.keep_events` more, since another copy can come late. A purge ends it at once.
@@ -19,6 +19,7 @@ class Claim(NamedTuple):
     seq: int
     announces: bool
     state: str | None = None  # of its delivery, while that is on record
+    is_in_doubt: bool = False  # that is a dead letter, because the query could not be judged
 
     @property
     def as_note(self) -> Note:
@@ -30,7 +31,9 @@ class Claim(NamedTuple):
 
 def find(sql: Sql, destination: int, fingerprint: str) -> Claim | None:
     row = sql.execute(
-        """SELECT mailbox, message_id, seq, announces, state FROM claims LEFT JOIN deliveries USING (seq, destination)
+        """SELECT mailbox, message_id, seq, announces, state,
+               CAST(detail AS TEXT) ->> 'code' IS 'cannot_judge'
+           FROM claims LEFT JOIN deliveries USING (seq, destination)
            WHERE fingerprint = ? AND claims.destination = ?""",
         (fingerprint, destination),
     ).fetchone()

@@ -123,14 +123,21 @@ def state_of(sql: Sql, destination: int, seq: int) -> State | None:
     return row[0] if row else None
 
 
-def announcements(
-    sql: Sql, destination: int, mailbox: int, message_id: str, states: Collection[State]
-) -> list[Delivery]:
-    """Finds the deliveries, in these states, that tell a destination of a message's arrival."""
-    told = """SELECT seq FROM events INDEXED BY events_by_message
-              WHERE message_id = ? AND mailbox = ? AND type IN ('message.added', 'stored', 'late')"""
-    where = f"seq IN ({told}) AND +destination = ? AND +state IN (SELECT value FROM json_each(?))"
-    return _find(sql, where, message_id, mailbox, destination, json.dumps(list(states)))
+def _announcements(types: str) -> str:
+    return f"""seq IN (SELECT seq FROM events INDEXED BY events_by_message
+                       WHERE message_id = ? AND mailbox = ? AND type IN ({types})) AND +destination = ?"""
+
+
+def was_sent_placeholder(sql: Sql, destination: int, mailbox: int, message_id: str) -> bool:
+    """Says whether a destination has the announcement of a message whose content has come only now."""
+    where = _announcements("'message.added'") + " AND +state NOT IN ('skipped', 'discarded')"
+    return bool(_find(sql, where, message_id, mailbox, destination))
+
+
+def supersede_dead_announcements(tx: Transaction, by: Delivery, mailbox: int, message_id: str) -> None:
+    where = _announcements("'message.added', 'stored', 'late'") + " AND +state = 'dead' AND seq != ?"
+    for dead in _find(tx.sql, where, message_id, mailbox, by.lane.destination, by.seq):
+        transition(tx, dead, "supersede", Note("sent_again"))
 
 
 def supersede(tx: Transaction, destination: int, seq: int, why: Note) -> None:

@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import msgspec
@@ -11,7 +11,6 @@ import msgspec
 from gmaild import model
 from gmaild.errors import GmaildError
 from gmaild.mail.query import Query
-from gmaild.notes import Note
 from gmaild.runtime.clock import to_datetime
 from gmaild.store import meta
 from gmaild.store.admin.audit import pseudonym
@@ -28,7 +27,9 @@ from gmaild.store.transaction import ALARM_LANE, REPLAY_LANE, LaneId, Logged, Ow
 
 MAX_SCANNED = 5000  # events that one read looks at, however few pass its filter
 MAILBOXES_READ_BY_INDEX = 50
-STORED = "stored"  # the type in the log of stored mail on its way to one destination. The feed never shows it
+# Two types in the log are a message.added for some destinations only, which the feed never shows.
+STORED = "stored"  # for a replay of stored mail
+LATE = "late"  # for mail that matches only now: its content has come, or it has gained a label
 _ONLY_BY_NAME = ("destination.", "mailbox.backfilled", "mailbox.purged", "message.erased")
 DEFAULT_TYPES = frozenset(name for name in model.EVENT_TYPES if not name.startswith(_ONLY_BY_NAME))
 
@@ -64,6 +65,17 @@ def append(
     decided = [(route, decide(tx.sql, route, name, about, tx.now)) for route in tx.routes.of_mailbox(owner.address)]
     filtered = {route.destination: one.why for route, one in decided if one.verdict == "filtered"}
     event = _insert(tx, owner, kind, data, about, filtered=filtered if name in ANNOUNCEMENTS else None)
+    lanes = (record(tx, route, owner.key, event, about, one) for route, one in decided if not one.is_late_arrival)
+    tx.commit.events.append(Routed(event, owner.address, tuple(filter(None, lanes))))
+    if about and (late := [(route, one) for route, one in decided if one.is_late_arrival]):
+        append_late_arrival(tx, owner, about, late)
+
+
+def append_late_arrival(
+    tx: Transaction, owner: Owner, about: EventSubject, decided: list[tuple[Route, Decision]]
+) -> None:
+    data = model.AddedData(owner.address, about.message, "labelled" if about.before else "arrived")
+    event = _insert(tx, owner, model.MessageAdded, data, replace(about, change=""), logged_as=LATE)
     lanes = (record(tx, route, owner.key, event, about, decision) for route, decision in decided)
     tx.commit.events.append(Routed(event, owner.address, tuple(filter(None, lanes))))
 
@@ -88,9 +100,6 @@ def append_stored(tx: Transaction, route: Route, owner: Owner, about: EventSubje
         tx.commit.rewound.add(lane)
         if not tx.routes.covers(route, owner.address):
             deliveries.transition(tx, Delivery(lane, event.seq), "withhold")
-        for dead in deliveries.announcements(tx.sql, route.destination, owner.key, about.message.id, ["dead"]):
-            if dead.seq != event.seq:
-                deliveries.transition(tx, dead, "supersede", Note("sent_again"))
 
 
 def record(
@@ -102,13 +111,15 @@ def record(
     is_same_copy = bool(earlier and about and earlier.is_of(about.mailbox, about.message.id))
     if decision.verdict == "duplicate" and earlier and not is_same_copy:
         deliveries.record_duplicate(tx, delivery, earlier.as_note, None)
-    if decision.verdict in ("filtered", "duplicate"):
+    if not decision.is_wanted:
         return None
     holds_content = lane_number == REPLAY_LANE or (route.needs_content and event.type != "message.deleted")
     deliveries.owe(tx, delivery, about.key if about and about.key and holds_content else None)
     if about and decision.claim_key:
-        claim = Claim(about.mailbox, about.message.id, event.seq, event.type in (*ANNOUNCEMENTS, STORED))
+        claim = Claim(about.mailbox, about.message.id, event.seq, event.type in (*ANNOUNCEMENTS, STORED, LATE))
         _hand_over(tx, route.destination, decision.claim_key, earlier, claim)
+    if about and event.type in (STORED, LATE):
+        deliveries.supersede_dead_announcements(tx, delivery, about.mailbox, about.message.id)
     if decision.verdict == "doubt":
         deliveries.transition(tx, delivery, "give_up", decision.why)
         return None

@@ -9,7 +9,7 @@ from gmaild.problems import Problem
 from gmaild.store.delivery import deliveries, destinations
 from gmaild.store.delivery.decisions import ANNOUNCEMENTS
 from gmaild.store.delivery.deliveries import Delivery
-from gmaild.store.delivery.events import STORED
+from gmaild.store.delivery.events import LATE, STORED
 from gmaild.store.transaction import REPLAY_LANE, LaneId, Owner, Sql
 
 State = Literal[
@@ -33,6 +33,7 @@ _SHOWN_AS: dict[deliveries.State, State] = {
     "duplicate": "duplicate",
     "discarded": "discarded",
 }
+_CALLED = {STORED: "The mail, in a replay,", LATE: "The mail, once it matched,"}
 _COLUMNS = "destination, lane, seq, state, at, detail"
 
 
@@ -95,7 +96,7 @@ def _filtered(events: list[_Event]) -> dict[int, Fate]:
     for event in events:
         for number, why in msgspec.json.decode(event.filtered or b"{}", type=dict[int, Note]).items():
             if number not in found or why.code != "type_not_listed":
-                found[number] = Fate("filtered", [why], event.seq / 1e6)
+                found[number] = Fate("waiting" if why.code == "content_to_come" else "filtered", [why], event.seq / 1e6)
     return found
 
 
@@ -115,7 +116,7 @@ def _recorded(sql: Sql, key: int, events: list[_Event]) -> tuple[dict[int, Fate]
 
 
 def _why(sql: Sql, row: _Row) -> Note:
-    what = "The mail, in a replay," if row.event_type == STORED else f"Its {row.event_type} event"
+    what = _CALLED.get(row.event_type) or f"Its {row.event_type} event"
     if row.detail is None:
         return Note.of(_SHOWN_AS[row.state], what=what)
     if row.state == "dead":

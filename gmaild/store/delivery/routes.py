@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import TypeVar
 
 from gmaild.config.selection import Selection, selectors_of
-from gmaild.mail.query import Query, clauses
+from gmaild.mail.query import Query, clauses, labels_in
 from gmaild.runtime.clock import NEVER
 
 _ANY = "*"
@@ -25,6 +25,12 @@ class Route:
     needs_content: bool
     until: float = NEVER
     query_text: str = ""
+    sends_each_mail_once: bool = False  # it lists no events
+
+    @cached_property
+    def follows_labels(self) -> bool:
+        """Whether it is to be sent mail that a later label makes match."""
+        return self.sends_each_mail_once and self.query is not None and bool(labels_in(self.query))
 
     @cached_property
     def clauses(self) -> list[tuple[str, Query]]:

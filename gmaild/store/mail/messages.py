@@ -158,6 +158,11 @@ def from_fetched(sql: Sql, owner: Owner, message: Fetched) -> Message:
     )
 
 
+def with_labels(sql: Sql, mailbox: int, message: Message, labels: Iterable[str]) -> Message:
+    ids = sorted(labels)
+    return msgspec.structs.replace(message, labels=ids, label_names=_names(sql, mailbox, ids))
+
+
 def _names(sql: Sql, mailbox: int, labels: list[str]) -> dict[str, str]:
     query = "SELECT id, name FROM labels WHERE mailbox = ? AND id IN (SELECT value FROM json_each(?))"
     made_by_user = [label for label in labels if not is_system_label(label)]

@@ -82,3 +82,12 @@ DELETE FROM meta WHERE name = 'unmarked_mail';
 ALTER TABLE documents ADD COLUMN is_due INTEGER NOT NULL DEFAULT 1;
 DROP INDEX documents_unread;
 CREATE INDEX documents_due ON documents (received_at) WHERE is_due;
+
+
+-- With no `events`, a destination is now sent each mail once. One that the API made keeps the events that it had.
+UPDATE registry SET settings = json_set(settings, '$.events', json_array(
+    'message.added', 'message.changed', 'message.deleted', 'message.fetched', 'mailbox.gap', 'mailbox.resynced',
+    'mailbox.degraded', 'mailbox.failed', 'mailbox.recovered', 'mailbox.connected'
+)) WHERE kind = 'destination' AND source = 'api' AND json_valid(settings) AND settings ->> 'events' IS NULL;
+UPDATE registry SET settings = json_insert(settings, '$.table.events', settings -> 'events')
+WHERE kind = 'destination' AND source = 'api' AND json_valid(settings) AND json_array_length(settings, '$.events');

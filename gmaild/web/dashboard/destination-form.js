@@ -63,7 +63,7 @@ function fields({ kind, settings = {} } = {}) {
   const content = () => ticks("Content to include", "include", [...TEXTS, "attachments", "raw"]);
   const events = () => [
     checkbox("Once for each mail, however many mailboxes get it", "once_per_mail", "yes", settings.once_per_mail),
-    folded("Event types", false, ticks("None ticked means the default", "events", EVENT_TYPES)),
+    folded("Event types", false, ticks("None ticked means each mail once", "events", EVENT_TYPES)),
   ];
   const ofKind = {
     webhook: () => [url("https://"), field("Format", select({ name: "format" }, FORMATS, settings.format)), content(), events(), requestFields(settings)],

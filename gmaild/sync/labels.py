@@ -56,8 +56,8 @@ class Labels:
     async def current_scope(
         self, coverage: Mapping[str, Coverage], seen: Set[str] = frozenset(), *, for_changes: bool = False
     ) -> Scope:
-        """Asks Gmail daily, and whenever a label is `seen` that is new. If Gmail does not answer, the known names will
-        do, unless a change could be lost by them: then this raises."""
+        """Asks Gmail when that is due, and whenever a label is `seen` that is new. If Gmail does not answer, the known
+        names will do, unless a change could be lost by them: then this raises."""
         context, now = self._context, self._context.clock.monotonic()
         if self._stored is None:
             self._stored = await context.db.read(mailboxes.labels, context.owner.key)
@@ -95,4 +95,6 @@ class Labels:
         self._stored = names
         self._unlisted |= unknown - names.keys()
         self.backoff.clear()
-        self.due = self._context.clock.monotonic() + DAY * random.uniform(0.8, 1.0)
+        may_be_renamed = not all(map(is_system_label, names))
+        interval = self._context.settings.poll_interval if may_be_renamed else DAY
+        self.due = self._context.clock.monotonic() + interval * random.uniform(0.8, 1.0)

@@ -150,3 +150,15 @@ async def test_archiving_mail_from_before_the_scope_was_widened_announces_nothin
     box.relabel(earlier, remove=["INBOX"])
     await world.advance(10)
     assert await world.events() == []
+
+
+async def test_a_key_and_a_destination_follow_a_labels_new_name_within_a_poll(world):
+    box, receiver = world.add(), world.add_receiver(query="label:shared")
+    label = box.create_label("Shared")
+    await world.start()
+    token = (await world.make("keys", name="bot", mailboxes=["*"], query="label:shared"))["token"]
+    box.labels[label] = "Private"
+    await world.advance(300)
+    box.deliver(mail("Salaries"), ["INBOX", label])
+    await world.advance(5)
+    assert (await world.get("/v1/search", token=token))["messages"] == receiver.events == []

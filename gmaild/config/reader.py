@@ -21,6 +21,7 @@ from gmaild.errors import ConfigError
 
 T = TypeVar("T")
 MAX_FILE_BYTES = 16 << 20
+_VARIABLE = re.compile(r"\$\{[A-Za-z_]\w*(?::?[-?=][^}]*)?\}|(?<!\S)\$[A-Z_][A-Z0-9_]{2,}\Z|\A\$\(.+\)\Z")
 _HINTS = {
     "[“”‘’]": 'Use straight quotes ("), not curly ones.',
     "\xa0": "It has no-break spaces, as pasted text often does: type them again.",
@@ -128,6 +129,11 @@ def _prepare_table(table: dict[str, Any], kind: inspect.StructType, prefix: str,
     for key in list(table):
         if folder is None and key.endswith("_file"):
             raise ConfigError(f"{prefix}{key}: only the config file may name a file. Give the value itself.")
+        if folder and key in secret_files.values() and _names_a_variable(table[key]):
+            raise ConfigError(
+                f"{prefix}{key}: gmaild expands no variables, so this very text would be the secret. "
+                f"Put the value in a file, and name that in {prefix}{key}_file."
+            )
         if key in fields:
             _prepare(table[key], fields[key], prefix + key, folder)
         elif folder and (secret := secret_files.get(key)):
@@ -142,6 +148,12 @@ def _prepare_table(table: dict[str, Any], kind: inspect.StructType, prefix: str,
             if nearest := difflib.get_close_matches(key.lower(), known, n=1, cutoff=0.7):
                 raise ConfigError(f'unknown setting "{prefix}{key}". Did you mean "{prefix}{nearest[0]}"?')
             raise ConfigError(f'unknown setting "{prefix}{key}". The settings here are: {", ".join(sorted(known))}.')
+
+
+def _names_a_variable(value: object) -> bool:
+    if isinstance(value, dict | list):
+        return any(map(_names_a_variable, value.values() if isinstance(value, dict) else value))
+    return isinstance(value, str) and bool(_VARIABLE.search(value))
 
 
 def _apply_shard(document: dict[str, Any], index: int | None) -> None:

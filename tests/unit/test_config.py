@@ -125,3 +125,19 @@ def test_a_new_shard_takes_its_share_and_no_other_mailbox_moves():
 
     moved = [after for before, after in zip(owners(2), owners(3), strict=True) if before != after]
     assert (set(moved), 250 < len(moved) < 350) == ({2}, True)
+
+
+@pytest.mark.parametrize(
+    ("table", "key", "value"),
+    [
+        ("api", "token", "${GMAILD_API_TOKEN}"),
+        ("api", "token", "$GMAILD_API_TOKEN"),
+        ("api", "token", "${GMAILD_API_TOKEN:-changeme}"),
+        ("webhook", "headers", {"Authorization": "Bearer ${TOKEN}"}),
+        ("webhook", "url", "https://example.com/hook?key=${KEY}"),
+    ],
+)
+async def test_the_name_of_a_variable_is_no_secret(world, table, key, value):
+    tables = {"api": world.config["api"], "webhook": world.add_receiver().config}
+    tables[table][key] = value
+    assert f"{key}_file" in await world.command("check", expect=2)

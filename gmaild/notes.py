@@ -32,6 +32,11 @@ _WORDS = {
     "behind_another": "The earlier event {event_id} is being retried: {problem}.",
     "destination_failing": "The destination is failing: {problem}.",
     "in_doubt": "gmaild cannot tell whether it meets {clause}, because {cause}.",
+    "rule_refused": "A never_store rule refused it, or an earlier mail of its thread for a label, so it is not stored.",
+    "rule_doubted": (
+        "A never_store rule could not be judged on it, because not all of it could be read or proved. It is not "
+        "stored unless you let it in."
+    ),
     "has_row": "It has a row in the database.",
     "row_to_come": "Its row is not known to be in the database yet.",
     "deleted_not_asked": "It was deleted from Gmail, and the destination's query does not ask for is:deleted.",

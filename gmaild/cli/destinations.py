@@ -31,6 +31,8 @@ async def explain(file: ConfigFile, address: str, message_id: str, as_json: bool
     ]
     if as_json:
         return echo_json(reply)
+    if reply["not_stored"]:
+        return click.echo(reply["not_stored"])
     return (
         echo_table([("DESTINATION", "STATE", "AT (UTC)", "REASON"), *rows])
         if rows

@@ -1,9 +1,10 @@
-"""stop, start, resync, verify and purge."""
+"""stop, start, resync, let-in, verify and purge."""
 
 import click
 
 from gmaild.cli.common import ConfigFile, ask_daemon, confirm, echo_json, json_option, with_config, yes_option
 from gmaild.errors import GmaildError
+from gmaild.runtime.terminal import counted
 
 
 @click.command(epilog="Example: gmaild stop support@acme.com")
@@ -34,6 +35,16 @@ async def resync(file: ConfigFile, address: str, accept: bool) -> None:
     """Compare a mailbox with Gmail, and mend what differs."""
     mailbox = await ask_daemon(file, "POST", "mailboxes", address, "resync", accept="true" if accept else None)
     click.echo(f"{mailbox['address']} is resyncing. `gmaild status` shows when it ends.")
+
+
+@click.command("let-in", epilog="Example: gmaild let-in support@acme.com 19b4c1f07a2d3e55")
+@click.argument("address")
+@click.argument("ids", nargs=-1, metavar="[ID]...")
+@with_config
+async def let_in(file: ConfigFile, address: str, ids: tuple[str, ...]) -> None:
+    """Store mail that a never_store rule refused only from doubt."""
+    reply = await ask_daemon(file, "POST", "mailboxes", address, "let-in", id=list(ids))
+    click.echo(f"{address}: {counted(reply['count'], 'message')} will be fetched and stored.")
 
 
 @click.command(epilog="Example: gmaild purge leaver@acme.com --yes")
@@ -92,4 +103,4 @@ def _echo_ids(report: object, *kinds: str) -> None:
             click.echo(f"  {kind} ({len(ids)}): {' '.join(ids[:10])}{' …' * (len(ids) > 10)}")
 
 
-COMMANDS = [stop, start, resync, verify, purge]
+COMMANDS = [stop, start, resync, let_in, verify, purge]

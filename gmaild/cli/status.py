@@ -8,7 +8,7 @@ import click
 
 from gmaild.cli.common import ConfigFile, echo_json, echo_table, json_option, with_config
 from gmaild.errors import GmaildError
-from gmaild.runtime.terminal import printable
+from gmaild.runtime.terminal import counted, printable
 
 Json = dict[str, Any]
 _COLOURS = {
@@ -58,6 +58,13 @@ async def status(file: ConfigFile, check: bool, as_json: bool) -> None:
         click.echo(click.style("! ", fg="yellow") + problem + "\n")
     for note in health["notes"]:
         click.echo(f"  {note}\n")
+    for one in (mailbox for mailbox in body["mailboxes"] if mailbox["refused_in_doubt"]):
+        click.echo(
+            f"  {one['address']}: a never_store rule could not be judged on "
+            f"{counted(one['refused_in_doubt'], 'message')}, which gmaild has therefore not stored: "
+            f"{' '.join(one['refused_in_doubt_ids'])}. Look in Gmail, and to store one, run "
+            f"`gmaild let-in {one['address']} ID`.\n"
+        )
     worst_first = sorted(body["mailboxes"], key=lambda mailbox: list(_COLOURS).index(_state(mailbox)))
     return echo_table([("MAILBOX", "STATE", "SYNCED", "LAST MAIL", "WATCH LAPSES", "WORK"), *map(_row, worst_first)])
 
@@ -114,6 +121,8 @@ def _row(mailbox: Json) -> tuple[str, ...]:
         work.append(f"{mailbox['swept_messages']} found by sweeps")
     if mailbox["never_stored"]:
         work.append(f"{mailbox['never_stored']} never stored")
+    if mailbox["refused_in_doubt"]:
+        work.append(f"{mailbox['refused_in_doubt']} refused in doubt")
     times = (_relative(mailbox[field]) for field in ("synced_at", "last_mail_at", "watch_expires_at"))
     return mailbox["address"], click.style(_state(mailbox), fg=_COLOURS[_state(mailbox)]), *times, ", ".join(work)
 

@@ -14,7 +14,7 @@ from gmaild.registry.registry import Registry
 from gmaild.store.admin.audit import pseudonym
 from gmaild.store.admin.revocations import Revocation
 from gmaild.store.database import Database
-from gmaild.store.mail import expunging, tombstones
+from gmaild.store.mail import expunging, messages, tombstones
 from gmaild.store.sync import mailboxes
 from gmaild.store.transaction import Owner, Transaction
 
@@ -100,10 +100,11 @@ class Eraser:
 
 
 def _erase_some(tx: Transaction, name: str, address: str | None, ids: list[str]) -> int:
+    places = {}
     if address and (key := mailboxes.key_of(tx.sql, address)):
         ids = expunging.one_step_of(tx.sql, key, ids)
+        places = {one: messages.place_of(found.message) for one in ids if (found := messages.locate(tx.sql, key, one))}
         expunging.expunge(tx, Owner(key, address), ids)
-        for message_id in ids:  # a restored backup may have it as refused, and a resync fetches those again
-            tombstones.lift(tx, key, message_id)
-    tombstones.add_erased(tx, name, ids)
+    for message_id in ids:
+        tombstones.add(tx, name, message_id, "erased", places.get(message_id))
     return len(ids)

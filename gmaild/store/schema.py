@@ -6,6 +6,7 @@ from importlib.resources import files
 from pathlib import Path
 
 from gmaild.errors import GmaildError
+from gmaild.store.admin.audit import pseudonym
 from gmaild.store.failures import Unavailable, failure_of
 from gmaild.store.migrations import format_4
 
@@ -46,6 +47,7 @@ def migrate(connection: sqlite3.Connection, version: int) -> None:
         scripts = (files(__package__) / "migrations" / f"{number}.sql" for number in range(version + 1, VERSION + 1))
         steps = "".join(script.read_text(encoding="utf-8") for script in scripts)
         stamp = f"PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {VERSION};"
+        connection.create_function("pseudonym", 1, pseudonym, deterministic=True)
         with connection:
             connection.executescript(f"BEGIN IMMEDIATE; {steps} {stamp}")
             format_4.finish(connection)

@@ -6,6 +6,7 @@ from msgspec.structs import replace
 from gmaild.mail import parse
 from gmaild.store import meta
 from gmaild.store.admin import registrations
+from gmaild.store.admin.audit import pseudonym
 from gmaild.store.admin.registrations import Registration
 from gmaild.store.delivery import events
 from gmaild.store.delivery.claims import UNKNOWN_COPY
@@ -35,7 +36,7 @@ def take_shared(tx: Transaction, source: Sql) -> dict[int, int]:
     for fingerprint, destination, announces in source.execute("SELECT fingerprint, destination, announces FROM claims"):
         insert = f"INSERT OR IGNORE INTO claims VALUES (?, ?, {UNKNOWN_COPY}, '', 0, ?, NULL)"
         tx.sql.execute(insert, (fingerprint, ids[destination], announces))
-    tx.sql.executemany("INSERT OR IGNORE INTO erased VALUES (?, ?)", source.execute("SELECT pseudonym, id FROM erased"))
+    _take_tombstones(tx, source, "why = 'erased'")
     links = source.execute("SELECT digest, address, tags, return_url, expires_at FROM connect_links")
     tx.sql.executemany("INSERT OR IGNORE INTO connect_links VALUES (?, ?, ?, ?, ?)", links)
     return ids
@@ -55,6 +56,7 @@ def take(tx: Transaction, source: Sql, row: MailboxRow, destinations: dict[int, 
         names = [column[0] for column in rows.description]
         insert = f"INSERT INTO {table} ({', '.join(names)}) VALUES ({', '.join('?' * len(names))})"
         tx.sql.executemany(insert, ((key, *rest) for _, *rest in rows))
+    _take_tombstones(tx, source, "pseudonym = ?", pseudonym(row.address))
     own_claims = (
         "SELECT fingerprint, destination, message_id, seq, announces, orphaned_at FROM claims WHERE mailbox = ?"
     )
@@ -71,6 +73,11 @@ def take(tx: Transaction, source: Sql, row: MailboxRow, destinations: dict[int, 
     is_read_again = meta.get(source, "reread_through") >= meta.get(source, "reread_until")
     if meta.get(source, "parser_version") != parse.VERSION or not is_read_again:
         meta.put(tx, "parser_version", 0)
+
+
+def _take_tombstones(tx: Transaction, source: Sql, where: str, *values: str) -> None:
+    rows = source.execute(f"SELECT * FROM tombstones WHERE {where}", values)
+    tx.sql.executemany("INSERT OR IGNORE INTO tombstones VALUES (?, ?, ?, ?, ?, ?)", rows)
 
 
 def _take_mail(tx: Transaction, source: Sql, old_key: int, key: int) -> dict[int, int]:

@@ -11,7 +11,8 @@ from gmaild.sync.scope import DISCARDED, NEVER_IN_SCOPE, Scope
 
 NO_CAUSE = Cause(0)
 CHECKED_FIRST = (Cause.LEFT, Cause.DISCARDED, Cause.LEFT | Cause.DISCARDED)  # most such mail is old, and not wanted
-FOUND_BY_LISTING = Cause.MISSED | Cause.SWEPT
+FOUND_BY_LISTING = Cause.MISSED | Cause.SWEPT | Cause.LET_IN
+JUDGED_AFRESH = Cause.MISSED | Cause.LET_IN  # even if a never_store rule refused it before
 
 
 @dataclass(slots=True)
@@ -122,7 +123,7 @@ def admission(causes: Cause, labels: frozenset[str], is_new: bool, scope: Scope)
         return "recovered"
     if has_left and is_new:
         return "arrived"
-    return "silent" if Cause.BACKFILL in causes and in_scope else None
+    return "silent" if Cause.LET_IN in causes or (Cause.BACKFILL in causes and in_scope) else None
 
 
 def reason_if_unavailable(causes: Cause) -> Reason | None:

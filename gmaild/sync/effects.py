@@ -4,10 +4,11 @@ from gmaild import model
 from gmaild.mail.packing import Fetched
 from gmaild.store.delivery import events
 from gmaild.store.delivery.decisions import EventSubject
-from gmaild.store.mail import erasing, expunging, messages, tombstones
-from gmaild.store.mail.matching import MessageMatcher
+from gmaild.store.mail import erasing, messages
 from gmaild.store.mail.messages import Stored
+from gmaild.store.sync.fetches import Cause
 from gmaild.store.transaction import Owner, Transaction
+from gmaild.sync import never_store
 from gmaild.sync.context import Context
 
 
@@ -41,47 +42,31 @@ def fill_in(tx: Transaction, owner: Owner, placeholder: Stored, message: Fetched
     events.append(tx, owner, model.MessageFetched, data, EventSubject(key, owner.key, data.message))
 
 
-def refuse(tx: Transaction, context: Context, message: Fetched, placeholder: Stored | None) -> bool:
-    """True if a never_store rule matches it. Then only its id is kept."""
-    owner, rule = context.owner, context.settings.refused
-    if rule is None or message.body is None:
+def refuse(tx: Transaction, context: Context, message: Fetched, placeholder: Stored | None, causes: Cause) -> bool:
+    """Returns True if a never_store rule keeps the message out."""
+    owner = context.owner
+    if (rule := context.settings.refused) is None or message.body is None:
         return False
-    if (
-        MessageMatcher(tx.sql, messages.from_fetched(tx.sql, owner, message), message.body.words, tx.now).judge(rule)
-        is False
-    ):
-        return False
-    if placeholder:
-        expunging.expunge(tx, owner, [message.id])
-    tombstones.add_refused(tx, owner.key, message.id)
-    return True
+    read = messages.from_fetched(tx.sql, owner, message)
+    about = EventSubject(placeholder.key if placeholder else 0, owner.key, read, words=message.body.words)
+    return never_store.refuse_new(tx, owner, rule, about, lets_doubt_in=Cause.LET_IN in causes)
 
 
 def relabel(tx: Transaction, context: Context, before: Stored, after: Stored) -> bool:
-    """False if the change makes it match a never_store rule, so that it is erased. Mail that matched already stays,
-    since a new rule must erase nothing by itself."""
-    owner, rule = context.owner, context.settings.refused
-    was = (
-        EventSubject(before.key, owner.key, messages.by_key(tx.sql, before.key))
-        if rule and after.labels != before.labels
-        else None
-    )
+    """Returns False if the change brings it under a never_store rule. It is then erased, and so may later mail be."""
+    owner = context.owner
     if after != before:
         messages.update(tx, after)
-    if after.labels != before.labels:
-        added, removed = sorted(after.labels - before.labels), sorted(before.labels - after.labels)
-        message = messages.by_key(tx.sql, after.key)
-        about = EventSubject(after.key, owner.key, message, f"{after.version} +{','.join(added)} -{','.join(removed)}")
-        about.before = messages.with_labels(tx.sql, owner.key, message, before.labels)
-        if (
-            rule
-            and was
-            and [one.matcher(tx.sql, tx.now).judge(rule) is not False for one in (was, about)] == [False, True]
-        ):
-            expunging.expunge(tx, owner, [message.id])
-            tombstones.add_refused(tx, owner.key, message.id)
-            return False
-        events.append(tx, owner, model.MessageChanged, model.ChangedData(owner.address, message, added, removed), about)
+    if after.labels == before.labels:
+        return True
+    added = sorted(after.labels - before.labels)
+    removed = sorted(before.labels - after.labels)
+    message = messages.by_key(tx.sql, after.key)
+    about = EventSubject(after.key, owner.key, message, f"{after.version} +{','.join(added)} -{','.join(removed)}")
+    about.before = messages.with_labels(tx.sql, owner.key, message, before.labels)
+    if (rule := context.settings.refused) and never_store.refuse_changed(tx, owner, rule, about):
+        return False
+    events.append(tx, owner, model.MessageChanged, model.ChangedData(owner.address, message, added, removed), about)
     return True
 
 

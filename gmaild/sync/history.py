@@ -253,7 +253,7 @@ class History:
         owner = self._context.owner
         ids = {change.message.id for change in found}
         rows = messages.stored(tx.sql, owner.key, ids)
-        pruned = tombstones.among(tx.sql, owner, ids - rows.keys())
+        pruned = set(tombstones.among(tx.sql, owner.address, ids - rows.keys()))
         known = rows.keys() | pruned
         arrivals = {change.message.id for change in found if change.is_arrival}
         owed: dict[str, Owed] = {}
@@ -269,8 +269,9 @@ class History:
                     row = effects.announce(tx, owner, row, reason)
                 rows[message_id] = changes.after_record(row, change)
                 if not effects.relabel(tx, self._context, row, rows[message_id]):
-                    pruned.add(message_id)
-                    del rows[message_id]
+                    refused = tombstones.among(tx.sql, owner.address, rows)
+                    pruned |= refused.keys()
+                    rows = {one: kept for one, kept in rows.items() if one not in refused}
             elif message_id not in pruned and (cause := changes.cause_to_fetch(change, scope)):
                 if message_id in owed:
                     cause |= owed[message_id].cause

@@ -419,8 +419,22 @@ class MailboxSync:
         """It also judges again the mail that a rule refused, since the rule or the mail's labels may have changed."""
         owner = self.context.owner
         self.resync.begin(tx, self.backfill.coverage, self.labels.names, may_erase_all=may_erase_all)
-        refused = tombstones.refused(tx.sql, owner.key)
+        refused = tombstones.refused(tx.sql, owner.address)
         fetches.owe(tx, owner.key, [Owed(message_id, "", Cause.MISSED | Cause.BACKFILL) for message_id in refused])
+
+    async def let_in(self, ids: list[str]) -> int:
+        """Fetches mail that a rule refused only from doubt: these messages, or else all. Returns how many."""
+        self.require_syncing()
+        owner = self.context.owner
+        doubted = await self._shared.db.read(tombstones.refused, owner.address, "doubted")
+        for unknown in set(ids).difference(doubted):
+            raise NotNow(f"no rule has refused message {unknown!r} from doubt. `gmaild status` names those that were.")
+        owed = [Owed(message_id, "", Cause.LET_IN) for message_id in dict.fromkeys(ids or doubted)]
+        async with self._turn_lock:
+            await self._shared.db.write(fetches.owe, owner.key, owed)
+            self.fetcher.owe(owed)
+        self._shared.wake_turn(self)
+        return len(owed)
 
     def require_syncing(self) -> None:
         if not (self.is_active and self.is_enrolled):

@@ -17,6 +17,7 @@ from gmaild.registry.from_rows import stored_mailboxes
 from gmaild.runtime.clock import NEVER, Clock, to_datetime
 from gmaild.store.admin.registrations import Source
 from gmaild.store.mail import tombstones
+from gmaild.store.mail.tombstones import Refusals
 from gmaild.store.sync import fetches, mailboxes
 from gmaild.store.sync.fetches import Failures
 from gmaild.store.sync.lifecycle import ERASING
@@ -46,7 +47,8 @@ class FailingFetch(Struct):
 
 class MailboxStatus(Struct, kw_only=True):
     """`error` is set while the mailbox is failed, or live but degraded. `last_error` is one that is being retried.
-    `labels` is its scope, and `never_store` its own rule, which applies as well as the one in [sync]."""
+    `labels` is its scope, and `never_store` its own rule, which applies as well as the one in [sync].
+    `never_stored` counts the mail that a rule matches, and `refused_in_doubt` that on which it could not be judged."""
 
     address: str
     state: State
@@ -73,6 +75,8 @@ class MailboxStatus(Struct, kw_only=True):
     swept_at: datetime | None
     swept_messages: int
     never_stored: int
+    refused_in_doubt: int
+    refused_in_doubt_ids: list[str]
     labels: list[str]
     never_store: str
 
@@ -120,7 +124,7 @@ class Describer:
         quota: Quota,
         owed: Counter[tuple[int, Priority]],
         failures: dict[int, Failures],
-        refused: dict[int, int],
+        refused: dict[str, Refusals],
     ) -> None:
         self._refused = refused
         self._topic = topic
@@ -151,6 +155,7 @@ class Describer:
         state, failures = state_of(row, entry, self._topic), self._failures.get(row.key, Failures())
         problem = None if state == "stopped" else health.worst(row.problems)
         renamed_to = entry.settings.renamed_to or row.renamed_to
+        refusals = self._refused.get(row.address, Refusals())
         return MailboxStatus(
             address=row.address,
             state=state,
@@ -174,7 +179,9 @@ class Describer:
             ],
             swept_at=_time(row.swept_at),
             swept_messages=row.swept_messages,
-            never_stored=self._refused.get(row.key, 0),
+            never_stored=refusals.refused,
+            refused_in_doubt=refusals.doubted,
+            refused_in_doubt_ids=list(refusals.doubted_ids),
             labels=list(entry.settings.labels),
             never_store=entry.settings.never_store[1],
         )
@@ -195,7 +202,7 @@ def of_database(sql: Sql, config: Config) -> MailboxList:
         sql, quota := Quota(clock, config.quota, config.shard.count if config.shard else 1), clock.monotonic()
     )
     describer = Describer(
-        config.topic, quota, fetches.counts(sql), fetches.failures(sql), tombstones.count_refused(sql)
+        config.topic, quota, fetches.counts(sql), fetches.failures(sql), tombstones.count_refused(sql, entries)
     )
     rows = (row for row in mailboxes.load(sql) if row.address in entries and is_shown(entries[row.address], row.cursor))
     return MailboxList([describer.stored(row, entries[row.address]) for row in rows], running=False)

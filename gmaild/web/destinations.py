@@ -123,7 +123,7 @@ class AttemptList(Struct):
 
 
 class Count(Struct):
-    """How many events that touched."""
+    """How many events or messages that touched."""
 
     count: int
 

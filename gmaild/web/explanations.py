@@ -12,9 +12,9 @@ from gmaild.notes import Note
 from gmaild.runtime.clock import to_datetime
 from gmaild.store.delivery import fates
 from gmaild.store.delivery.fates import Fate, State
-from gmaild.store.mail import mirrored
+from gmaild.store.mail import mirrored, tombstones
 from gmaild.web.destinations import catch_up
-from gmaild.web.messages import MESSAGE, message_in_path
+from gmaild.web.messages import MESSAGE, id_in_path, message_in_path
 from gmaild.web.routing import Call, Endpoints
 
 routes = Endpoints()
@@ -31,16 +31,24 @@ class Delivery(Struct):
 
 
 class DeliveryList(Struct):
+    """`not_stored` says why, if a never_store rule has refused the message."""
+
     deliveries: list[Delivery]
+    not_stored: str | None = None
 
 
 @routes.add("GET", f"{MESSAGE}/deliveries", "main token")
 async def explain_message(call: Call) -> DeliveryList:
     """Say what each destination did with a message, and why."""
-    message = await message_in_path(call)
-    destinations = dict(call.services.dispatcher.destinations)
-    await catch_up(call.services)
     owner = call.mailbox().context.owner
+    destinations = dict(call.services.dispatcher.destinations)
+    for why in (await call.services.readers.read(tombstones.among, owner.address, [id_in_path(call)])).values():
+        if why in ("refused", "doubted"):
+            note = Note(f"rule_{why}")
+            unsent = [Delivery(one.entry.name, "filtered", str(note), note.code, None) for one in destinations.values()]
+            return DeliveryList(unsent, str(note))
+    message = await message_in_path(call)
+    await catch_up(call.services)
     found = await call.services.readers.read(fates.of_message, owner, message.id, list(destinations))
     told = []
     for number, destination in destinations.items():

@@ -1,6 +1,5 @@
 """Endpoints that show mailboxes, change them and act on them."""
 
-from collections.abc import Iterable
 from contextlib import suppress
 from typing import Annotated, Any
 
@@ -18,6 +17,7 @@ from gmaild.sync.scans import verify
 from gmaild.sync.scans.verify import Differences
 from gmaild.sync.status import MailboxList, MailboxStatus
 from gmaild.sync.supervisor import Probe, probe
+from gmaild.web.destinations import Count
 from gmaild.web.routing import Call, Endpoints, Parameters
 from gmaild.web.view import View
 
@@ -49,15 +49,19 @@ class DeleteParameters(Parameters):
     revoke: Annotated[bool, Meta(description="False leaves the person's grant at Google.")] = True
 
 
+class LetInParameters(Parameters):
+    id: list[str] = []
+
+
 class ResyncParameters(Parameters):
     accept: Annotated[bool, Meta(description="Go on even if that erases all stored mail.")] = False
 
 
-async def _describe(call: Call, chosen: Iterable[MailboxSync], key: int | None = None) -> list[MailboxStatus]:
+async def _describe(call: Call, chosen: list[MailboxSync], key: int | None = None) -> list[MailboxStatus]:
     services, failures, refused = call.services, {}, {}
     with suppress(Unavailable):
         failures = await services.readers.read(fetches.failures, key)
-        refused = await services.readers.read(tombstones.count_refused, key)
+        refused = await services.readers.read(tombstones.count_refused, [one.address for one in chosen])
     describer = status.Describer(services.config.topic, services.google.quota, services.db.owed, failures, refused)
     return [View(call).status(describer.running(mailbox)) for mailbox in chosen]
 
@@ -133,6 +137,12 @@ async def resync_mailbox(call: Call, asked: ResyncParameters) -> MailboxStatus:
     """Begin comparing the store with Gmail and mending it. `mailbox.resynced` marks the end."""
     await call.mailbox().begin_resync(may_erase_all=asked.accept)
     return await get_mailbox(call)
+
+
+@routes.add("POST", f"{ONE}/let-in", "main token", audit="mailbox.let_in")
+async def let_in_mail(call: Call, asked: LetInParameters) -> Count:
+    """Store mail that a never_store rule refused only because it could not be judged on it."""
+    return Count(await call.mailbox().let_in(asked.id))
 
 
 @routes.add("POST", f"{ONE}/verify", "main token")

@@ -106,8 +106,8 @@ async def search_messages(call: Call, asked: SearchParameters) -> MessageList:
 async def get_thread(call: Call, asked: ThreadParameters) -> Thread:
     """Get a thread."""
     view = View(call)
-    found = await view.thread(call.request.match_info["address"], _id(call))
-    return Thread(_id(call), await view.with_content(found, asked.include))
+    found = await view.thread(call.request.match_info["address"], id_in_path(call))
+    return Thread(id_in_path(call), await view.with_content(found, asked.include))
 
 
 @routes.add("GET", MESSAGE, "any key", reply=MessageDetail)
@@ -133,7 +133,7 @@ async def list_sections(call: Call) -> web.Response:
 @_few_at_once
 async def download_raw(call: Call) -> web.Response:
     """Download a message exactly as Gmail has it."""
-    return _download(await (await _raw(call)).load(), "".join(safe_name(f"{_id(call)}.eml")), "message/rfc822")
+    return _download(await (await _raw(call)).load(), "".join(safe_name(f"{id_in_path(call)}.eml")), "message/rfc822")
 
 
 @routes.add("GET", f"{MESSAGE}/attachments", "any key", reply=AttachmentList)
@@ -165,12 +165,12 @@ def _index(call: Call) -> int:
     return int(written) if re.fullmatch("0|[1-9][0-9]{0,5}", written) else sys.maxsize
 
 
-def _id(call: Call) -> str:
+def id_in_path(call: Call) -> str:
     return call.request.match_info["id"].encode(errors="replace").decode()
 
 
 async def message_in_path(call: Call) -> Message:
-    return await View(call).message(call.request.match_info["address"], _id(call))
+    return await View(call).message(call.request.match_info["address"], id_in_path(call))
 
 
 async def _raw(call: Call) -> Source:

@@ -31,6 +31,7 @@ MAX_THREAD = 500
 MAX_CONTENT_BYTES = 16 << 20  # that `include` adds to one reply
 _TELLS_OF_MAIL: dict[str, Any] = dict.fromkeys(("cursor", "synced_at", "last_mail_at", "backfill", "last_error"))
 _TELLS_OF_MAIL |= dict.fromkeys(("fetches_pending", "fetches_failing", "swept_messages", "never_stored"), 0)
+_TELLS_OF_MAIL |= {"refused_in_doubt": 0, "refused_in_doubt_ids": []}
 
 
 class Page(msgspec.Struct):

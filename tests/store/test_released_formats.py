@@ -11,6 +11,8 @@ from gmaild.runtime import files
 from gmaild.simulator import replies
 from tests.support.released import FIXTURES, losses
 
+NOW_IN = {"tombstones": "tombstones WHERE why != 'erased'", "erased": "tombstones WHERE why = 'erased'"}
+
 
 async def open_without_gmail(world, database, released):
     shutil.copy(database, world.folder / "gmaild.db")
@@ -39,7 +41,8 @@ async def test_mail_events_cursors_and_unfinished_work_are_all_there(world, vers
     await world.stop()
     with closing(connect(world.folder / "gmaild.db")) as sql:
         counts = {
-            table: sql.execute(f"SELECT count(*) FROM {table}").fetchone()[0] for table in released["unseen_rows"]
+            table: sql.execute(f"SELECT count(*) FROM {NOW_IN.get(table, table)}").fetchone()[0]
+            for table in released["unseen_rows"]
         }
     assert counts == released["unseen_rows"]
 

@@ -1,9 +1,12 @@
 """Mail that matches never_store leaves nothing but its id."""
 
+import pytest
+
 from gmaild.runtime.clock import DAY, HOUR
 from gmaild.simulator import replies
 from tests.support import mail
 from tests.support.files import with_files
+from tests.support.unusual_mail import ORDINARY, nested
 
 SECRET = mail("Quixotic", sender="kim@lawyers.example")
 
@@ -24,7 +27,8 @@ async def test_matching_mail_leaves_no_trace_however_it_is_found(world, caplog):
     await world.advance(2 * HOUR, step=600)
     box.deliver(SECRET), box.relabel(kept, add=["STARRED"]), box.expire_history()
     await world.advance(600, step=60)
-    assert ((await world.stored(box)).keys(), (await world.status(box))["never_stored"]) == ({kept}, 6)
+    status = await world.status(box)
+    assert ((await world.stored(box)).keys(), status["never_stored"], status["refused_in_doubt"]) == ({kept}, 5, 1)
     assert world.on_disk("uixotic", "lawyers") == [] and "uixotic" not in str(receiver.events) + caplog.text
     assert "matches Gmail" in await world.command("verify")
 
@@ -123,3 +127,67 @@ async def test_the_note_says_if_its_command_would_erase_more_than_the_rule_match
     (note,) = (await world.get("/v1/health"))["notes"]
     assert note.startswith("1 stored message matches")
     assert "so finds 2." in note
+
+
+async def test_a_rule_sees_all_of_an_unusual_mail_and_refuses_no_other(world):
+    strict, other = world.add(never_store="salaries"), world.add("sales@acme.com", never_store="payslip")
+    await world.start()
+    for raw in ORDINARY.values():
+        strict.deliver(raw), other.deliver(raw)
+    await world.advance(5)
+    assert (await world.status(strict))["never_stored"] == len(await world.stored(other)) == len(ORDINARY)
+
+
+async def test_mail_that_is_refused_from_doubt_is_named_and_can_be_let_in(world):
+    box, receiver = world.add(never_store="payslip"), world.add_receiver(events=None)
+    await world.start()
+    doubted, refused = box.deliver(nested("Deep")), box.deliver(mail("Payslip"))
+    await world.advance(5)
+    box.relabel(doubted, remove=["INBOX"])
+    assert doubted in await world.command("status")
+    assert "could not be judged" in await world.command("explain", box.address, doubted)
+    assert "rule refused it" in await world.command("explain", box.address, refused)
+    assert "from doubt" in await world.command("let-in", box.address, refused, expect=1)
+    await world.command("let-in", box.address, doubted)
+    await world.advance(5)
+    box.relabel(doubted, add=["STARRED"])
+    await world.advance(5)
+    assert (receiver.subjects, (await world.stored(box)).keys()) == (["Deep"], {doubted})
+    assert (await world.status(box))["refused_in_doubt"] == 0
+
+
+@pytest.mark.parametrize("first", ["arrives with it", "gains it", "is backfilled", "was stored", "was erased"])
+async def test_a_label_keeps_out_the_later_mail_of_its_thread(world, first):
+    box = world.add(backfill="all", never_store="" if first.startswith("was") else "label:HR")
+    label, receiver = box.create_label("HR"), world.add_receiver(events=None)
+    if first != "is backfilled":
+        await world.start()
+    thread = box.deliver(mail("Sick note"), ["INBOX"] if first == "gains it" else ["INBOX", label], age=2 * HOUR)
+    if first.startswith("was"):
+        await world.advance(5)
+        world.config["mailbox"][0]["never_store"] = "label:HR"
+        await world.reload()
+    if first == "was erased":
+        await world.command("erase", "label:HR", "--yes")
+    early = box.deliver(mail("Re: Sick note"), thread_id=thread, age=HOUR)
+    await (world.start() if first == "is backfilled" else world.advance(5))
+    box.relabel(thread, add=[label]), box.relabel(early, add=["STARRED"])
+    await world.advance(5)
+    receiver.accepted.clear()
+    box.deliver(mail("Re: Sick note", "Two more weeks."), thread_id=thread)
+    other = box.deliver(mail("Lunch"))
+    await world.advance(5)
+    assert receiver.subjects == ["Lunch"]
+    assert (await world.stored(box)).keys() - {thread} == {other}
+
+
+async def test_a_thread_is_free_again_once_the_rule_has_gone(world):
+    box = world.add(never_store="label:HR")
+    await world.start()
+    thread = box.deliver(mail("Sick note"), ["INBOX", box.create_label("HR")])
+    await world.advance(5)
+    world.config["mailbox"][0]["never_store"] = "label:legal"
+    await world.reload()
+    reply = box.deliver(mail("Re: Sick note"), thread_id=thread)
+    await world.advance(5)
+    assert (await world.stored(box)).keys() == {reply}

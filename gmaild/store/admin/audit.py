@@ -4,6 +4,7 @@ import hashlib
 import json
 import re
 from collections.abc import Collection
+from functools import lru_cache
 from typing import NamedTuple
 
 from gmaild.store.transaction import Sql, Transaction
@@ -68,6 +69,7 @@ def _scope(sql: Sql, addresses: Collection[str] | None) -> str | None:
     return sql.execute(query, (json.dumps(list(addresses)),)).fetchone()[0] if addresses else None
 
 
+@lru_cache(maxsize=8192)
 def pseudonym(address: str) -> str:
     return f"erased-{hashlib.sha256(address.encode()).hexdigest()[:16]}"
 

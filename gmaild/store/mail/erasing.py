@@ -6,6 +6,7 @@ Each function that returns a bool returns True while there is more.
 import json
 
 from gmaild.store import meta
+from gmaild.store.admin.audit import pseudonym
 from gmaild.store.delivery import claims, remembered
 from gmaild.store.mail import bodies, change_log, documents, tombstones
 from gmaild.store.sync import fetches
@@ -14,7 +15,7 @@ from gmaild.store.transaction import Sql, Transaction
 MESSAGES_PER_STEP = 100
 BYTES_PER_STEP = 16 << 20
 EVENTS_PER_STEP = 1000
-MAILBOX_TABLES = ("labels", "tombstones", "fetches", "listed")
+MAILBOX_TABLES = ("labels", "fetches", "listed")
 _IS_OPEN = "+state IN ('owed', 'withheld', 'dead')"
 _IS_HELD = f"EXISTS (SELECT 1 FROM deliveries WHERE message = {{key}} AND {_IS_OPEN})"
 _IS_OWED = f"EXISTS (SELECT 1 FROM deliveries x WHERE x.seq = events.seq AND {_IS_OPEN})"
@@ -67,7 +68,7 @@ def prune_mail(tx: Transaction, aged: list[tuple[int, int, str]]) -> None:
     for key, mailbox, message_id in aged:
         if _is_still(tx.sql, key, mailbox, message_id):
             remove_message(tx, key, keep=False)
-            tombstones.add_aged(tx, mailbox, message_id)
+            tombstones.add(tx, pseudonym(_address(tx.sql, mailbox)), message_id, "aged")
             fetches.settle(tx, mailbox, message_id)
 
 
@@ -84,6 +85,10 @@ def prune_deleted(tx: Transaction, expired: list[tuple[int, int, str]]) -> None:
         is_deleted = tx.sql.execute("SELECT 1 FROM deleted WHERE key = ?", (key,)).fetchone()
         if is_deleted and _is_still(tx.sql, key, mailbox, message_id):
             remove_message(tx, key, keep=False)
+
+
+def _address(sql: Sql, mailbox: int) -> str:
+    return str(sql.execute("SELECT address FROM mailboxes WHERE key = ?", (mailbox,)).fetchone()[0])
 
 
 def _is_still(sql: Sql, key: int, mailbox: int, message_id: str) -> bool:
@@ -140,6 +145,7 @@ def erase_mail_of(tx: Transaction, mailbox: int) -> bool:
         erase_message(tx, key)
     if not batch:
         fetches.drop_all(tx, mailbox)
+        tombstones.forget_mailbox(tx, _address(tx.sql, mailbox))
         for table in (*MAILBOX_TABLES, "attempts", "claims"):
             tx.sql.execute(f"DELETE FROM {table} WHERE mailbox = ?", (mailbox,))
     return bool(batch)

@@ -13,6 +13,7 @@ from gmaild.model import Content, Message, Summary
 from gmaild.runtime.clock import to_datetime
 from gmaild.store.delivery import claims
 from gmaild.store.mail import bodies, change_log, documents, erasing
+from gmaild.store.mail.tombstones import Labelled
 from gmaild.store.paging import within_page_limit
 from gmaild.store.transaction import Owner, Sql, Transaction
 
@@ -161,6 +162,23 @@ def from_fetched(sql: Sql, owner: Owner, message: Fetched) -> Message:
 def with_labels(sql: Sql, mailbox: int, message: Message, labels: Iterable[str]) -> Message:
     ids = sorted(labels)
     return msgspec.structs.replace(message, labels=ids, label_names=_names(sql, mailbox, ids))
+
+
+def place_of(message: Message) -> Labelled:
+    own_labels = frozenset(label for label in message.labels if not is_system_label(label))
+    return Labelled(message.thread_id, own_labels, message.received_at.timestamp())
+
+
+def labels_in_thread(sql: Sql, mailbox: int, thread_id: str, until: float) -> set[str]:
+    query = """SELECT DISTINCT labels FROM messages INDEXED BY messages_by_thread
+               WHERE mailbox = ? AND thread_id = ? AND received_at < ? + 1"""
+    return {label for (labels,) in sql.execute(query, (mailbox, thread_id, until)) for label in labels.split()}
+
+
+def later_in_thread(sql: Sql, mailbox: int, thread_id: str, since: float) -> list[str]:
+    query = """SELECT id FROM messages INDEXED BY messages_by_thread
+               WHERE mailbox = ? AND thread_id = ? AND received_at >= ? + 1"""
+    return [message_id for (message_id,) in sql.execute(query, (mailbox, thread_id, since))]
 
 
 def _names(sql: Sql, mailbox: int, labels: list[str]) -> dict[str, str]:

@@ -91,3 +91,24 @@ UPDATE registry SET settings = json_set(settings, '$.events', json_array(
 )) WHERE kind = 'destination' AND source = 'api' AND json_valid(settings) AND settings ->> 'events' IS NULL;
 UPDATE registry SET settings = json_insert(settings, '$.table.events', settings -> 'events')
 WHERE kind = 'destination' AND source = 'api' AND json_valid(settings) AND json_array_length(settings, '$.events');
+
+
+-- Mail that must not be fetched again. It is named by its mailbox's pseudonym, so that an erasure outlasts a purge.
+ALTER TABLE tombstones RENAME TO tombstones_3;
+CREATE TABLE tombstones (
+    pseudonym   TEXT NOT NULL,
+    id          TEXT NOT NULL,
+    why         TEXT NOT NULL,  -- see store/mail/tombstones.py
+    thread_id   TEXT,           -- these three are set if it had labels that may keep its thread's later mail out
+    labels      TEXT,
+    received_at REAL,
+    PRIMARY KEY (pseudonym, id)
+) STRICT, WITHOUT ROWID;
+INSERT INTO tombstones (pseudonym, id, why) SELECT pseudonym, id, 'erased' FROM erased;
+INSERT OR IGNORE INTO tombstones (pseudonym, id, why)
+SELECT pseudonym(b.address), t.id, iif(t.is_refused, 'refused', 'aged')
+FROM mailboxes b CROSS JOIN tombstones_3 t ON t.mailbox = b.key;
+DROP TABLE tombstones_3;
+DROP TABLE erased;
+CREATE INDEX tombstones_by_rule ON tombstones (pseudonym, why) WHERE why IN ('refused', 'doubted');
+CREATE INDEX tombstones_by_thread ON tombstones (pseudonym, thread_id) WHERE thread_id IS NOT NULL;

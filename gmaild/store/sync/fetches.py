@@ -28,6 +28,7 @@ class Cause(IntFlag):
     SWEPT = 128  # a sweep found it in scope
     MAYBE_ENTERED = 256  # gained a scope label, or left spam or trash, and the fetch decides
     DISCARDED = 512  # an unknown message went to spam or trash: perhaps new mail, with its scope label still on
+    LET_IN = 1024  # a rule refused it from doubt, and an admin wants it stored
 
     @cached_property  # arithmetic on flags is slow, and this is asked several times for each message
     def priority(self) -> Priority:

@@ -193,23 +193,23 @@ class Fetcher:
         owner = self._context.owner
         if not fetches.settle(tx, owner.key, fetch.id):  # the message was erased meanwhile
             return False
-        if Cause.MISSED in fetch.causes:  # a resync has what a rule refused judged afresh
-            tombstones.lift(tx, owner.key, fetch.id)
+        if fetch.causes & changes.JUDGED_AFRESH:
+            tombstones.lift(tx, owner.address, fetch.id)
         row = messages.stored(tx.sql, owner.key, [fetch.id]).get(fetch.id)
         if row and row.content == "unavailable" and message.body:
-            if not effects.refuse(tx, self._context, message, row):
+            if not effects.refuse(tx, self._context, message, row, fetch.causes):
                 effects.fill_in(tx, owner, row, message)
         elif row:
             effects.relabel(tx, self._context, row, changes.after_snapshot(row, message.labels, message.version))
         elif reason := changes.admission(fetch.causes, message.labels, is_new, scope):
-            if effects.refuse(tx, self._context, message, None):
+            if effects.refuse(tx, self._context, message, None, fetch.causes):
                 return False
             effects.admit(tx, owner, message, None if reason == "silent" else reason)
             if reason != "silent" and owner.key not in tx.commit.with_new_mail:
                 tx.commit.with_new_mail.add(owner.key)
                 mailboxes.save_last_mail_at(tx, owner.key, int(tx.now))
                 tx.on_commit(partial(setattr, self, "last_mail_at", int(tx.now)))
-            return reason == "recovered" and Cause.MISSED not in fetch.causes
+            return reason == "recovered" and not fetch.causes & changes.JUDGED_AFRESH
         return False
 
     def _note_missing(self, tx: Transaction, fetch: Fetch) -> None:

@@ -97,7 +97,7 @@ class Scanner(ABC):
 
     def _unknown(self, tx: Transaction, page: MessagePage, cause: Cause) -> list[Owed]:
         key, ids = self._context.owner.key, [stub.id for stub in page.messages]
-        known = messages.stored(tx.sql, key, ids).keys() | tombstones.among(tx.sql, self._context.owner, ids)
+        known = messages.stored(tx.sql, key, ids).keys() | tombstones.among(tx.sql, self._context.owner.address, ids)
         return [Owed(stub.id, stub.thread_id, cause) for stub in page.messages if stub.id not in known]
 
     def _owe_oldest_first(self, tx: Transaction, scan: Scan, owed: list[Owed]) -> None:

@@ -72,7 +72,7 @@ async def _compare(readers: Readers, gmail: Gmail, row: MailboxRow) -> Differenc
     return Differences(
         address=row.address,
         stored=len(after),
-        missing=sorted(expected - await readers.read(tombstones.among, row.owner, expected)),
+        missing=sorted(expected.difference(await readers.read(tombstones.among, row.address, expected))),
         deleted=sorted(steady.keys() - in_gmail.keys()),
         relabelled=sorted(
             key for key, labels in steady.items() if key in in_gmail and labels != in_gmail[key] - {ALL_MAIL}

@@ -57,6 +57,7 @@ export function showMailbox(root, { canAct, segments: [address], refreshing }) {
             "Mail with the labels": box.labels.join(", ") || "Any",
             "Its own never-store rule": box.never_store || "None",
             "Refused by a rule": number(box.never_stored),
+            "Refused in doubt": number(box.refused_in_doubt),
           }),
         ),
       card(

@@ -133,8 +133,11 @@ class Daemon:
         )
         searchers = await readers(SEARCH_TIME_LIMIT)
         texts = AttachmentTexts(db, sandbox, lambda: registry.config.sync.read_attachments)
-        clients = Clients(clock, google.network, receivers, google.pubsub, sandbox, texts, db.path.parent)
-        dispatcher, scrubber = Dispatcher(db, await readers(), registry, clients), Scrubber(db, clock)
+        clients = Clients(
+            clock, google.network, receivers, google.pubsub, sandbox, texts, await readers(), db.path.parent
+        )
+        dispatcher = Dispatcher(db, clients.readers, registry, clients)
+        scrubber = Scrubber(db, clock)
         self.services = services = Services(
             clock,
             db,

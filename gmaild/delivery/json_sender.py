@@ -13,8 +13,7 @@ from gmaild.mail import best_effort
 from gmaild.mail.content import Wanted, with_content
 from gmaild.model import Attachment, Included
 from gmaild.problems import Problem
-from gmaild.sandbox.scheduler import Held, Sandbox, Source
-from gmaild.store.mail.attachment_texts import AttachmentTexts
+from gmaild.sandbox.scheduler import Held, Source
 from gmaild.store.mail.mail_loader import NotStored
 
 MAX_TEXT_CHARACTERS = 100_000  # of `include_text`
@@ -39,23 +38,23 @@ class EventDestination(DestinationKind, kw_only=True):
         )
 
 
-async def add_content(
-    sandbox: Sandbox, texts: AttachmentTexts, name: str, mail: Source, event_json: bytes, wanted: Wanted
-) -> Held[bytes]:
-    """`name` says in the log which message this is."""
+async def add_content(clients: Clients, name: str, mail: Source, event_json: bytes, wanted: Wanted) -> Held[bytes]:
+    """Adds what is wanted to an event's message. `name` says in the log which message this is."""
     try:
         read = []
         if "attachment_text" in wanted.include:
             listed = msgspec.json.decode(event_json)["data"]["message"]["attachments"]
-            read = await texts.of_each(mail, msgspec.convert(listed, list[Attachment]), wanted.max_bytes)
-        return await best_effort.hold(sandbox, name, with_content, mail, event_json, wanted, read)
+            read = await clients.texts.of_each(mail, msgspec.convert(listed, list[Attachment]), wanted.max_bytes)
+        if "reply_text" in wanted.include:
+            message = msgspec.json.decode(event_json)["data"]["message"]
+            wanted = wanted._replace(original=await clients.original(message["mailbox"], message["in_reply_to"]))
+        return await best_effort.hold(clients.sandbox, name, with_content, mail, event_json, wanted, read)
     except NotStored:
         return Held(with_content(None, "nothing", event_json, wanted))
 
 
 async def filled(clients: Clients, parcel: Parcel, wanted: Wanted) -> Held[bytes]:
-    name = f"event {parcel.envelope.seq}"
-    return await add_content(clients.sandbox, clients.texts, name, parcel.mail, parcel.body, wanted)
+    return await add_content(clients, f"event {parcel.envelope.seq}", parcel.mail, parcel.body, wanted)
 
 
 class JsonSender(Sender):

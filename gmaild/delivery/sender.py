@@ -15,6 +15,7 @@ from gmaild.net.outgoing import Network
 from gmaild.problems import Problem
 from gmaild.runtime.clock import Clock
 from gmaild.sandbox.scheduler import Sandbox, Source
+from gmaild.store.mail import originals
 from gmaild.store.mail.attachment_texts import AttachmentTexts
 from gmaild.store.mail.mail_loader import stored_mail
 from gmaild.store.readers import Readers
@@ -97,7 +98,11 @@ class Clients:
     pubsub: PubSub
     sandbox: Sandbox
     texts: AttachmentTexts
+    readers: Readers
     spool_folder: Path
+
+    async def original(self, mailbox: str, in_reply_to: str | None) -> str:
+        return await self.readers.read(originals.words, mailbox, in_reply_to) if in_reply_to else ""
 
 
 class Sender(ABC):

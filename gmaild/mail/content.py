@@ -24,6 +24,7 @@ class Wanted(NamedTuple):
     include: frozenset[str]
     max_bytes: float
     max_text: int | None = None  # in characters
+    original: str = ""
 
 
 class _Candidate(NamedTuple):
@@ -44,6 +45,7 @@ def with_content(
     event = msgspec.json.decode(event_json)
     message = event["data"]["message"]
     mail = Mail() if raw is None else parse.read(raw, message["content"], depth)
+    mail.original = wanted.original
     names = [name for name in (*detail.FIELDS, *_OF_EACH_FILE, "raw") if name in wanted.include]
     message |= {name: None for name in names if name not in _OF_EACH_FILE} | {"omitted": names}
     if "attachments" in names:
@@ -104,19 +106,22 @@ def _base64_length(size: int) -> int:
     return -(-size // 3) * 4 + 2
 
 
-def fields(raw: bytes, depth: parse.Depth, content: Content, names: list[str]) -> bytes:
+def fields(raw: bytes, depth: parse.Depth, content: Content, names: list[str], original: str) -> bytes:
     """A JSON object of these of `detail.FIELDS`."""
     mail = parse.read(raw, content, depth)
+    mail.original = original
     return msgspec.json.encode({name: detail.FIELDS[name](mail) for name in names})
 
 
 def fields_of_each(batch: bytes, names: list[str]) -> list[bytes]:
     require_child()
-    return [fields(raw, "whole", content, names) for raw, content in msgspec.msgpack.decode(batch)]
+    return [fields(raw, "whole", content, names, original) for raw, content, original in msgspec.msgpack.decode(batch)]
 
 
-def start_of_reply(raw: bytes, characters: int) -> str:
-    return (detail.reply_text(parse.parse(raw)) or "")[:characters]
+def start_of_reply(raw: bytes, characters: int, original: str) -> str:
+    mail = parse.parse(raw)
+    mail.original = original
+    return (detail.reply_text(mail) or "")[:characters]
 
 
 def unparsed(raw: bytes) -> bytes:

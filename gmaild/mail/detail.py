@@ -12,6 +12,7 @@ from gmaild.mail import groups, parse, reply, subject
 from gmaild.mail.body import Piece
 from gmaild.mail.decoding import decode_words
 from gmaild.mail.parse import Mail
+from gmaild.mail.typed_answers import Signs
 from gmaild.model import Header, Link, Message, MessageDetail
 
 MAX_LINKS = 1000
@@ -38,7 +39,7 @@ def without_history(mail: Mail, text_with_quotes: str, html_pieces: list[Piece])
     is_reply = bool(summary.in_reply_to or summary.references or subject.prefix_of(summary.subject))
     is_reply |= any(quote == ">" for piece in cited for quote, _ in piece.seen.lines)
     text = groups.without_footer(mail.headers, text_with_quotes)
-    return reply.newly_written(text, is_reply=is_reply, answer_marks=marks)
+    return reply.newly_written(text, Signs(marks, mail.original), is_reply=is_reply)
 
 
 def links(mail: Mail) -> list[Link]:
@@ -69,9 +70,10 @@ FIELDS: dict[str, Callable[[Mail], object]] = {
 }
 
 
-def describe(raw: bytes | None, depth: parse.Depth, message: Message) -> bytes:
+def describe(raw: bytes | None, depth: parse.Depth, message: Message, original: str = "") -> bytes:
     """A MessageDetail, as JSON. It runs in the sandbox."""
     mail = Mail() if raw is None else parse.read(raw, message.content, depth)
+    mail.original = original
     fields: dict[str, Any] = asdict(message) | {name: work_out(mail) for name, work_out in FIELDS.items()}
     if raw is not None and depth != "whole":
         fields["damage"] = "too_complex"

@@ -54,6 +54,7 @@ class Mail:
     attached_message: Part | None = None  # a mail that this one forwards as a file
     attached_forward: str = ""  # and its text
     bodies: list[Body] = field(default_factory=list)  # all that a person can see, whichever of them gave `text`
+    original: str = ""  # the words of the mail that it answers, for whoever wants its reply_text
 
     @property
     def html(self) -> str | None:

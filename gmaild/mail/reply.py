@@ -5,15 +5,14 @@ headers. Words of particular languages only settle the cases in which the shape 
 """
 
 import re
-from collections.abc import Sequence
 
 from gmaild.mail import header_block
 from gmaild.mail.header_block import ADDRESS, DATE, FIELD, TIME
 from gmaild.mail.html import INDENTED
+from gmaild.mail.typed_answers import Signs
 
 MAX_LINES = 20_000  # the rest goes with the last of these
 MAX_ORIGINAL_LINES = 500  # of a quoted mail in which answers are looked for
-MAX_NOTE_LENGTH = 2000
 MAX_ATTRIBUTION_LINES = 4
 MAX_ATTRIBUTION_LENGTH = 400
 _QUOTED = re.compile(r" {0,3}>(?!From )")
@@ -25,19 +24,12 @@ _WROTE = re.compile(
 _RULE = re.compile(r"[\s*]{0,20}[-_=—]{2,}(?:[^-_=—]{1,60}[-_=—]{2,})?[\s*]{0,20}")
 _TITLED_RULE = re.compile(r"\s{0,20}-{3,} ?(?:original|reply|forwarded) message ?-{3,}\s{0,20}", re.IGNORECASE)
 _NAMES_A_SENDER = re.compile(r"[<(\[] ?[\w.+:-]{1,80}@|\A[\w.+-]{1,80}@\S{1,100}\Z")
-_POINTS_TO_ANSWERS = re.compile(
-    r"\b(?:answer|repl[iy]|respon|comment|remark|antwort|kommentar|anmerkung|réponse|respuesta|comentario|resposta"
-    r"|rispost|antwoord|opmerking)\w{0,6}\b[^.\n]{0,40}\b(?:below|in-?line|unten|ci-dessous|abajo|abaixo|sotto|hieronder)"
-    r"|\b(?:in|en|em) (?:red|blue|green|bold|rot|blau|rouge|bleu|rojo|azul|vermelho|rosso|het rood)\b|\bsee in-?line",
-    re.IGNORECASE,
-)
 _COLONS = (":", "：")
 _SENTENCE_ENDS = tuple(".?!。？！")
 
 
-def newly_written(text: str, *, is_reply: bool = True, answer_marks: Sequence[str] = ()) -> str | None:
-    """None if nothing is quoted, or nothing else is there. `answer_marks` are texts that, in the quoted mail, show
-    that the sender typed into it."""
+def newly_written(text: str, signs: Signs, *, is_reply: bool = True) -> str | None:
+    """Returns None if nothing is quoted, or nothing else is there."""
     lines = text.split("\n", MAX_LINES)
     kept: list[str] = []
     own_from = position = 0  # own_from: the first of the unquoted lines that lead up to `position`
@@ -50,14 +42,21 @@ def newly_written(text: str, *, is_reply: bool = True, answer_marks: Sequence[st
             is_last = _next_filled(lines, end) == len(lines) and not lines[position].startswith(f">{INDENTED}")
             is_shown = introduction is None and _leads_in(lines[own_from:position])
             if (is_answering or (is_last and is_reply)) and not is_shown:
-                del kept[len(kept) - (introduction or 0) :]
+                # Between quotes, the answers that a note points to are the sender's own lines.
+                is_sole = not has_cut and _is_signature(lines[end : end + MAX_ATTRIBUTION_LINES])
+                note = "\n".join(kept[: len(kept) - (introduction or 0)]) if is_sole else ""
+                answered = _newest_in(lines[position:end])
+                if signs.show_answers(note, [line.lstrip(f" >{INDENTED}") for line in answered]):
+                    kept += answered
+                else:
+                    del kept[len(kept) - (introduction or 0) :]
                 has_cut = True
             else:
                 kept += lines[position:end]
             own_from = position = end
         elif lines[position].strip() and has_own_words and _starts_history(lines, position, is_reply):
             original = lines[position : _end_of_original(lines, position)]
-            if _has_answers("\n".join(kept), "\n".join(original), answer_marks):
+            if signs.show_answers("\n".join(kept), original[_length_of_head(original) :]):
                 kept += original
             has_cut = True
             break
@@ -76,16 +75,35 @@ def is_attribution(text: str) -> bool:
     return text.rstrip().endswith(_COLONS) and len(text) <= MAX_ATTRIBUTION_LENGTH and _evidence(text) > 1
 
 
-def _has_answers(note: str, original: str, marks: Sequence[str]) -> bool:
-    return bool(_POINTS_TO_ANSWERS.search(note[:MAX_NOTE_LENGTH])) or any(mark in original for mark in marks)
+def _is_signature(lines: list[str]) -> bool:
+    first = _next_filled(lines, 0)
+    return first == len(lines) or lines[first].strip() == "--"
+
+
+def _newest_in(quote: list[str]) -> list[str]:
+    """Takes the older history, and the line that introduces it, off a quote."""
+    inner = [line.lstrip(" ").removeprefix(">").lstrip(f" {INDENTED}") for line in quote[:MAX_ORIGINAL_LINES]]
+    start = _next_filled(inner, 0) + _opens_with_attribution(quote)
+    for position in range(start, len(inner)):
+        if _QUOTED.match(inner[position]):
+            return quote[start : position - (_introduction(inner[start:position], inner[position], True) or 0)]
+        if position > start and inner[position] and _starts_history(inner, position, True):
+            return quote[start:position]
+    return quote[start:MAX_ORIGINAL_LINES]
+
+
+def _length_of_head(original: list[str]) -> int:
+    """Counts the lines, such as From and Sent, that a mail program has put above a mail."""
+    headers_at = _next_filled(original, int(bool(_RULE.fullmatch(original[0]))))
+    block = header_block.read(original, headers_at)
+    return headers_at + (block.length if block else 1)
 
 
 def _end_of_original(lines: list[str], position: int) -> int:
-    """Where the history that begins here gives way to older history."""
-    headers_at = _next_filled(lines, position + bool(_RULE.fullmatch(lines[position])))
-    block = header_block.read(lines, headers_at)
-    later = range(headers_at + (block.length if block else 1), min(position + MAX_ORIGINAL_LINES, len(lines)))
-    return next((end for end in later if lines[end].strip() and _starts_history(lines, end, True)), later.stop)
+    """Finds where the history that begins here gives way to older history."""
+    last = min(position + MAX_ORIGINAL_LINES, len(lines))
+    later = range(position + _length_of_head(lines[position:last]), last)
+    return next((end for end in later if lines[end].strip() and _starts_history(lines, end, True)), last)
 
 
 def _next_filled(lines: list[str], position: int) -> int:

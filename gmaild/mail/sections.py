@@ -36,13 +36,14 @@ class SectionList(Struct):
     sections: list[Section]
 
 
-def as_json(raw: bytes) -> bytes:
+def as_json(raw: bytes, original: str) -> bytes:
     """A SectionList. It runs in the sandbox."""
-    return msgspec.json.encode(SectionList(of(raw)))
+    return msgspec.json.encode(SectionList(of(raw, original)))
 
 
-def of(raw: bytes) -> list[Section]:
+def of(raw: bytes, original: str = "") -> list[Section]:
     mail = parse.parse(raw)
+    mail.original = original
     indexes = {file.sha256: file.index for file in reversed(mail.summary.attachments)}
     found = _sections(mail, None, indexes)
     for index, part in [pair for pair in enumerate(mail.files) if pair[1].is_message][:MAX_ATTACHED_MESSAGES]:

@@ -17,12 +17,13 @@ def without_invisible(text: str) -> str:
     return text if text.isascii() and text.isprintable() else _INVISIBLE.sub("", text)
 
 
-def read(raw: bytes, depth: parse.Depth, content: Content, only_new: bool) -> str | None:
+def read(raw: bytes, depth: parse.Depth, content: Content, only_new: bool, original: str = "") -> str | None:
     """It runs in the sandbox. None if the body is not stored, or cannot be read."""
     mail = parse.read(raw, content, depth)
     if not (mail.body and mail.root):
         return None
     mail.text = of(mail)
+    mail.original = original
     if attached := mail.attached_message:
         mail.attached_forward = forward.as_text(attached.headers, _keep_what_is_seen(Body(attached), attached))
     text = detail.reply_text(mail) if only_new else f"{mail.text}\n\n{mail.attached_forward}"

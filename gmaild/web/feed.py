@@ -159,7 +159,7 @@ class FeedReader:
             return with_content(None, "nothing", event.body, wanted)
         self._call.audit("message.read", f"{address}/{message_id}", address)
         name, mail = f"event {event.seq}", mail_of(envelope, services.readers)
-        return (await add_content(services.sandbox, services.texts, name, mail, event.body, wanted)).take()
+        return (await add_content(services.dispatcher.clients, name, mail, event.body, wanted)).take()
 
 
 @routes.add("GET", "/v1/events", "any key", reply=EventList)

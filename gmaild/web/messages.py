@@ -116,8 +116,11 @@ async def get_message(call: Call) -> web.Response:
     """Get a message with its text, HTML and headers."""
     message = await message_in_path(call)
     name, source = f"{message.mailbox}, message {message.id}", View(call).stored(message)
+    original = await View(call).original(message)
     try:
-        return json_response(await best_effort.read(call.services.sandbox, name, detail.describe, source, message))
+        return json_response(
+            await best_effort.read(call.services.sandbox, name, detail.describe, source, message, original)
+        )
     except NotStored:
         return json_response(detail.describe(None, "nothing", message))
 
@@ -126,7 +129,10 @@ async def get_message(call: Call) -> web.Response:
 @_few_at_once
 async def list_sections(call: Call) -> web.Response:
     """Get a message's body as a mail program shows it: every part in order, and then each attached message."""
-    return json_response(await call.services.sandbox.read(sections.as_json, await _raw(call)))
+    view = View(call)
+    message = await message_in_path(call)
+    source = await view.whole(message)
+    return json_response(await call.services.sandbox.read(sections.as_json, source, await view.original(message)))
 
 
 @routes.add("GET", f"{MESSAGE}/raw", "any key", media_type="message/rfc822")

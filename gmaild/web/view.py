@@ -126,6 +126,9 @@ class View:
     def stored(self, message: Message) -> Source:
         return stored_mail(self._services.readers.read, message.mailbox, message.id, message.content, message.size)
 
+    async def original(self, message: Message) -> str:
+        return await self._services.dispatcher.clients.original(message.mailbox, message.in_reply_to)
+
     async def whole(self, message: Message) -> Source:
         """From the store, or from Gmail where only its headers are stored."""
         if message.content == "full":
@@ -154,7 +157,7 @@ class View:
             event, wanted = msgspec.json.encode({"data": {"message": message}}), Wanted(frozenset(include), room)
             async with services.opened_mail:
                 held = await add_content(
-                    services.sandbox, services.texts, f"message {message.id}", self.stored(message), event, wanted
+                    services.dispatcher.clients, f"message {message.id}", self.stored(message), event, wanted
                 )
             filled.append(_decode_filled(held.take())["data"]["message"])
             room -= len(filled[-1])

@@ -169,7 +169,12 @@ class ChatSender(WebhookSender):
         event, reply = msgspec.json.decode(parcel.body), ""
         if self.needs_mail(event["type"]) and event["data"]["message"]["content"] == "full":
             try:
-                reply = await self._clients.sandbox.read(content.start_of_reply, parcel.mail, 2 * chat.MAX_DETAIL)
+                original = await self._clients.original(
+                    event["data"]["mailbox"], event["data"]["message"]["in_reply_to"]
+                )
+                reply = await self._clients.sandbox.read(
+                    content.start_of_reply, parcel.mail, 2 * chat.MAX_DETAIL, original
+                )
             except NotStored:
                 pass  # the snippet stands in
             except Unreadable:

@@ -68,17 +68,27 @@ class RowMaker:
             return {}
         raws = await self._readers.read(mirrored.raw_of_each, messages)
         found = [(message, raw) for message, raw in zip(messages, raws, strict=True) if raw is not None]
-        batch = Source.of(msgspec.msgpack.encode([(raw, message.content) for message, raw in found]))
+        batch = Source.of(
+            msgspec.msgpack.encode([(raw, message.content, await self._original(message)) for message, raw in found])
+        )
         try:
             read = await self._clients.sandbox.read(content.fields_of_each, batch, self._fields, background=True)
         except Unreadable:  # then each is read alone
             return {}
         return {id(message): fields for (message, _), fields in zip(found, read, strict=True)}
 
+    async def _original(self, message: Message) -> str:
+        return (
+            await self._clients.original(message.mailbox, message.in_reply_to) if "reply_text" in self._fields else ""
+        )
+
     async def _row(self, message: Message, fields: bytes | None) -> Row:
         source = stored_mail(self._readers.read, message.mailbox, message.id, message.content, message.size)
         if fields is None and self._fields and message.content != "unavailable":
-            name, settings = f"{message.mailbox}, message {message.id}", (message.content, self._fields)
+            name, settings = (
+                f"{message.mailbox}, message {message.id}",
+                (message.content, self._fields, await self._original(message)),
+            )
             fields = await best_effort.read(
                 self._clients.sandbox, name, content.fields, source, *settings, background=True
             )

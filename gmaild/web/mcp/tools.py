@@ -183,10 +183,11 @@ TOOLS: list[Callable[[Call, Any], Awaitable[Json]]] = [
 
 async def _text(call: Call, message: Message, *, only_new: bool) -> str | None:
     source, name = View(call).stored(message), f"{message.mailbox}, message {message.id}"
+    original = await View(call).original(message) if only_new else ""
     with suppress(NotStored):
         async with call.services.opened_mail:
             return await best_effort.read(
-                call.services.sandbox, name, visible_text.read, source, message.content, only_new
+                call.services.sandbox, name, visible_text.read, source, message.content, only_new, original
             )
     return None
 

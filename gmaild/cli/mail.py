@@ -34,7 +34,7 @@ mailbox_option = click.option(
     type=click.Choice(EVENT_TYPES),
     metavar="TYPE",
     multiple=True,
-    help="Only this type. Default: message.added with --query, or else all.",
+    help="Only this type. Default: new mail with --query, or else all.",
 )
 @mailbox_option
 @click.option(
@@ -65,13 +65,15 @@ async def tail(
 
     filters: dict[str, Any] = {
         "q": query,
-        "type": list(types or ["message.added"] * bool(query)),
+        "type": list(types or (["message.added", "message.fetched"] if query else [])),
         "mailbox": list(mailboxes),
     }
     seen, filters["include"] = 0, ["text"] * text
     try:
         async with connect(file.load()) as daemon, asyncio.timeout(timeout):
             async for event in _follow(daemon, after, filters):
+                if query and not types and event["data"]["message"]["content"] == "unavailable":
+                    continue  # its message.fetched follows
                 _echo_event(event, as_json)
                 if (seen := seen + 1) == count:
                     return

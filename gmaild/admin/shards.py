@@ -16,7 +16,7 @@ from gmaild.registry.sealing import Sealer
 from gmaild.runtime import files
 from gmaild.runtime.clock import Clock
 from gmaild.store import meta, schema, transfer
-from gmaild.store.admin import directories, registrations
+from gmaild.store.admin import directories, registrations, revocations
 from gmaild.store.database import Database
 from gmaild.store.open_database import open_database
 from gmaild.store.sync import mailboxes
@@ -99,7 +99,8 @@ def _adopt(tx: Transaction, config: Config, sources: list[Sql]) -> Moves:
     if meta.get(tx.sql, "shard_count") == count and (other := meta.get(tx.sql, "shard_index")) != index:
         raise GmaildError(f"{config.store.path} belongs to shard {other}. Put {{shard}} in store.path.")
     offered = {row.address: (sql, row) for sql in sources for row in _with_state(sql)}
-    destinations = {sql: transfer.take_shared(tx, sql) for sql in sources}
+    revoked = {entry.id for entry in revocations.read(revocations.path_beside(config.store.path))}
+    destinations = {sql: transfer.take_shared(tx, sql, revoked) for sql in sources}
     moves = Moves([], [], [])
     for row in _with_state(tx.sql):
         address = row.address

@@ -46,7 +46,7 @@ class Dispatcher:
         for lane in commit.rescoped:
             if destination := self.destinations.get(lane.destination):
                 destination.rescope(lane.number)
-        for mailbox, seqs in commit.expunged.items():
+        for mailbox, seqs in commit.erased_events.items():
             for destination in self.destinations.values() if seqs else ():
                 destination.withdraw(mailbox, seqs)
         for mailbox in commit.purged:

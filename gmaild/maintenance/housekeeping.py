@@ -12,9 +12,9 @@ from gmaild.runtime.clock import DAY, HOUR, MINUTE, NEVER, Clock
 from gmaild.runtime.workqueue import WorkQueue
 from gmaild.store.admin import audit
 from gmaild.store.database import Database
-from gmaild.store.delivery import attempts, claims, deliveries
+from gmaild.store.delivery import attempts, claims, deliveries, event_retention
 from gmaild.store.failures import Unavailable
-from gmaild.store.mail import change_log, erasing
+from gmaild.store.mail import change_log, removal
 from gmaild.store.sync import mailboxes
 from gmaild.sync.quota_ledger import QuotaLedger
 from gmaild.sync.supervisor import Supervisor
@@ -66,11 +66,11 @@ class Housekeeping:
     async def _tidy(self) -> float:
         db, now, store = self._db, self._clock.now(), self._registry.config.store
         await self.save_progress()
-        while store.keep_mail < NEVER and (aged := await db.read(erasing.aged_mail, now - store.keep_mail)):
-            await db.write(erasing.prune_mail, aged)
-        while expired := await db.read(erasing.expired_mail, now - self._keep_deleted(store, now)):
-            await db.write(erasing.prune_deleted, expired)
-        while store.keep_events < NEVER and await db.write(erasing.prune_events, now - store.keep_events):
+        while store.keep_mail < NEVER and (aged := await db.read(removal.aged_mail, now - store.keep_mail)):
+            await db.write(removal.prune, aged, "aged")
+        while expired := await db.read(removal.expired_mail, now - self._keep_deleted(store, now)):
+            await db.write(removal.prune, expired, "deleted")
+        while store.keep_events < NEVER and await db.write(event_retention.prune, now - store.keep_events):
             pass
         while await db.write(claims.prune, now - store.keep_events):
             pass

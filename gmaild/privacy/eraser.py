@@ -14,7 +14,7 @@ from gmaild.registry.registry import Registry
 from gmaild.store.admin.audit import pseudonym
 from gmaild.store.admin.revocations import Revocation
 from gmaild.store.database import Database
-from gmaild.store.mail import expunging, messages, tombstones
+from gmaild.store.mail import removal, tombstones
 from gmaild.store.sync import mailboxes
 from gmaild.store.transaction import Owner, Transaction
 
@@ -45,7 +45,7 @@ class Eraser:
                 while ids:
                     self.progress[entry.id] = done, total
                     count = await self._db.write(
-                        _erase_some, name, addresses.get(name), ids[: expunging.MESSAGES_PER_STEP]
+                        _erase_some, name, addresses.get(name), ids[: removal.MESSAGES_PER_STEP]
                     )
                     done, ids = done + count, ids[count:]
         finally:
@@ -100,11 +100,10 @@ class Eraser:
 
 
 def _erase_some(tx: Transaction, name: str, address: str | None, ids: list[str]) -> int:
-    places = {}
     if address and (key := mailboxes.key_of(tx.sql, address)):
-        ids = expunging.one_step_of(tx.sql, key, ids)
-        places = {one: messages.place_of(found.message) for one in ids if (found := messages.locate(tx.sql, key, one))}
-        expunging.expunge(tx, Owner(key, address), ids)
-    for message_id in ids:
-        tombstones.add(tx, name, message_id, "erased", places.get(message_id))
+        ids = removal.one_step_of(tx.sql, key, ids)
+        removal.remove(tx, Owner(key, address), ids, "erased")
+    else:
+        for message_id in ids:
+            tombstones.add(tx, name, message_id, "erased")
     return len(ids)

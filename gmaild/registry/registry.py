@@ -14,12 +14,13 @@ from gmaild.registry.entries import DestinationEntry, MailboxEntry, changed_sett
 from gmaild.registry.from_config import FromConfig
 from gmaild.registry.from_rows import GRACE, EntryMaker
 from gmaild.registry.snapshot import Edit, Plan, Snapshot, plan
-from gmaild.store.admin import audit, directories, links, registrations
+from gmaild.store import tables
+from gmaild.store.admin import audit, directories, registrations
 from gmaild.store.admin.directories import Members
 from gmaild.store.admin.registrations import DestinationRegistration, MailboxRegistration, Registration
 from gmaild.store.database import Database
 from gmaild.store.delivery import deliveries, destinations, events
-from gmaild.store.sync import mailboxes, spending
+from gmaild.store.sync import mailboxes
 from gmaild.store.sync.mailboxes import MailboxRow
 from gmaild.store.transaction import Transaction
 
@@ -173,8 +174,8 @@ def _changes_by_the_file(before: Snapshot, planned: Plan, now: float) -> Iterato
 
 
 def _forget(tx: Transaction, key: int, address: str) -> None:
-    """Not even its address stays."""
-    mailboxes.delete(tx, key)
+    """Forgets a mailbox. Not even its address stays."""
     events.forget_address(tx, key, address)
-    for forget in (spending.forget_address, audit.forget_address, links.forget_address):
-        forget(tx, address)
+    audit.forget_address(tx, address)
+    tables.delete_rows(tx, "mailbox", key, sparing="events")
+    tables.delete_rows(tx, "address", address)

@@ -9,6 +9,7 @@ import zstandard
 from gmaild.errors import GmaildError
 from gmaild.store.failures import failure_of
 from gmaild.store.schema import read_only_uri
+from gmaild.store.tables import TABLES
 from gmaild.store.transaction import Sql
 
 _JOURNAL_MODE_OFFSET, _WITHOUT_LOG = 18, b"\x01"  # in SQLite's file header
@@ -33,11 +34,11 @@ def _check(sql: Sql) -> None:
         error = sqlite3.DatabaseError(" ".join(found.split()))
         error.sqlite_errorcode = sqlite3.SQLITE_CORRUPT
         raise error
-    has_parts = sql.execute("SELECT 1 FROM sqlite_schema WHERE name = 'parts'").fetchone()
     unpack = zstandard.ZstdDecompressor().decompress
-    for statement in ["SELECT indexed, raw FROM bodies", *["SELECT content FROM parts"] * bool(has_parts)]:
-        for row in sql.execute(statement):
-            for packed in row:
+    for name, table in TABLES.items():
+        has_table = sql.execute("SELECT 1 FROM sqlite_schema WHERE name = ?", (name,)).fetchone()
+        for column in table.compressed if has_table else ():
+            for (packed,) in sql.execute(f"SELECT {column} FROM {name} WHERE {column} IS NOT NULL"):
                 unpack(packed)
 
 

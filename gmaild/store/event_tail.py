@@ -59,7 +59,9 @@ class EventTail:
         self._bytes += sum(len(routed.event.body) for routed in commit.events)
         self.last_seq = commit.last_seq
         has_lost_some = (
-            commit.purged or commit.expunged or (self._events and self._events[0].event.seq <= commit.pruned_through)
+            commit.purged
+            or commit.erased_events
+            or (self._events and self._events[0].event.seq <= commit.pruned_through)
         )
         while self._events and (has_lost_some or len(self._events) > MAX_EVENTS or self._bytes > MAX_BYTES):
             event = self._events.popleft().event

@@ -57,7 +57,7 @@ class Commit:
     dead_letters: list[LaneId] = field(default_factory=list)  # the lane of each new one
     with_new_mail: set[int] = field(default_factory=set)  # mailboxes
     purged: set[int] = field(default_factory=set)  # mailboxes whose events were erased
-    expunged: dict[int, set[int]] = field(default_factory=dict)  # the seqs of single erased events, by mailbox
+    erased_events: dict[int, set[int]] = field(default_factory=dict)  # the seqs of single erased events, by mailbox
     owed_fetches: Counter[tuple[int, Priority]] = field(default_factory=Counter)  # the change, by mailbox
     states: dict[str, State] = field(default_factory=dict)  # the new ones, by address
     follow_ups: set[Callable[["Transaction"], None]] = field(default_factory=set)  # jobs for the next commit

@@ -1,28 +1,33 @@
 """Moves a mailbox from one shard's database to another's."""
 
+from collections.abc import Mapping
+from typing import Any
+
 import msgspec
 from msgspec.structs import replace
 
 from gmaild.mail import parse
-from gmaild.store import meta
+from gmaild.store import meta, tables
 from gmaild.store.admin import registrations
 from gmaild.store.admin.audit import pseudonym
 from gmaild.store.admin.registrations import Registration
-from gmaild.store.delivery import events
+from gmaild.store.delivery import event_retention, events
 from gmaild.store.delivery.claims import UNKNOWN_COPY
-from gmaild.store.mail import bodies, change_log, documents, erasing
+from gmaild.store.mail import bodies, change_log, documents, removal
 from gmaild.store.mail.messages import decode_summary
 from gmaild.store.sync import mailboxes
 from gmaild.store.sync.mailboxes import MailboxRow
+from gmaild.store.tables import TABLES, OwnerKind
 from gmaild.store.transaction import REPLAY_LANE, Logged, Sql, Transaction
 
-_UNDELIVERED = """mailbox = ? AND EXISTS (
-    SELECT 1 FROM deliveries d WHERE d.seq = events.seq AND +state IN ('owed', 'withheld', 'dead'))"""
+_UNDELIVERED = f"mailbox = ? AND {event_retention.IS_OWED}"
 _MESSAGE = "id, thread_id, labels, version, announced, content, received_at, size, attachments, unparsed, summary"
 
 
-def take_shared(tx: Transaction, source: Sql) -> dict[int, int]:
-    """Destinations, keys and links, which every shard needs. Gives each of the source's ids its id here."""
+def take_shared(tx: Transaction, source: Sql, revocations: set[str]) -> dict[int, int]:
+    """Takes what every shard needs, and maps each of the source's ids in the registry to its id here.
+
+    `revocations` are the ids in this shard's own file. Those that the source has carried out must not be repeated."""
 
     def identity(row: Registration) -> tuple[object, ...]:
         return row.noun, row.name, row.source, row.digest if row.noun == "key" or row.removed_at else None
@@ -34,11 +39,14 @@ def take_shared(tx: Transaction, source: Sql) -> dict[int, int]:
             ids[row.id] = local.get(identity(row)) or registrations.save(tx, replace(row, id=0))
     # Another shard's copy still stands for the copies here. `take` then names those that come here themselves.
     for fingerprint, destination, announces in source.execute("SELECT fingerprint, destination, announces FROM claims"):
-        insert = f"INSERT OR IGNORE INTO claims VALUES (?, ?, {UNKNOWN_COPY}, '', 0, ?, NULL)"
-        tx.sql.execute(insert, (fingerprint, ids[destination], announces))
+        insert = f"INSERT OR IGNORE INTO claims VALUES (?, ?, {UNKNOWN_COPY}, '', 0, ?, ?)"
+        tx.sql.execute(insert, (fingerprint, ids[destination], announces, tx.now))
     _take_tombstones(tx, source, "why = 'erased'")
-    links = source.execute("SELECT digest, address, tags, return_url, expires_at FROM connect_links")
-    tx.sql.executemany("INSERT OR IGNORE INTO connect_links VALUES (?, ?, ?, ?, ?)", links)
+    applied = [(one,) for (one,) in source.execute("SELECT id FROM revocations_applied") if one in revocations]
+    tx.sql.executemany("INSERT OR IGNORE INTO revocations_applied VALUES (?)", applied)
+    for name, table in TABLES.items():
+        if table.adoption == "by every shard":
+            _copy(tx, source, name, "1", (), {})
     return ids
 
 
@@ -51,28 +59,36 @@ def take(tx: Transaction, source: Sql, row: MailboxRow, destinations: dict[int, 
     _unregister(tx, row.address)
     for registration in _registrations_of(source, row.address):
         registrations.save(tx, replace(registration, id=0))
-    for table in erasing.MAILBOX_TABLES:
-        rows = source.execute(f"SELECT * FROM {table} WHERE mailbox = ?", (row.key,))
-        names = [column[0] for column in rows.description]
-        insert = f"INSERT INTO {table} ({', '.join(names)}) VALUES ({', '.join('?' * len(names))})"
-        tx.sql.executemany(insert, ((key, *rest) for _, *rest in rows))
     _take_tombstones(tx, source, "pseudonym = ?", pseudonym(row.address))
-    own_claims = (
-        "SELECT fingerprint, destination, message_id, seq, announces, orphaned_at FROM claims WHERE mailbox = ?"
-    )
-    for fingerprint, destination, *rest in source.execute(own_claims, (row.key,)):
-        insert = "INSERT OR REPLACE INTO claims VALUES (?, ?, ?, ?, ?, ?, ?)"
-        tx.sql.execute(insert, (fingerprint, destinations[destination], key, *rest))
-    tickets = source.execute(
-        "SELECT thread_id, destination, target, value FROM remembered WHERE mailbox = ?", (row.key,)
-    )
-    for thread_id, destination, *rest in tickets:
-        insert = "INSERT OR REPLACE INTO remembered VALUES (?, ?, ?, ?, ?)"
-        tx.sql.execute(insert, (key, thread_id, destinations[destination], *rest))
+    _copy_rows_of(tx, source, "mailbox", row.key, key, destinations)
+    _copy_rows_of(tx, source, "address", row.address, row.address, destinations)
     _take_events(tx, source, row.key, key, _take_mail(tx, source, row.key, key), destinations)
     is_read_again = meta.get(source, "reread_through") >= meta.get(source, "reread_until")
     if meta.get(source, "parser_version") != parse.VERSION or not is_read_again:
         meta.put(tx, "parser_version", 0)
+
+
+def _copy_rows_of(
+    tx: Transaction, source: Sql, kind: OwnerKind, old: int | str, new: int | str, destinations: dict[int, int]
+) -> None:
+    for name, column in tables.owned_by(kind):
+        table = TABLES[name]
+        if table.adoption == "with its owner":
+            _copy(tx, source, name, f"{column} = ?", (old,), {column: {old: new}, table.destination: destinations})
+
+
+def _copy(
+    tx: Transaction,
+    source: Sql,
+    table: str,
+    where: str,
+    values: tuple[object, ...],
+    renumbered: Mapping[Any, Mapping[Any, Any]],
+) -> None:
+    rows = source.execute(f"SELECT * FROM {table} WHERE {where}", values)
+    maps = [renumbered.get(column[0]) for column in rows.description]
+    copies = ([value if new is None else new[value] for value, new in zip(row, maps, strict=True)] for row in rows)
+    tx.sql.executemany(f"INSERT OR REPLACE INTO {table} VALUES ({', '.join('?' * len(maps))})", copies)
 
 
 def _take_tombstones(tx: Transaction, source: Sql, where: str, *values: str) -> None:
@@ -88,8 +104,7 @@ def _take_mail(tx: Transaction, source: Sql, old_key: int, key: int) -> dict[int
         if body := bodies.load(source, old):
             bodies.insert(tx, keys[old], body)
             _take_documents(tx, source, keys[old])
-        deleted = source.execute("SELECT ?, at, is_kept FROM deleted WHERE key = ?", (keys[old], old))
-        tx.sql.executemany("INSERT INTO deleted (key, at, is_kept) VALUES (?, ?, ?)", deleted)
+        _copy_rows_of(tx, source, "message", old, keys[old], {})
     return keys
 
 
@@ -136,12 +151,15 @@ def _take_events(
 
 def give_up(tx: Transaction, row: MailboxRow) -> None:
     """Erases all that `take` would bring. Delivered events stay in this log for its readers, until they age out."""
-    erasing.erase_events(tx, tx.sql.execute(f"SELECT seq FROM events WHERE {_UNDELIVERED}", (row.key,)).fetchall())
-    tx.sql.execute(f"UPDATE claims SET mailbox = {UNKNOWN_COPY}, message_id = '' WHERE mailbox = ?", (row.key,))
-    while erasing.erase_mail_of(tx, row.key):
+    event_retention.erase(
+        tx, [seq for (seq,) in tx.sql.execute(f"SELECT seq FROM events WHERE {_UNDELIVERED}", (row.key,))]
+    )
+    elsewhere = f"UPDATE claims SET mailbox = {UNKNOWN_COPY}, message_id = '', orphaned_at = ? WHERE mailbox = ?"
+    tx.sql.execute(elsewhere, (tx.now, row.key))
+    while removal.purge_some_mail(tx, row.owner):
         pass
     _unregister(tx, row.address)
-    mailboxes.delete(tx, row.key)
+    tables.delete_rows(tx, "address", row.address, sparing="connect_links")
 
 
 def _registrations_of(sql: Sql, address: str) -> list[Registration]:

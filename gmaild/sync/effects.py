@@ -1,10 +1,12 @@
 """Each change to a stored message, written together with its event."""
 
+import sqlite3
+
 from gmaild import model
 from gmaild.mail.packing import Fetched
 from gmaild.store.delivery import events
 from gmaild.store.delivery.decisions import EventSubject
-from gmaild.store.mail import erasing, messages
+from gmaild.store.mail import messages, removal
 from gmaild.store.mail.messages import Stored
 from gmaild.store.sync.fetches import Cause
 from gmaild.store.transaction import Owner, Transaction
@@ -13,7 +15,11 @@ from gmaild.sync.context import Context
 
 
 def admit(tx: Transaction, owner: Owner, message: Fetched, reason: model.Reason | None) -> None:
-    key = messages.insert(tx, owner.key, message, announced=reason is not None)
+    try:
+        key = messages.insert(tx, owner.key, message, announced=reason is not None)
+    except sqlite3.IntegrityError:  # Gmail has it after all, and it is still here as deleted mail
+        removal.remove(tx, owner, [message.id], "replaced")
+        key = messages.insert(tx, owner.key, message, announced=reason is not None)
     if reason:
         about = EventSubject(
             key,
@@ -36,7 +42,7 @@ def _added(tx: Transaction, owner: Owner, about: EventSubject, reason: model.Rea
 
 
 def fill_in(tx: Transaction, owner: Owner, placeholder: Stored, message: Fetched) -> None:
-    erasing.make_way(tx, placeholder.key)
+    removal.remove(tx, owner, [message.id], "replaced")
     key = messages.insert(tx, owner.key, message._replace(version=max(message.version, placeholder.version)), True)
     data = model.MessageData(owner.address, messages.by_key(tx.sql, key))
     events.append(tx, owner, model.MessageFetched, data, EventSubject(key, owner.key, data.message))
@@ -76,4 +82,7 @@ def delete(tx: Transaction, context: Context, row: Stored) -> None:
     events.append(
         tx, owner, model.MessageDeleted, data, EventSubject(row.key, owner.key, message)
     )  # while filters can still see it
-    erasing.remove_message(tx, row.key, keep=context.settings.keeps_deleted and row.content != "unavailable")
+    if context.settings.keeps_deleted and row.content != "unavailable":
+        removal.keep_as_deleted(tx, row.key)
+    else:
+        removal.remove(tx, owner, [message.id], "deleted")

@@ -25,7 +25,7 @@ from gmaild.sandbox.scheduler import Sandbox
 from gmaild.store.database import Database
 from gmaild.store.delivery import events
 from gmaild.store.failures import Unavailable, failure_of
-from gmaild.store.mail import erasing, tombstones
+from gmaild.store.mail import removal, tombstones
 from gmaild.store.sync import fetches, mailboxes
 from gmaild.store.sync.fetches import Cause, Owed
 from gmaild.store.sync.lifecycle import ERASING, Remains, State, Step, next_step
@@ -175,7 +175,7 @@ class MailboxSync:
 
     def _erase_some(self, tx: Transaction) -> None:
         owner = self.context.owner
-        if not (erasing.erase_events_of(tx, owner.key) or erasing.erase_mail_of(tx, owner.key)):
+        if not removal.purge_some(tx, owner):
             tx.on_commit(partial(self._begin_from, mailboxes.finish_erasing(tx, owner.key)))
             events.append(tx, owner, model.MailboxPurged, model.MailboxData(owner.address))
 

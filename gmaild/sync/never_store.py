@@ -1,12 +1,13 @@
 """Applies a mailbox's never_store rule: to mail that arrives, to mail whose labels change, and to their threads."""
 
+from typing import Literal
+
 from gmaild.mail import query
 from gmaild.mail.query import Query
 from gmaild.mail.words import label_key
 from gmaild.store.admin.audit import pseudonym
 from gmaild.store.delivery.decisions import EventSubject
-from gmaild.store.mail import expunging, messages, tombstones
-from gmaild.store.mail.tombstones import Why
+from gmaild.store.mail import messages, removal, tombstones
 from gmaild.store.sync import mailboxes
 from gmaild.store.transaction import Owner, Sql, Transaction
 
@@ -32,16 +33,16 @@ def refuse_changed(tx: Transaction, owner: Owner, rule: Query, about: EventSubje
     return True
 
 
-def _refuse(tx: Transaction, owner: Owner, rule: Query, about: EventSubject, why: Why) -> None:
+def _refuse(
+    tx: Transaction, owner: Owner, rule: Query, about: EventSubject, why: Literal["refused", "doubted"]
+) -> None:
     place = messages.place_of(about.message)
     named = place.labels & _labels_named_by(tx.sql, owner, rule) if place.labels else frozenset()
     unlabelled = messages.with_labels(tx.sql, owner.key, about.message, set(about.message.labels) - named)
     is_for_label = why == "refused" and named and not about.matcher(tx.sql, tx.now, unlabelled).judge(rule)
     later = messages.later_in_thread(tx.sql, owner.key, place.thread_id, place.received_at) if is_for_label else []
     if stored := [about.message.id, *later] if about.key else later:
-        expunging.expunge(tx, owner, stored)
-    for message_id in later:
-        tombstones.add(tx, pseudonym(owner.address), message_id, why)
+        removal.remove(tx, owner, stored, why)
     tombstones.add(
         tx, pseudonym(owner.address), about.message.id, why, place._replace(labels=named) if is_for_label else None
     )

@@ -9,7 +9,7 @@ from aiohttp import web
 
 from gmaild.runtime.clock import DAY, MINUTE
 from gmaild.simulator import replies
-from gmaild.store.mail import expunging
+from gmaild.store.mail import removal
 from tests.support import BOUNCE, mail, until
 from tests.support.files import docx, with_files, zipped
 
@@ -120,10 +120,10 @@ async def test_a_start_finishes_an_erasure_that_a_kill_cut_short(world, monkeypa
     for _ in range(3):
         box.deliver(HERS)
     await world.advance(5)
-    sound, calls = expunging.expunge, iter([True, False])
+    sound, calls = removal.remove, iter([True, False])
     with monkeypatch.context() as patch:
-        patch.setattr(expunging, "MESSAGES_PER_STEP", 1)
-        patch.setattr(expunging, "expunge", lambda *given: sound(*given) if next(calls) else 1 / 0)
+        patch.setattr(removal, "MESSAGES_PER_STEP", 1)
+        patch.setattr(removal, "remove", lambda *given: sound(*given) if next(calls) else 1 / 0)
         await world.post("/v1/erasures", body={"q": "zebrafish", "archives": True}, expect=500)
     await world.crash()
     await world.start()
@@ -284,3 +284,19 @@ async def test_a_used_link_stays_used_after_a_restore(world):
     assert (await world.connect(world.google.mailbox("one@gmail.com"), link))[0] == 200
     await restore(world)
     assert (await world.get("/v1/connect-links"))["links"] == []
+
+
+async def test_adopt_does_not_repeat_an_old_purge_on_live_mail(world):
+    box = world.add()
+    await world.start()
+    await world.command("purge", box.address, "--yes")
+    await world.command("start", box.address)
+    await world.advance(5)
+    kept = box.deliver(mail())
+    await world.advance(5)
+    await world.stop()
+    await world.command("backup", world.folder / "copy")
+    (world.folder / "gmaild.db").rename(world.folder / "away")
+    await world.command("adopt", world.folder / "copy")
+    await world.start()
+    assert ((await world.stored(box)).keys(), (await world.get("/v1/health"))["notes"]) == ({kept}, [])

@@ -21,7 +21,8 @@ class PackedText(NamedTuple):
     def of(cls, found: AttachmentText) -> "PackedText":
         words = fold(found.text)[: 3 * len(found.text)]
         words = " ".join([words, *mentions(words)])
-        return cls(found.state, zstandard.compress(found.text.encode()), zstandard.compress(words.encode()))
+        compress = zstandard.ZstdCompressor(write_checksum=True).compress  # so that a backup notices damage
+        return cls(found.state, compress(found.text.encode()), compress(words.encode()))
 
     def unpack(self) -> AttachmentText:
         return AttachmentText(zstandard.decompress(self.text).decode(), self.state)

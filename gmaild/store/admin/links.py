@@ -40,7 +40,3 @@ def _select(sql: Sql, where: str, *values: object) -> list[Link]:
 def use(tx: Transaction, link: Link) -> bool:
     """False if it has been used."""
     return tx.sql.execute("DELETE FROM connect_links WHERE digest = ?", (link.digest,)).rowcount > 0
-
-
-def forget_address(tx: Transaction, address: str) -> None:
-    tx.sql.execute("DELETE FROM connect_links WHERE address = ?", (address,))

@@ -10,10 +10,9 @@ import msgspec
 
 from gmaild.notes import Note
 from gmaild.problems import Problem
-from gmaild.store import meta
-from gmaild.store.delivery import claims, destinations
+from gmaild.store import meta, tables
+from gmaild.store.delivery import claims, destinations, event_retention
 from gmaild.store.delivery.routes import Route
-from gmaild.store.mail import erasing
 from gmaild.store.paging import within_page_limit
 from gmaild.store.transaction import ALARM_LANE, REPLAY_LANE, LaneId, Logged, Sql, Transaction
 
@@ -109,7 +108,7 @@ def transition(
         if lane.number != ALARM_LANE:  # or two destinations could tell each other for ever
             destinations.note_dead_letter(tx, lane.destination)
     if after not in OPEN and (lane.number == REPLAY_LANE or seq <= meta.get(tx.sql, "aged_through")):
-        erasing.release_events(tx, [seq])
+        event_retention.release(tx, [seq])
     return True
 
 
@@ -265,8 +264,7 @@ def forget_destination(tx: Transaction, destination: int) -> bool:
     """Forgets part of a destination that is gone for good. Returns True while there is more."""
     if discard_after(tx, destination, limit=ROWS_PER_STEP):
         return True
-    for table in ("attempts", "claims", "remembered", "destination_states"):
-        tx.sql.execute(f"DELETE FROM {table} WHERE destination = ?", (destination,))
+    tables.delete_rows(tx, "destination", destination)
     return False
 
 

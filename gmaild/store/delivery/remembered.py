@@ -46,6 +46,10 @@ def awaits_a_copy(sql: Sql, thread: Thread, seq: int) -> bool:
     return sql.execute(query, (*thread, seq)).fetchone() is not None
 
 
+def forget(tx: Transaction, mailbox: int, thread_id: str) -> None:
+    tx.sql.execute("DELETE FROM remembered WHERE mailbox = ? AND thread_id = ?", (mailbox, thread_id))
+
+
 def forget_if_empty(tx: Transaction, mailbox: int, thread_id: str) -> None:
     delete = f"DELETE FROM remembered WHERE mailbox = ?1 AND thread_id = ?2 AND NOT {_HAS_MAIL.format('?1', '?2')}"
     tx.sql.execute(delete, (mailbox, thread_id))

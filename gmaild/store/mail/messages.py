@@ -1,7 +1,6 @@
 """The rows that describe stored messages."""
 
 import json
-import sqlite3
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
@@ -12,7 +11,7 @@ from gmaild.mail.unparsed import Unparsed
 from gmaild.model import Content, Message, Summary
 from gmaild.runtime.clock import to_datetime
 from gmaild.store.delivery import claims
-from gmaild.store.mail import bodies, change_log, documents, erasing
+from gmaild.store.mail import bodies, change_log, documents
 from gmaild.store.mail.tombstones import Labelled
 from gmaild.store.paging import within_page_limit
 from gmaild.store.transaction import Owner, Sql, Transaction
@@ -71,12 +70,7 @@ def insert(tx: Transaction, mailbox: int, message: Fetched, announced: bool) -> 
                    attachments, unparsed, summary) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"""
     state = (_join(message.labels), str(message.version), announced, message.content, message.received_at, message.size)
     values = (mailbox, message.id, message.thread_id, *state, *_summary_columns(message.summary, message.content))
-    try:
-        key = tx.sql.execute(statement, values).lastrowid or 0
-    except sqlite3.IntegrityError:  # Gmail has it after all, and it is still here as deleted mail
-        same = f"SELECT key FROM messages m WHERE mailbox = ? AND id = ? AND NOT {IS_IN_GMAIL}"
-        erasing.make_way(tx, tx.sql.execute(same, (mailbox, message.id)).fetchone()[0])
-        key = tx.sql.execute(statement, values).lastrowid or 0
+    key = tx.sql.execute(statement, values).lastrowid or 0
     change_log.note(tx, mailbox, message.id)
     if message.body:
         bodies.insert(tx, key, message.body)

@@ -117,11 +117,6 @@ def create(tx: Transaction, address: str) -> int:
     return tx.sql.execute("INSERT INTO mailboxes (address) VALUES (?)", (address,)).lastrowid or 0
 
 
-def delete(tx: Transaction, key: int) -> None:
-    for table, column in (("mailboxes", "key"), ("labels", "mailbox")):
-        tx.sql.execute(f"DELETE FROM {table} WHERE {column} = ?", (key,))
-
-
 def _set(tx: Transaction, key: int, /, **columns: object) -> None:
     assignments = ", ".join(f"{column} = ?" for column in columns)
     tx.sql.execute(f"UPDATE mailboxes SET {assignments} WHERE key = ?", (*map(_encode, columns, columns.values()), key))

@@ -38,8 +38,3 @@ def load(sql: Sql, now: float, minute_from: float) -> tuple[list[Amount], list[A
 def prune(tx: Transaction, minute_from: float, day_from: float) -> None:
     tx.sql.execute("DELETE FROM spent WHERE at < CASE address WHEN '' THEN ? ELSE ? END", (day_from, minute_from))
     tx.sql.execute("DELETE FROM downloaded WHERE at < ?", (day_from,))
-
-
-def forget_address(tx: Transaction, address: str) -> None:
-    for table in ("spent", "downloaded", "discovered"):
-        tx.sql.execute(f"DELETE FROM {table} WHERE address = ?", (address,))

@@ -39,7 +39,7 @@ def take_shared(tx: Transaction, source: Sql, revocations: set[str]) -> dict[int
             ids[row.id] = local.get(identity(row)) or registrations.save(tx, replace(row, id=0))
     # Another shard's copy still stands for the copies here. `take` then names those that come here themselves.
     for fingerprint, destination, announces in source.execute("SELECT fingerprint, destination, announces FROM claims"):
-        insert = f"INSERT OR IGNORE INTO claims VALUES (?, ?, {UNKNOWN_COPY}, '', 0, ?, ?)"
+        insert = f"INSERT OR IGNORE INTO claims VALUES (?, ?, {UNKNOWN_COPY}, '', 0, ?, ?, NULL)"
         tx.sql.execute(insert, (fingerprint, ids[destination], announces, tx.now))
     _take_tombstones(tx, source, "why = 'erased'")
     applied = [(one,) for (one,) in source.execute("SELECT id FROM revocations_applied") if one in revocations]

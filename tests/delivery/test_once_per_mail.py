@@ -105,3 +105,22 @@ async def test_a_withheld_copy_is_not_sent_after_another_has_gone_in_its_place(w
     world.config["mailbox"][0]["tags"] = ["team"]
     await world.reload()
     assert copies(receiver) == [("b", "One")]
+
+
+async def test_a_colleagues_copy_goes_when_the_first_is_purged_unsent(world):
+    leaver, stays, crm = (
+        world.add("a@acme.com"),
+        world.add("b@acme.com"),
+        world.add_receiver(once_per_mail=True, events=None),
+    )
+    crm.answer = lambda event: 503
+    await world.start()
+    for box in (leaver, stays):
+        box.deliver(mail())
+        await world.advance(5)
+    await world.post("/v1/mailboxes/a@acme.com/purge")
+    crm.answer = lambda event: 204
+    await world.advance(MINUTE)
+    stays.deliver(mail())
+    await world.advance(5)
+    assert copies(crm) == [("b", "Hello")]

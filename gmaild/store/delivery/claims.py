@@ -41,8 +41,27 @@ def find(sql: Sql, destination: int, fingerprint: str) -> Claim | None:
 
 
 def take(tx: Transaction, destination: int, fingerprint: str, claim: Claim) -> None:
-    insert = "INSERT OR REPLACE INTO claims VALUES (?, ?, ?, ?, ?, ?, NULL)"
+    insert = "INSERT OR REPLACE INTO claims VALUES (?, ?, ?, ?, ?, ?, NULL, NULL)"
     tx.sql.execute(insert, (fingerprint, destination, *claim[:4]))
+
+
+def note_spare(tx: Transaction, destination: int, fingerprint: str, seq: int) -> None:
+    tx.sql.execute(
+        "UPDATE claims SET spare = ? WHERE fingerprint = ? AND destination = ?", (seq, fingerprint, destination)
+    )
+
+
+def pass_to_spare(tx: Transaction, destination: int, seq: int) -> tuple[int, int] | None:
+    """Gives a delivery's claim to a duplicate, and returns that one's mailbox and seq."""
+    found = tx.sql.execute(
+        """SELECT c.fingerprint, spare.mailbox, spare.message_id, spare.seq FROM events e
+           CROSS JOIN claims c ON (c.mailbox, c.message_id, c.seq) = (e.mailbox, e.message_id, e.seq)
+           CROSS JOIN events spare ON spare.seq = c.spare WHERE e.seq = ? AND c.destination = ?""",
+        (seq, destination),
+    ).fetchone()
+    if found:
+        take(tx, destination, found[0], Claim(found[1], found[2], found[3], announces=True))
+    return found and (found[1], found[3])
 
 
 def release(tx: Transaction, destination: int, seq: int) -> None:
@@ -79,7 +98,7 @@ def learn_copy(tx: Transaction, fingerprint: str, message_key: int) -> None:
 def extend_to(tx: Transaction, fingerprint: str, corrected: str) -> None:
     """So that a mail which was sent under its old fingerprint is not sent again under the new one."""
     tx.sql.execute(
-        """INSERT OR IGNORE INTO claims SELECT ?, destination, mailbox, message_id, seq, announces, orphaned_at
+        """INSERT OR IGNORE INTO claims SELECT ?, destination, mailbox, message_id, seq, announces, orphaned_at, spare
            FROM claims WHERE fingerprint = ?""",
         (corrected, fingerprint),
     )

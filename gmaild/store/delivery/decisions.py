@@ -79,7 +79,7 @@ def decide(
     claim = claims.find(sql, route.destination, key) if key else None
     announces = is_late or event_type in ANNOUNCEMENTS
     if claim and _stands_for(claim, announces=announces, is_sure=not objection) and counts_as_duplicate(claim):
-        return Decision("duplicate", claim.as_note, key, claim, is_late)
+        return Decision("duplicate", objection, key, claim, is_late)
     return Decision("doubt" if objection else "send", objection, key, claim, is_late)
 
 

@@ -139,6 +139,16 @@ def supersede_dead_announcements(tx: Transaction, by: Delivery, mailbox: int, me
         transition(tx, dead, "supersede", Note("sent_again"))
 
 
+def send_spare_copy(tx: Transaction, destination: int, seq: int) -> None:
+    """Puts another copy of a mail in line, in place of a delivery that is about to be lost with its mailbox."""
+    if (route := tx.routes.by_destination.get(destination)) and (spare := claims.pass_to_spare(tx, destination, seq)):
+        delivery = Delivery(LaneId(destination, spare[0]), spare[1])
+        transition(tx, delivery, "send_again")
+        (address,) = tx.sql.execute("SELECT address FROM mailboxes WHERE key = ?", spare[:1]).fetchone() or ("",)
+        if not tx.routes.covers(route, address):
+            transition(tx, delivery, "withhold")
+
+
 def supersede(tx: Transaction, destination: int, seq: int, why: Note) -> None:
     for delivery in _find(tx.sql, "seq = ? AND destination = ?", seq, destination):
         transition(tx, delivery, "supersede", why)
@@ -247,6 +257,7 @@ def discard_withheld(tx: Transaction, withheld_before: float) -> Counter[int]:
     """Discards one batch, and returns how many that was for each destination."""
     chosen = _find(tx.sql, "state = 'withheld' AND at < ? LIMIT ?", withheld_before, ROWS_PER_STEP)
     for delivery in chosen:
+        send_spare_copy(tx, delivery.lane.destination, delivery.seq)
         transition(tx, delivery, "discard", Note("discarded_withheld"))
     return Counter(delivery.lane.destination for delivery in chosen)
 

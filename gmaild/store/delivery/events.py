@@ -111,6 +111,9 @@ def record(
     is_same_copy = bool(earlier and about and earlier.is_of(about.mailbox, about.message.id))
     if decision.verdict == "duplicate" and earlier and not is_same_copy:
         deliveries.record_duplicate(tx, delivery, earlier.as_note, None)
+        is_sure_arrival = event.type in (*ANNOUNCEMENTS, LATE) and decision.why is None
+        if is_sure_arrival and earlier.state in deliveries.OPEN and decision.claim_key:
+            claims.note_spare(tx, route.destination, decision.claim_key, event.seq)
     if not decision.is_wanted:
         return None
     holds_content = lane_number == REPLAY_LANE or (route.needs_content and event.type != "message.deleted")

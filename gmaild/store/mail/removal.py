@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 from gmaild import model
 from gmaild.store import tables
 from gmaild.store.admin.audit import pseudonym
-from gmaild.store.delivery import claims, event_retention, events, remembered
+from gmaild.store.delivery import claims, deliveries, event_retention, events, remembered
 from gmaild.store.delivery.event_retention import EVENTS_PER_STEP, IS_OPEN
 from gmaild.store.mail import bodies, change_log, documents, messages, tombstones
 from gmaild.store.paging import within_page_limit
@@ -95,9 +95,14 @@ def _erase_all_that_tells_of(tx: Transaction, owner: Owner, ids: Collection[str]
         events.append(tx, owner, model.MessageErased, model.DeletedData(owner.address, reference))
 
 
+def _unsent(sql: Sql, seqs: list[int]) -> list[tuple[int, int]]:
+    query = f"""SELECT destination, seq FROM deliveries
+                WHERE seq IN (SELECT value FROM json_each(?)) AND {IS_OPEN} AND delivered_at IS NULL"""
+    return sql.execute(query, (json.dumps(seqs),)).fetchall()
+
+
 def _erase_events(tx: Transaction, seqs: list[int]) -> None:
-    unsent = f"SELECT destination, seq FROM deliveries WHERE seq IN (SELECT value FROM json_each(?)) AND {IS_OPEN}"
-    for destination, seq in tx.sql.execute(unsent, (json.dumps(seqs),)).fetchall():
+    for destination, seq in _unsent(tx.sql, seqs):
         claims.release(tx, destination, seq)
     event_retention.erase(tx, seqs)
 
@@ -106,6 +111,8 @@ def purge_some(tx: Transaction, owner: Owner) -> bool:
     """Removes part of all that a mailbox has. Returns True while there is more."""
     own_events = "SELECT seq FROM events WHERE mailbox = ? LIMIT ?"
     if seqs := [seq for (seq,) in tx.sql.execute(own_events, (owner.key, EVENTS_PER_STEP))]:
+        for destination, seq in _unsent(tx.sql, seqs):
+            deliveries.send_spare_copy(tx, destination, seq)
         _erase_events(tx, seqs)
         tx.commit.purged.add(owner.key)
         return True

@@ -112,3 +112,6 @@ DROP TABLE tombstones_3;
 DROP TABLE erased;
 CREATE INDEX tombstones_by_rule ON tombstones (pseudonym, why) WHERE why IN ('refused', 'doubted');
 CREATE INDEX tombstones_by_thread ON tombstones (pseudonym, thread_id) WHERE thread_id IS NOT NULL;
+
+-- The seq of a duplicate, which is sent instead if this copy is lost unsent.
+ALTER TABLE claims ADD COLUMN spare INTEGER;

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 LOCAL_CONFIG, SYSTEM_CONFIG = Path("config.toml"), Path("/etc/gmaild/config.toml")
 FILE = click.Path(dir_okay=False, path_type=Path)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
-yes_option = click.option("--yes", is_flag=True, help="Do not ask first on a terminal.")
+yes_option = click.option("--yes", is_flag=True, help="Do not ask first. A script needs this.")
 
 
 @dataclass(frozen=True)
@@ -49,8 +49,11 @@ async def ask_daemon(file: ConfigFile, method: str, *path: str, body: object = N
 
 
 def confirm(yes: bool, question: str) -> None:
-    if not yes and sys.stdin.isatty():
-        click.confirm(question, abort=True)
+    if yes:
+        return
+    if not sys.stdin.isatty():
+        raise click.UsageError("nothing was done, since there is no terminal to ask on. Add --yes.")
+    click.confirm(question, abort=True, err=True)
 
 
 def run_async(work: Coroutine[Any, Any, None]) -> None:

@@ -1,11 +1,19 @@
 """erase."""
 
-import sys
 from typing import Any
 
 import click
 
-from gmaild.cli.common import ConfigFile, ask_daemon, echo_json, echo_table, json_option, with_config
+from gmaild.cli.common import (
+    ConfigFile,
+    ask_daemon,
+    confirm,
+    echo_json,
+    echo_table,
+    json_option,
+    with_config,
+    yes_option,
+)
 from gmaild.runtime.terminal import counted, printable, sender
 
 PROGRESS_EVERY = 2.0
@@ -22,7 +30,7 @@ PROGRESS_EVERY = 2.0
 @click.option("--mailbox", "mailboxes", multiple=True, metavar="ADDRESS", help="Only in this mailbox. Repeatable.")
 @click.option("--dry-run", is_flag=True, help="Show what matches, and erase nothing.")
 @click.option("--archives", is_flag=True, help="Also delete that mail's files from every archive.")
-@click.option("--yes", is_flag=True, help="Do not ask first.")
+@yes_option
 @json_option
 @with_config
 async def erase(
@@ -46,9 +54,7 @@ async def erase(
         echo_json(found) if as_json else _echo_matches(found)
         if dry_run or not (found["messages"] or found["erased_before"]):
             return None
-        if not sys.stdin.isatty():
-            raise click.UsageError("nothing was erased, since there is no terminal to ask on. Add --yes.")
-        click.confirm("Erase them for good?", abort=True, err=True)
+        confirm(yes, "Erase them for good?")
     receipt = await _erase_with_progress(file, asked)
     if as_json:
         return echo_json(receipt)

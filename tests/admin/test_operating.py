@@ -78,3 +78,16 @@ async def test_a_bad_file_on_reload_keeps_the_old_config_and_says_why(world):
     world.config["sync"]["poll_interval"], world.config["log"] = "1m", {"level": "debug"}
     await world.reload()
     assert (await world.get("/v1/health"))["concerns"][0]["error"] == "changes to [log] wait for a restart."
+
+
+async def test_a_script_deletes_nothing_without_saying_yes(world):
+    box, added = world.add(), world.google.mailbox("added@acme.com")
+    await world.start()
+    await world.make("mailboxes", address=added.address)
+    await world.make("destinations", name="crm", url="http://127.0.0.1:1")
+    box.deliver(mail())
+    await world.advance(5)
+    for words in (["purge", box.address], ["mailbox", "delete", added.address], ["destination", "delete", "crm"]):
+        assert "Add --yes" in await world.command(*words, expect=2)
+    assert len(await world.stored(box)) == (await world.destination("crm"))["backlog"] == 1
+    assert (await world.status(added))["state"] == "live"

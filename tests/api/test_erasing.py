@@ -74,7 +74,7 @@ async def test_planted_words_leave_every_file_and_table_and_never_come_back(worl
     await world.command("resync", box.address)
     await world.advance(10 * MINUTE)
     assert [event["data"]["message"]["id"] for event in stuck.events if "message" in event["data"]] == [kept]
-    await world.command("purge", box.address), await world.command("start", box.address)
+    await world.command("purge", box.address, "--yes"), await world.command("start", box.address)
     await world.advance(MINUTE)
     assert ((await world.stored(box)).keys(), "matches Gmail" in await world.command("verify")) == ({kept}, True)
     assert "ebrafish" not in caplog.text + await world.command("audit")
@@ -146,7 +146,7 @@ async def test_a_restore_brings_back_nothing_that_was_revoked_or_erased(world):
     await world.command("backup", world.folder / "copy")
     for path in ("keys/bot", "destinations/crm", f"connect-links/{link['id']}", f"mailboxes/{leaver.address}"):
         await world.get(f"/v1/{path}", method="DELETE")
-    await world.command("purge", purged.address), await erase(world, "zebrafish")
+    await world.command("purge", purged.address, "--yes"), await erase(world, "zebrafish")
     await world.stop()
     assert b"@" not in (world.folder / "gmaild.db.revocations").read_bytes()
     shutil.copy(world.folder / "copy", world.folder / "gmaild.db")
@@ -217,7 +217,7 @@ async def test_a_mailbox_that_a_restore_purges_again_is_said_to_be_stopped(world
     box = world.add()
     await world.start()
     await world.command("backup", world.folder / "copy")
-    await world.command("purge", box.address)
+    await world.command("purge", box.address, "--yes")
     await world.command("start", box.address)
     await restore(world)
     assert f"gmaild start {box.address}" in await world.command("status")

@@ -158,7 +158,7 @@ async def test_nothing_is_deleted_or_changed_while_the_key_that_it_needs_is_miss
 async def test_a_mailbox_can_be_deleted_without_revoking_its_grant(world, person):
     await world.start()
     await world.connect(person)
-    await run_command("mailbox", "delete", person.address, "--keep-grant", "--config", world.write_config())
+    await run_command("mailbox", "delete", person.address, "--yes", "--keep-grant", "--config", world.write_config())
     assert person.watch is None
     assert not person.is_revoked
 

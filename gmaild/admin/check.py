@@ -81,7 +81,7 @@ def warnings(config: Config) -> Iterator[str]:
             elif not (entry.startswith(TAG) or config.directory or _matches_any(entry, known)):
                 yield f"{name} names {entry}, which {'matches no' if '*' in entry else 'is not a'} [[mailbox]]."
     yield from (f"{one.name}: {warning}" for one in config.destinations for warning in one.warnings())
-    filters = [(one.name, one.query, one.kind != "database") for one in config.destinations]
+    filters = [(one.name, one.query, one.judges_on_arrival) for one in config.destinations]
     for name, text, on_arrival in [*filters, *((key.name, key.query, False) for key in config.api.key)]:
         yield from (f"{name}: {one}" for one in query_warnings.of_filter(text, is_judged_on_arrival=on_arrival))
     for _, table in _tables_with_a_scope(config):

@@ -37,7 +37,7 @@ async def compare_all(config: Config, addresses: list[str]) -> AsyncIterator[Dif
             except DaemonDown:
                 gmail = google.gmail(wanted[address].renamed_to or address, wanted[address].credentials)
                 found = await verify.compare(readers, gmail, rows[address])
-                names = [table.name for table in config.destinations if table.kind == "database"]
+                names = [table.name for table in config.destinations if table.copies == "rows"]
                 found.databases = [
                     CopyDifferences(name, error="it is compared only while gmaild runs") for name in names
                 ]

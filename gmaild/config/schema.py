@@ -33,6 +33,7 @@ from gmaild.runtime.clock import DAY, HOUR, MINUTE, NEVER
 
 Units = Annotated[int, Meta(ge=200)]  # any less, and a watch or a backfilled message would never fit
 Cost = Annotated[int, Meta(ge=1, le=1000)]
+Copies = Literal["files", "rows"] | None
 NOT_EMPTY = Meta(min_length=1)
 GOOGLE_TOKEN_URL = "https://oauth2.googleapis.com/token"
 
@@ -234,6 +235,9 @@ class Destination(Struct, kw_only=True):
     """What every kind has. The kinds themselves are in delivery/kinds/."""
 
     kind: ClassVar[str]
+    copies: ClassVar[Copies] = None  # of mail, which gmaild can delete again
+    judges_on_arrival: ClassVar[bool] = True  # otherwise it is sent no events, and follows the stored mail
+    has_exclusive_target: ClassVar[bool] = False
     name: Name
     mailboxes: Annotated[list[Selector], NOT_EMPTY] | None = None
     query: str = ""

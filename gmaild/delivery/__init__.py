@@ -1,1 +1,1 @@
-"""Events on their way out. `destination` does order, pace and retries once, for every kind of sender."""
+"""Events on their way out. `outbox` does order, pace and retries once, for every kind of sender."""

@@ -1,50 +1,26 @@
-"""Sends one destination its events: in order for each mailbox, at least once, and never dropping one unseen."""
+"""What every destination answers, whether it is sent events (`outbox`) or is kept equal to the mail (`postgres`)."""
 
-import asyncio
-import logging
 import time
-from collections.abc import Callable
-from contextlib import nullcontext, suppress
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 from gmaild.delivery.alarms import Alarms
-from gmaild.delivery.lanes import Backlog, Capacity, Pace, Stuck
-from gmaild.delivery.replay import StoredMail, replay_events
-from gmaild.delivery.sender import (
-    Clients,
-    DestinationKind,
-    Envelope,
-    Outcome,
-    Parcel,
-    Sender,
-    ShownRequest,
-    decode_envelope,
-    mail_of,
-)
-from gmaild.delivery.threads import Recollection, Threads
-from gmaild.errors import ConfigError, NotNow
-from gmaild.model import without_nul
-from gmaild.notes import Note
+from gmaild.delivery.lanes import Capacity, StuckEvent
+from gmaild.delivery.sender import Clients, Envelope, Outcome, Parcel
+from gmaild.model import Message
 from gmaild.problems import Problem
-from gmaild.registry.entries import DestinationEntry, digest
+from gmaild.registry.entries import DestinationEntry
 from gmaild.registry.registry import Registry
-from gmaild.runtime import metrics
-from gmaild.runtime.clock import NEVER, to_datetime
-from gmaild.sandbox.process import ReaderDown, Unreadable
-from gmaild.sandbox.scheduler import SMALL_BYTES
+from gmaild.runtime.clock import to_datetime
 from gmaild.store.database import Database
-from gmaild.store.delivery import attempts, deliveries, destinations
+from gmaild.store.delivery import attempts
 from gmaild.store.delivery.attempts import Attempt
-from gmaild.store.delivery.deliveries import Delivery
-from gmaild.store.delivery.remembered import Thread
-from gmaild.store.failures import Unavailable, failure_of
+from gmaild.store.delivery.deliveries import Counts
+from gmaild.store.delivery.fates import Fate
 from gmaild.store.readers import Readers
-from gmaild.store.transaction import ALARM_LANE, REPLAY_LANE, LaneId, Logged, Transaction
-
-LARGE_MAIL_AT_ONCE = 4  # of each destination, so that each has a like share of the sandbox and of the disk
-COPY_AWAITED_EVERY = 1.0
-
-log = logging.getLogger(__name__)
+from gmaild.store.transaction import LaneId
+from gmaild.sync.scans.verify import CopyDifferences
 
 
 @dataclass(frozen=True)
@@ -56,213 +32,73 @@ class DeliveryResources:
     registry: Registry
     clients: Clients
     capacity: Capacity
-    wake: Callable[[LaneId | int], None]  # a lane, or a destination's own chores
+    wake: Callable[[LaneId | int], None]  # a lane, or a destination's own `run`
 
 
-class Destination:
+@dataclass(frozen=True)
+class Standing:
+    """How a destination is doing, beside its counts."""
+
+    failure: Problem | None = None  # what holds up the work that is being tried again
+    next_try_at: float | None = None
+    stuck: StuckEvent | None = None
+    progress: tuple[int, int] | None = None  # how much stored mail it has been given, and of how much
+
+
+class Destination(ABC):
     def __init__(self, shared: DeliveryResources, entry: DestinationEntry) -> None:
         self._shared = shared
-        self._db, self._clock = shared.db, shared.clients.clock
-        self._backlog = Backlog(shared.db)
+        self._db = shared.db
+        self._clock = shared.clients.clock
         self._alarms = Alarms(shared.db, entry.id, entry.name)
-        self._under_way: dict[LaneId, asyncio.Timeout] = {}
-        self._in_hand: dict[LaneId, Logged] = {}
-        self._may_go_on: set[LaneId] = set()  # a lane that is taken out stops after the event in hand
-        self._waits_until: dict[LaneId, float] = {}
-        self._large_mail = asyncio.Semaphore(LARGE_MAIL_AT_ONCE)
-        self._threads = Threads(shared.db)
-        self.pace = Pace(shared.capacity)
-        self.stuck = Stuck()
-        self.stored_mail = StoredMail(shared.db, shared.readers, entry.id)
-        self._delivered_to: str | None = None
         self.last_delivered_at: float | None = None
         self.update(entry)
 
     def update(self, entry: DestinationEntry) -> None:
-        self.entry, self.problem = entry, entry.problem
-        self.warning: Problem | None = None  # about an event that was accepted
+        self.entry = entry
+        self.problem = entry.problem  # why nothing can be tried
+        self.warning: Problem | None = None  # about work that is done
         self.failed_test: Problem | None = None  # until anything gets through
-        self._sender: Sender | None = None
-        try:
-            self._sender = (
-                entry.table.sender(self._shared.clients) if isinstance(entry.table, DestinationKind) else None
-            )
-        except ConfigError as error:
-            self.problem = Problem.of("archive_failed", said=str(error))
-        self.pace.gap = self._sender.gap if self._sender else 0
-        self.retry_now()
+
+    @abstractmethod
+    async def run(self) -> float:
+        """Does a piece of the destination's own work, and returns when the next is due."""
+
+    @abstractmethod
+    def retry_now(self) -> None: ...
+
+    @abstractmethod
+    def close(self) -> None:
+        """Cuts off all that is under way."""
 
     @property
-    def sender(self) -> Sender | None:
-        return self._sender
+    @abstractmethod
+    def standing(self) -> Standing: ...
 
-    @property
-    def failure(self) -> Problem | None:
-        """What holds up the events that are being tried again."""
-        return stuck.problem if (stuck := self.stuck.latest) else None
+    @abstractmethod
+    async def counts(self, of_deliveries: Counts) -> Counts: ...
 
-    @property
-    def next_try_at(self) -> float | None:
-        retry_at = min((one.retry_at for one in self.stuck.by_lane.values()), default=0)
-        return max(retry_at, self.pace.pause.until) if retry_at else None
+    @abstractmethod
+    async def test(self, parcel: Parcel) -> Attempt: ...
 
-    @property
-    def progress(self) -> tuple[int, int] | None:
-        """How much stored mail it has been given, and of how much."""
-        return (replay.done, replay.total) if (replay := self.stored_mail.replay) else None
+    @abstractmethod
+    async def explain(self, message: Message, recorded: Fate) -> Fate: ...
 
-    def enqueue(self, lane: LaneId, seq: int) -> None:
-        self._backlog.enqueue(lane, seq)
-        self._shared.wake(lane)
+    @abstractmethod
+    async def verify(self, address: str) -> CopyDifferences | None:
+        """Compares its copy of a mailbox with the store, if it can read that copy."""
 
-    def rewind(self, lane: LaneId) -> None:
-        """The lane's next event must be read from disk."""
-        self._backlog.rewind(lane)
-        self._shared.wake(lane)
-
-    # One lane's turn
-
-    async def deliver(self, lane: LaneId) -> float:
-        """Returns when the lane is next due."""
-        if not (self._sender and self._backlog.is_loaded):
-            return NEVER
-        try:
-            if (retry_at := self.stuck.retry_at(lane)) > self._clock.monotonic():
-                return retry_at
-            if not self.pace.enter(lane, self._clock.monotonic()):
-                return NEVER
-            with suppress(TimeoutError):  # see `_look_again`
-                async with asyncio.timeout(None) as self._under_way[lane]:
-                    await self._send_some(lane, self._sender)
-            return (
-                self._waits_until.pop(lane, 0)
-                or self.stuck.retry_at(lane)
-                or (0 if self._backlog.has_more(lane) else NEVER)
-            )
-        finally:
-            self._under_way.pop(lane, None)
-            self._in_hand.pop(lane, None)
-            self._may_go_on.discard(lane)
-            self.pace.leave(lane)
-            self._wake_waiting()
-
-    async def _send_some(self, lane: LaneId, sender: Sender) -> None:
-        is_finished = False
-        try:
-            self._may_go_on.add(lane)
-            owed = await self._backlog.take(lane)
-            if not owed:
-                self._release(lane)
-            for event in owed:
-                if (
-                    self.pace.ready_at > self._clock.monotonic()
-                    or sender is not self._sender
-                    or lane not in self._may_go_on
-                ):
-                    return
-                self._in_hand[lane] = event
-                if not await self._send(lane, event, sender):
-                    return
-            if lane.number == REPLAY_LANE and not self._backlog.has_more(lane):
-                await self._line_up_stored_mail(lane)
-            is_finished = True
-        finally:
-            if not is_finished:
-                self._backlog.rewind(lane)
-
-    async def _send(self, lane: LaneId, event: Logged, sender: Sender) -> bool:
-        """True if the lane may go on."""
-        envelope = decode_envelope(event.body)
-        parcel = Parcel(envelope, without_nul(event.body), mail_of(envelope, self._shared.readers))
-        if not (sender.remembers_for and envelope.data.message):
-            return await self._send_parcel(lane, event, parcel, sender, None)
-        thread, is_shared = (
-            Thread(event.mailbox, envelope.data.message.thread_id, self.entry.id),
-            self.entry.route.once_per_mail,
-        )
-        async with self._threads.recall(thread, sender.remembers_for, event.seq, is_shared=is_shared) as known:
-            if known.must_wait:
-                self._waits_until[lane] = self._clock.monotonic() + COPY_AWAITED_EVERY
-                return False
-            return await self._send_parcel(lane, event, parcel._replace(remembered=known.value), sender, known)
-
-    async def _send_parcel(
-        self, lane: LaneId, event: Logged, parcel: Parcel, sender: Sender, known: Recollection | None
-    ) -> bool:
-        envelope, name = parcel.envelope, self.entry.name
-        began, target = time.monotonic(), digest(self.entry.table.target) if self.entry.table else ""
-        sender.has_delivered = self._delivered_to == target
-        outcome = await self._attempt(parcel, sender)
-        self._record(event.mailbox, envelope, outcome, began)
-        metrics.deliveries.labels(name, "failed" if outcome.problem else "accepted").inc()
-        if outcome.problem is None:
-            await self._finish(lane, event, outcome, sender, known)
-            if self._delivered_to != target:
-                self._delivered_to = target
-                self._db.write_soon(destinations.save_delivered_to, self.entry.id, target)
-            if lane in self.stuck.by_lane or self._alarms.state.is_failing:
-                self._shared.wake(self.entry.id)
-            self.stuck.accepted(lane, self._clock.monotonic())
-            return True
-        if not self.stuck.by_lane:
-            log.warning("%s: %s. Events are kept, and will be tried again.", name, outcome.problem)
-            self._shared.wake(self.entry.id)
-        if self.stuck.failed(lane, event.mailbox, envelope, outcome.problem, outcome, self._clock.monotonic()):
-            await self._give_up(lane)
-            log.error(
-                "%s: event %d is a dead letter (%s). See `gmaild dead-letters`.", name, event.seq, outcome.problem
-            )
-        return False
-
-    async def _finish(
-        self, lane: LaneId, event: Logged, outcome: Outcome, sender: Sender, known: Recollection | None
-    ) -> None:
-        now = self.last_delivered_at = self._clock.now()
-        self.failed_test = None
-
-        def write(tx: Transaction) -> None:
-            delivery = Delivery(lane, event.seq)
-            why = Note(outcome.skipped) if outcome.skipped else None
-            if known:
-                known.save(tx, outcome.remember)
-            deliveries.transition(tx, delivery, "skip" if why else "accept", why, now)
-
-        if outcome.remember:
-            if outcome.warning and not self.warning:
-                log.warning("%s: %s", self.entry.name, outcome.warning)
-            self.warning = outcome.warning
-        if not sender.is_repeat_harmful:
-            return self._db.write_soon(write)
-        try:
-            await self._db.write(write)
-        except Unavailable:
-            self._db.write_soon(write)  # which waits for the database, as the lane does
-            raise
-
-    async def _attempt(self, parcel: Parcel, sender: Sender) -> Outcome:
-        is_large = parcel.mail.size > SMALL_BYTES and sender.needs_mail(parcel.envelope.type)
-        try:
-            async with self._large_mail if is_large else nullcontext():
-                return await sender.send(parcel)
-        except Unavailable:
-            raise
-        except (Unreadable, ReaderDown) as error:
-            return Outcome(error.problem, blames_event=isinstance(error, Unreadable))
-        except Exception as error:
-            if problem := failure_of(error, self._shared.clients.spool_folder):
-                return Outcome(problem)
-            metrics.errors.labels("unexpected").inc()
-            log.exception("%s: event %d could not be sent", self.entry.name, parcel.envelope.seq)
-            return Outcome(Problem.fault(error))
+    @abstractmethod
+    async def erase(self, address: str, months: Mapping[str, str], *, dry_run: bool = False) -> int | Problem:
+        """Deletes its copies of the messages with these ids and months, if it can. Returns how many files that is."""
 
     def _record(self, mailbox: int, envelope: Envelope, outcome: Outcome, began: float) -> Attempt:
-        now, duration = self._clock.now(), round((time.monotonic() - began) * 1000)
-        self.pace.sent(outcome, self._clock.monotonic())
+        now = self._clock.now()
         attempt = Attempt(
             envelope.id,
             envelope.seq,
             to_datetime(now),
-            duration,
+            round((time.monotonic() - began) * 1000),
             outcome.status,
             outcome.response,
             outcome.problem or outcome.warning,
@@ -271,135 +107,3 @@ class Destination:
         )
         self._db.write_soon(attempts.record, self.entry.id, mailbox, now, attempt)
         return attempt
-
-    async def _give_up(self, lane: LaneId) -> None:
-        if stuck := self.stuck.by_lane.get(lane):
-            await self._db.write(deliveries.transition, Delivery(lane, stuck.envelope.seq), "give_up", stuck.problem)
-            self._release(lane)
-
-    def note_dead_letter(self, lane: LaneId) -> None:
-        metrics.deliveries.labels(self.entry.name, "dead").inc()
-        if lane.number != ALARM_LANE:
-            self._alarms.note_dead_letter()
-            self._shared.wake(self.entry.id)
-
-    def _release(self, lane: LaneId) -> None:
-        if lane in self.stuck.by_lane:
-            self.stuck.release(lane)
-            self._shared.wake(self.entry.id)
-
-    async def _line_up_stored_mail(self, lane: LaneId) -> None:
-        await self.stored_mail.line_up_more(self.entry.route, self._mailboxes)
-        if self.stored_mail.replay:
-            self._backlog.rewind(lane)
-
-    def _wake_waiting(self) -> None:
-        for lane in self.pace.take_waiting(self._clock.monotonic()):
-            self._shared.wake(lane)
-        if self._clock.monotonic() < self.pace.due < NEVER:
-            self._shared.wake(self.entry.id)
-
-    @property
-    def _mailboxes(self) -> frozenset[str] | None:
-        return self._shared.registry.snapshot.covered_by(self.entry.route.selection)
-
-    # The destination as a whole
-
-    async def do_chores(self) -> float:
-        if not self._backlog.is_loaded:
-            self._alarms.state, self.stored_mail.replay = await self._db.read(destinations.load, self.entry.id)
-            self._delivered_to = await self._db.read(destinations.delivered_to, self.entry.id)
-            self.last_delivered_at = await self._db.read(attempts.last_accepted_at, self.entry.id)
-            self.failed_test = self.failed_test or await self._db.read(attempts.failure_of_last_test, self.entry.id)
-            lanes = await self._db.read(deliveries.lanes, self.entry.id)
-            for lane in [*lanes, *[LaneId(self.entry.id, REPLAY_LANE)] * bool(self.stored_mail.replay)]:
-                self._backlog.rewind(lane)
-            self._backlog.is_loaded = True
-            for lane in self._backlog.lanes:
-                self._shared.wake(lane)
-        has_recovered = self.stuck.accepted_at > 0 and not self.stuck.by_lane
-        alarm_due = await self._alarms.tell(self.failure, self.stuck.since, has_recovered, self._clock.monotonic())
-        for lane in self.pace.take_waiting(self._clock.monotonic()):
-            self._shared.wake(lane)
-        return min(alarm_due, self.pace.due if self.pace.due > self._clock.monotonic() else NEVER)
-
-    def retry_now(self) -> None:
-        """Without waiting out any backoff or pause."""
-        self.stuck.retry_now()
-        self.pace.pause.cut_short()
-        for lane in self._backlog.lanes:
-            self._shared.wake(lane)
-        self._shared.wake(self.entry.id)
-
-    def interrupt(self) -> None:
-        """Cuts off all that is being sent."""
-        for lane in {*self._under_way, *self.stuck.by_lane}:
-            self._look_again(lane, cuts_off=lambda event: True)
-
-    def rescope(self, mailbox: int) -> None:
-        """Its events were withheld, or released."""
-        for lane in self._lanes_of(mailbox):
-            self._release(lane)
-            self._look_again(lane, cuts_off=lambda event: False)
-
-    def purge(self, mailbox: int) -> None:
-        for lane in self._lanes_of(mailbox):
-            if (stuck := self.stuck.by_lane.get(lane)) and stuck.mailbox == mailbox:
-                self._release(lane)
-            self._look_again(lane, cuts_off=lambda event: event.mailbox == mailbox)
-
-    def withdraw(self, mailbox: int, seqs: set[int]) -> None:
-        """These events have been erased."""
-        for lane in self._lanes_of(mailbox):
-            if (stuck := self.stuck.by_lane.get(lane)) and stuck.envelope.seq in seqs:
-                self._release(lane)
-            if lane in self._under_way or self._backlog.has_more(lane):
-                self._look_again(lane, cuts_off=lambda event: event.seq in seqs)
-
-    def _lanes_of(self, mailbox: int) -> tuple[LaneId, LaneId]:
-        return LaneId(self.entry.id, mailbox), LaneId(self.entry.id, REPLAY_LANE)
-
-    def _look_again(self, lane: LaneId, cuts_off: Callable[[Logged], bool]) -> None:
-        """The lane forgets what was next. A request that is cut off may still have arrived, so one whose event is still
-        owed is left to finish, or it would be sent twice."""
-        self._may_go_on.discard(lane)
-        in_hand = self._in_hand.get(lane)
-        if in_hand and cuts_off(in_hand) and not (scope := self._under_way[lane]).expired():
-            scope.reschedule(0)
-        self.rewind(lane)
-
-    async def skip(self) -> int:
-        """Makes a dead letter of each event that is stuck. Only a person can tell that from an outage of one lane."""
-        lanes = list(self.stuck.by_lane)
-        for lane in lanes:
-            await self._give_up(lane)
-            self.rewind(lane)
-        return len(lanes)
-
-    async def resend(self, choice: deliveries.Choice) -> int:
-        count = await self._db.write(deliveries.resend, self.entry.id, choice)
-        self.retry_now()
-        return count
-
-    async def replay(self, after: int, *, dry_run: bool) -> int:
-        return await replay_events(
-            self._db, self._shared.readers, self.entry, self._mailboxes, after, self._clock.now(), dry_run=dry_run
-        )
-
-    async def replay_stored(self, query: str, *, dry_run: bool) -> int:
-        if "message.added" not in self.entry.route.types:
-            raise NotNow(f"stored mail is sent as message.added, which is not among the events of {self.entry.name}.")
-        replay = await self.stored_mail.plan(query, self.entry.route, self._mailboxes, self._clock.now())
-        if not dry_run:
-            await self.stored_mail.begin(replay)
-            self.rewind(LaneId(self.entry.id, REPLAY_LANE))
-        return replay.total
-
-    async def show(self, parcel: Parcel) -> ShownRequest | Problem | None:
-        return await self._sender.show(parcel) if self._sender else self.problem
-
-    async def test(self, parcel: Parcel) -> Attempt:
-        began = time.monotonic()
-        outcome = await self._attempt(parcel, self._sender) if self._sender else Outcome(self.problem)
-        self.failed_test = outcome.problem
-        return self._record(0, parcel.envelope, outcome._replace(slows_down=False), began)

@@ -1,8 +1,8 @@
 """Keeps one Destination for each in the registry, and the one pool of workers that serves them all."""
 
 from gmaild.delivery.destination import DeliveryResources, Destination
-from gmaild.delivery.kinds.database import Postgres
 from gmaild.delivery.lanes import Capacity
+from gmaild.delivery.outbox import Outbox
 from gmaild.delivery.postgres.mirror import Mirror
 from gmaild.delivery.sender import Clients
 from gmaild.registry.registry import Registry, RegistryChange
@@ -22,7 +22,8 @@ class Dispatcher:
     def __init__(self, db: Database, readers: Readers, registry: Registry, clients: Clients) -> None:
         self.clients = clients
         self.destinations: dict[int, Destination] = {}
-        self.mirrors: dict[int, Mirror] = {}  # those among them
+        self._outboxes: dict[int, Outbox] = {}  # each destination is also in one of these two
+        self._mirrors: set[int] = set()
         self.queue = WorkQueue[LaneId | int](clients.clock, self._work, LANES_AT_ONCE, MOST_WHILE_RECEIVERS_HANG)
         connections = clients.session.connector.limit if clients.session.connector else 0
         capacity = Capacity(min(connections, MOST_WHILE_RECEIVERS_HANG))
@@ -33,25 +34,25 @@ class Dispatcher:
     def _committed(self, commit: Commit) -> None:
         for event, _, lanes in commit.events:
             for lane in lanes:
-                if destination := self.destinations.get(lane.destination):
-                    destination.enqueue(lane, event.seq)
-        for number in self.mirrors if commit.has_logged_changes else ():
+                if outbox := self._outboxes.get(lane.destination):
+                    outbox.enqueue(lane, event.seq)
+        for number in self._mirrors if commit.has_logged_changes else ():
             self.queue.wake(number)
         for lane in commit.rewound:
-            if destination := self.destinations.get(lane.destination):
-                destination.rewind(lane)
+            if outbox := self._outboxes.get(lane.destination):
+                outbox.rewind(lane)
         for lane in commit.dead_letters:
-            if destination := self.destinations.get(lane.destination):
-                destination.note_dead_letter(lane)
+            if outbox := self._outboxes.get(lane.destination):
+                outbox.note_dead_letter(lane)
         for lane in commit.rescoped:
-            if destination := self.destinations.get(lane.destination):
-                destination.rescope(lane.number)
+            if outbox := self._outboxes.get(lane.destination):
+                outbox.rescope(lane.number)
         for mailbox, seqs in commit.erased_events.items():
-            for destination in self.destinations.values() if seqs else ():
-                destination.withdraw(mailbox, seqs)
+            for outbox in self._outboxes.values() if seqs else ():
+                outbox.withdraw(mailbox, seqs)
         for mailbox in commit.purged:
-            for destination in self.destinations.values():
-                destination.purge(mailbox)
+            for outbox in self._outboxes.values():
+                outbox.purge(mailbox)
 
     async def _work(self, key: LaneId | int) -> float:
         db, destination = self._shared.db, self.destinations.get(key.destination if isinstance(key, LaneId) else key)
@@ -59,7 +60,9 @@ class Dispatcher:
             return NEVER
         try:
             if not db.problem:  # or what was sent could not be recorded, and would be sent again after a restart
-                return await (destination.deliver(key) if isinstance(key, LaneId) else destination.do_chores())
+                return await (
+                    self._outboxes[key.destination].deliver(key) if isinstance(key, LaneId) else destination.run()
+                )
         except Unavailable:
             pass
         return self._shared.clients.clock.monotonic() + STORAGE_RETRY
@@ -67,17 +70,19 @@ class Dispatcher:
     def _registry_changed(self, change: RegistryChange) -> None:
         for number, entry in change.destinations.items():
             if entry is None:
-                self.destinations.pop(number).interrupt()
-                self.mirrors.pop(number, None)
+                self.destinations.pop(number).close()
+                self._outboxes.pop(number, None)
+                self._mirrors.discard(number)
             elif number in self.destinations:
                 self.destinations[number].update(entry)
-            elif entry.kind == Postgres.kind:
-                self.destinations[number] = self.mirrors[number] = Mirror(self._shared, entry)
+            elif entry.judges_on_arrival:
+                self.destinations[number] = self._outboxes[number] = Outbox(self._shared, entry)
             else:
-                self.destinations[number] = Destination(self._shared, entry)
-        for number in self.mirrors:  # a mailbox may have come, gone or changed its tags
+                self.destinations[number] = Mirror(self._shared, entry)
+                self._mirrors.add(number)
+        for number in self._mirrors:  # a mailbox may have come, gone or changed its tags
             self.queue.wake(number)
 
     def close(self) -> None:
-        for mirror in self.mirrors.values():
-            mirror.interrupt()
+        for number in self._mirrors:
+            self.destinations[number].close()

@@ -1,6 +1,7 @@
 """What a kind of destination must provide."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
@@ -107,7 +108,7 @@ class Clients:
 
 class Sender(ABC):
     gap = 0.0  # the least time between two sends
-    has_delivered = False  # whether its target has ever taken an event. The Destination sets it
+    has_delivered = False  # whether its target has ever taken an event. The Outbox sets it
     is_repeat_harmful = False  # then each success is on disk before the next event goes
     remembers_for: str | None = None  # names its target, if it remembers something for each thread
 
@@ -120,6 +121,10 @@ class Sender(ABC):
     async def show(self, parcel: Parcel) -> ShownRequest | Problem | None:
         """The request that `send` would make, if a template shapes it."""
         return None
+
+    async def erase(self, address: str, months: Mapping[str, str], *, dry_run: bool) -> int | Problem:
+        """Deletes the files of these messages, if it writes any. Returns how many there were."""
+        return 0
 
 
 class DestinationKind(schema.Destination, kw_only=True):

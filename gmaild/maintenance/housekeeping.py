@@ -85,7 +85,7 @@ class Housekeeping:
 
     @property
     def _has_mirror(self) -> bool:
-        return any(entry.kind == "database" for entry in self._registry.snapshot.destinations.values())
+        return any(not entry.judges_on_arrival for entry in self._registry.snapshot.destinations.values())
 
     def _keep_deleted(self, store: schema.Store, now: float) -> float:
         """A shorter time takes effect only after a while, since a half-written file may lack the key."""

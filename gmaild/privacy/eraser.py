@@ -1,13 +1,10 @@
 """Carries an erasure through the store, the disk, the databases and the archives, and says what it could not reach."""
 
-import asyncio
-from collections import defaultdict
-from contextlib import suppress
-
 from msgspec import Struct
 
+from gmaild.config.schema import Copies
+from gmaild.delivery.destination import Destination
 from gmaild.delivery.dispatcher import Dispatcher
-from gmaild.delivery.kinds.archive import ArchiveSender
 from gmaild.maintenance.scrubber import Scrubber
 from gmaild.problems import Problem
 from gmaild.registry.registry import Registry
@@ -17,8 +14,6 @@ from gmaild.store.database import Database
 from gmaild.store.mail import removal, tombstones
 from gmaild.store.sync import mailboxes
 from gmaild.store.transaction import Owner, Transaction
-
-DATABASE_PATIENCE = 30.0
 
 
 class Reach(Struct):
@@ -60,35 +55,28 @@ class Eraser:
             reach.not_reached.append(
                 "The write-ahead log, which another program has open. It is cleared once that closes."
             )
-        for mirror in list(self._dispatcher.mirrors.values()):
-            has_caught_up = False
-            with suppress(TimeoutError):
-                has_caught_up = await asyncio.wait_for(asyncio.shield(mirror.has_caught_up()), DATABASE_PATIENCE)
-            if not has_caught_up:
-                reach.not_reached.append(
-                    f"The database {mirror.entry.name}, for now. Its rows go when it next catches up."
-                )
+        for destination in self._holding("rows"):
+            for name, address in self._addresses(entry).items():
+                if isinstance(await destination.erase(address, entry.messages[name]), Problem):
+                    reach.not_reached.append(
+                        f"The database {destination.entry.name}, for now. Its rows go when it next catches up."
+                    )
+                    break
         return reach
 
     async def _erase_from_archives(self, entry: Revocation, reach: Reach) -> None:
-        by_month = defaultdict[tuple[str, str], set[str]](set)
-        for name, address in self._addresses(entry).items():
-            for message_id, month in entry.messages[name].items():
-                by_month[address, month].add(message_id)
-        for destination in [one for one in self._dispatcher.destinations.values() if one.entry.kind == "archive"]:
-            sender = destination.sender
-            for (address, month), ids in by_month.items():
-                deleted = (
-                    await sender.delete(address, month, ids)
-                    if isinstance(sender, ArchiveSender)
-                    else destination.problem
-                )
+        for destination in self._holding("files"):
+            for name, address in self._addresses(entry).items():
+                deleted = await destination.erase(address, entry.messages[name])
                 if isinstance(deleted, Problem):
                     again = "gmaild tries again when it next starts"
                     reach.not_reached.append(f"The archive {destination.entry.name}: {deleted}. {again}.")
                     reach.is_complete = False
                     break
                 reach.archive_files += deleted or 0
+
+    def _holding(self, copies: Copies) -> list[Destination]:
+        return [one for one in self._dispatcher.destinations.values() if one.entry.copies == copies]
 
     def _addresses(self, entry: Revocation) -> dict[str, str]:
         """By pseudonym, for those mailboxes that are here."""

@@ -296,7 +296,7 @@ def _destination_table(registry: Registry, body: Json) -> schema.Destination:
 def _destination_row(registry: Registry, body: Json) -> Registration:
     table = _destination_table(registry, body)
     del body["kind"]
-    for other in registry.snapshot.destinations.values() if table.kind == "database" else ():
+    for other in registry.snapshot.destinations.values() if table.has_exclusive_target else ():
         if other.table and other.name != table.name and other.table.target == table.target:
             raise Invalid(f"{other.name} writes to that table already. Give this one its own schema.")
     hidden = {key: body.pop(key) for key in keys_to_hide(type(table)) if key in body}

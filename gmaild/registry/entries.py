@@ -77,12 +77,24 @@ class MailboxSecrets(Struct, frozen=True, omit_defaults=True):
 class DestinationEntry(Struct, frozen=True):
     id: int
     name: str
-    kind: str
+    table_type: type[schema.Destination]
     source: Source
     route: Route
     shown: dict[str, Any]  # its settings, without the secrets
     table: schema.Destination | None
     problem: Problem | None = None  # why there is no table
+
+    @property
+    def kind(self) -> str:
+        return self.table_type.kind
+
+    @property
+    def copies(self) -> schema.Copies:
+        return self.table_type.copies
+
+    @property
+    def judges_on_arrival(self) -> bool:
+        return self.table_type.judges_on_arrival
 
 
 def changed_settings(before: schema.Destination | None, after: schema.Destination | None) -> list[str]:

@@ -113,7 +113,7 @@ class FromConfig:
         for name, table in self.destinations.items():
             target = digest(table.target)
             same = [row for row in before if row.name == name and (not row.removed_at or row.digest in (target, None))]
-            same = [row for row in same if (row.kind == "database") == (table.kind == "database")]
+            same = [row for row in same if self.config.kinds[row.kind].judges_on_arrival == table.judges_on_arrival]
             row = min(same, key=lambda row: bool(row.removed_at), default=None)
             if row:
                 before.remove(row)

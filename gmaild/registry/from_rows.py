@@ -88,7 +88,8 @@ class EntryMaker:
         if table and row.source == "api":  # as they were given, with the inner tables that are sealed whole
             shown = row.table | {key: shown[key] for key in keys_to_hide(type(table)) if key in shown}
         problem = problem or (None if table else self.key_missing(row.name))
-        return DestinationEntry(row.id, row.name, row.kind, row.source, route, shown, table, problem), route
+        table_type = self.declared.config.kinds[row.kind]
+        return DestinationEntry(row.id, row.name, table_type, row.source, route, shown, table, problem), route
 
     def _table(self, row: DestinationRegistration) -> schema.Destination | None:
         if row.source == "config":

@@ -149,7 +149,7 @@ def _plan_import(before: Snapshot, config: Config, listed: dict[str, Members], n
     gone = [row for row in stored.values() if row.source != "api" and row.id not in kept]
     planned = plan(before, Edit(changed, gone), maker, touches_all=True)
     for entry in planned.after.destinations.values():
-        if entry.source == "api" and entry.table and entry.kind == "database":
+        if entry.source == "api" and entry.table and entry.table.has_exclusive_target:
             try:
                 entry.table.check_against(config)
             except ValueError as error:

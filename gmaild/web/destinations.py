@@ -11,6 +11,7 @@ from msgspec import Meta, Struct
 from gmaild.delivery import sample
 from gmaild.delivery.destination import Destination
 from gmaild.delivery.kinds import KINDS
+from gmaild.delivery.outbox import Outbox
 from gmaild.delivery.sender import ShownRequest
 from gmaild.errors import NotNow
 from gmaild.model import Event
@@ -179,15 +180,18 @@ async def catch_up(services: Services) -> None:
 async def counts(services: Services) -> dict[int, Counts]:
     await catch_up(services)
     with suppress(Unavailable):
-        behind = {number: await mirror.counts() for number, mirror in list(services.dispatcher.mirrors.items())}
-        return await services.readers.read(deliveries.counts) | behind
+        owed = await services.readers.read(deliveries.counts)
+        each = list(services.dispatcher.destinations.items())
+        return {number: await destination.counts(owed.get(number, Counts())) for number, destination in each}
     return {}
 
 
 def describe(destination: Destination, owed: dict[int, Counts], clock: Clock) -> DestinationStatus:
-    entry, stuck, progress = destination.entry, destination.stuck.latest, destination.progress
-    own, problem = owed.get(entry.id, Counts()), destination.problem or destination.failure or destination.warning
-    retry_at = destination.next_try_at
+    entry = destination.entry
+    standing = destination.standing
+    stuck = standing.stuck
+    own = owed.get(entry.id, Counts())
+    problem = destination.problem or standing.failure or destination.warning
     event = stuck and stuck.envelope
     return DestinationStatus(
         name=entry.name,
@@ -206,9 +210,9 @@ def describe(destination: Destination, owed: dict[int, Counts], clock: Clock) ->
         stuck=StuckEvent(event.id, event.seq, event.type, event.data.mailbox, stuck.failures)
         if stuck and event
         else None,
-        next_try_at=to_datetime(clock.to_wall(retry_at)) if retry_at else None,
+        next_try_at=to_datetime(clock.to_wall(standing.next_try_at)) if standing.next_try_at else None,
         last_delivered_at=to_datetime(destination.last_delivered_at) if destination.last_delivered_at else None,
-        replay=ReplayProgress(*progress) if progress else None,
+        replay=ReplayProgress(*standing.progress) if standing.progress else None,
     )
 
 
@@ -240,7 +244,9 @@ async def add_destination(call: Call) -> NewDestination:
 
 async def _saved(call: Call, destination: Destination) -> DestinationStatus:
     owed = await counts(call.services) if call.request.method == "PATCH" else {}
-    warnings = await filter_warnings.of_route(call.services, destination.entry.route, destination.entry.kind)
+    warnings = await filter_warnings.of_route(
+        call.services, destination.entry.route, is_judged_on_arrival=destination.entry.judges_on_arrival
+    )
     return msgspec.structs.replace(describe(destination, owed, call.services.clock), warnings=warnings)
 
 
@@ -277,7 +283,7 @@ async def send_test_event(call: Call, asked: TestParameters) -> Attempt:
     """Send a `destination.test` event now. The reply is that attempt, whether or not it worked."""
     destination = _destination(call)
     parcel = sample.test_event(destination.entry.name, call.now)
-    shown = await destination.show(parcel)
+    shown = await destination.show(parcel) if isinstance(destination, Outbox) else None
     problem, request = (shown, None) if isinstance(shown, Problem) else (None, shown)
     if asked.dry_run:
         attempt = attempts.Attempt(
@@ -311,7 +317,10 @@ async def list_dead_letters(call: Call, asked: DeadLetterParameters) -> DeadLett
 @routes.add("POST", f"{DEAD_LETTERS}/resend", "main token", audit="destination.resend")
 async def resend_dead_letters(call: Call, asked: ChoiceParameters) -> Count:
     """Put dead letters back in line, and try the whole backlog now."""
-    return Count(await _destination(call).resend(asked.choice))
+    destination = _destination(call)
+    count = await call.services.db.write(deliveries.resend, destination.entry.id, asked.choice)
+    destination.retry_now()
+    return Count(count)
 
 
 @routes.add("POST", f"{DEAD_LETTERS}/discard", "main token", audit="destination.discard")
@@ -338,19 +347,20 @@ async def retry_backlog(call: Call) -> DestinationStatus:
 @routes.add("POST", f"{ONE}/skip", "main token", audit="destination.skip")
 async def skip_stuck_events(call: Call) -> Count:
     """Make dead letters of the events that are being retried, so that those behind them go."""
-    return Count(await _destination(call).skip())
+    destination = _destination(call)
+    return Count(await destination.skip() if isinstance(destination, Outbox) else 0)
 
 
 @routes.add("POST", f"{ONE}/replay", "main token")
 async def replay_events(call: Call, asked: ReplayParameters) -> Count:
     """Send again every kept event after a point that passes the destination's filters."""
-    return _replayed(call, asked, await _destination(call).replay(asked.after, dry_run=asked.dry_run))
+    return _replayed(call, asked, await _outbox(call).replay(asked.after, dry_run=asked.dry_run))
 
 
 @routes.add("POST", f"{ONE}/replay-stored", "main token")
 async def replay_stored_mail(call: Call, asked: StoredParameters) -> Count:
     """Begin sending stored mail, oldest first. The destination's `replay` shows how far it has come."""
-    return _replayed(call, asked, await _destination(call).replay_stored(asked.q, dry_run=asked.dry_run))
+    return _replayed(call, asked, await _outbox(call).replay_stored(asked.q, dry_run=asked.dry_run))
 
 
 def _replayed(call: Call, asked: DryRunParameters, count: int) -> Count:
@@ -366,3 +376,11 @@ def _destination(call: Call, name: str | None = None) -> Destination:
         others = f"There are: {', '.join(known[:20]) or 'none'}. A new one in the config file needs a reload."
         raise HttpError(404, f"there is no destination {name!r}. {others}")
     return call.services.dispatcher.destinations[entry.id]
+
+
+def _outbox(call: Call) -> Outbox:
+    if isinstance(destination := _destination(call), Outbox):
+        return destination
+    raise NotNow(
+        f"{destination.entry.name} is a database, which holds all stored mail already. `gmaild verify` checks it."
+    )

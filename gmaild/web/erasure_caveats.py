@@ -35,8 +35,8 @@ async def out_of_reach(services: Services, addresses: Collection[str], *, archiv
     covering = {route.destination for address in addresses for route in snapshot.routes.of_mailbox(address)}
     covering |= await services.readers.read(deliveries.destinations_sent_mail_of, addresses)  # since narrowed, perhaps
     entries = [entry for _, entry in sorted(snapshot.destinations.items())]
-    sent_to = [entry.name for entry in entries if entry.id in covering and entry.kind not in ("archive", "database")]
-    return list(_sentences(sent_to, [entry.name for entry in entries if entry.kind == "archive"], archives))
+    sent_to = [entry.name for entry in entries if entry.id in covering and not entry.copies]
+    return list(_sentences(sent_to, [entry.name for entry in entries if entry.copies == "files"], archives))
 
 
 def _sentences(sent_to: list[str], archive_names: list[str], clears_archives: bool) -> Iterator[str]:

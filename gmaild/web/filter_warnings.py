@@ -9,8 +9,8 @@ from gmaild.store.mail import search
 from gmaild.web.services import Services
 
 
-async def of_route(services: Services, route: Route, kind: str) -> list[str]:
-    return await of_filters(services, route.selection, route.query_text, is_judged_on_arrival=kind != "database")
+async def of_route(services: Services, route: Route, *, is_judged_on_arrival: bool) -> list[str]:
+    return await of_filters(services, route.selection, route.query_text, is_judged_on_arrival=is_judged_on_arrival)
 
 
 async def of_filters(

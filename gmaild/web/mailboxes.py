@@ -152,9 +152,8 @@ async def verify_mailbox(call: Call) -> Differences:
     if not mailbox.is_enrolled:
         mailbox.require_syncing()
     found = await verify.compare(call.services.readers, mailbox.context.gmail, mailbox.row())
-    found.databases = [
-        await mirror.compare(mailbox.address) for mirror in list(call.services.dispatcher.mirrors.values())
-    ]
+    copies = [await one.verify(mailbox.address) for one in list(call.services.dispatcher.destinations.values())]
+    found.databases = list(filter(None, copies))
     return found
 
 

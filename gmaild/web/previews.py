@@ -46,7 +46,7 @@ async def preview_destination(call: Call) -> Preview:
     services, table = call.services, edits.unsaved_destination(call.services.registry, call.body)
     route, snapshot = route_of(registration_of(table, "api")), services.registry.snapshot
     addresses = snapshot.covered_by(route.selection)
-    warnings = await filter_warnings.of_route(services, route, table.kind)
+    warnings = await filter_warnings.of_route(services, route, is_judged_on_arrival=table.judges_on_arrival)
     found = await _would_be_sent(call, table, route, addresses)
     call.audit("search", "a preview of a destination", scope=addresses)
     request = await _request(call, table, found) if isinstance(table, Webhook) and table.body is not None else None
@@ -59,7 +59,7 @@ async def _would_be_sent(
     call: Call, table: schema.Destination, route: Route, addresses: frozenset[str] | None
 ) -> list[Message]:
     wanted = route.query or query.EVERYTHING
-    if table.kind == "database":
+    if not table.judges_on_arrival:
         found = (await call.services.searchers.read(search.find, wanted, addresses, call.now, MESSAGES_SHOWN)).messages
     else:
         found = await call.services.searchers.read(_decided, route, addresses, call.now)

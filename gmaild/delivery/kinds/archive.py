@@ -5,7 +5,7 @@ A file's name depends only on its message, so a retry overwrites itself.
 
 import json
 import re
-from collections.abc import Collection
+from collections.abc import Mapping
 from contextlib import closing
 from typing import Annotated, Any, ClassVar, Literal, NamedTuple
 
@@ -53,6 +53,7 @@ def _option_lines(text: str) -> dict[str, str]:
 
 class Archive(DestinationKind, kw_only=True):
     kind: ClassVar[str] = "archive"
+    copies: ClassVar[schema.Copies] = "files"
     url: Annotated[StoreUrl, SECRET]
     save: Literal["raw", "attachments"] = "raw"
     types: Annotated[list[MediaType], NOT_EMPTY] | None = None
@@ -126,14 +127,17 @@ class ArchiveSender(Sender):
             raise Unreadable(f"{chosen.shortfall}, so some of its files may be missing from the archive")
         return Outcome(skipped=None if chosen.names else "no_file")
 
-    async def delete(self, mailbox: str, month: str, ids: Collection[str]) -> int | Problem:
-        """The files of these messages. Gives how many there were."""
-
+    async def erase(self, address: str, months: Mapping[str, str], *, dry_run: bool) -> int | Problem:
         def is_chosen(name: str) -> bool:
-            return bool((found := _ID_IN_NAME.search(name)) and found[1] in ids)
+            return bool((found := _ID_IN_NAME.search(name)) and found[1] in months)
 
-        deleted = await self._store.delete(f"{_plain(mailbox)}/{month}", is_chosen)
-        return deleted if isinstance(deleted, int) else deleted.problem or 0
+        total = 0
+        for month in sorted(set(months.values())):
+            deleted = await self._store.delete(f"{_plain(address)}/{month}", is_chosen, dry_run=dry_run)
+            if not isinstance(deleted, int):
+                return deleted.problem or 0
+            total += deleted
+        return total
 
     async def _message(self, message: dict[str, Any], mail: Source) -> _Files:
         name = f"{_start_of_name(message)} {_plain(message['subject'][:80]) or 'no subject'} {_plain(message['id'])}"

@@ -3,6 +3,7 @@
 from typing import Annotated, ClassVar
 
 from gmaild.config import Config, schema
+from gmaild.config.schema import Copies
 from gmaild.config.secret_keys import SECRET
 from gmaild.config.values import SqlName
 from gmaild.delivery.postgres.connecting import FILE_OPTIONS, DatabaseUrl
@@ -11,6 +12,9 @@ from gmaild.model import Included
 
 class Postgres(schema.Destination, kw_only=True):
     kind: ClassVar[str] = "database"
+    copies: ClassVar[Copies] = "rows"
+    judges_on_arrival: ClassVar[bool] = False
+    has_exclusive_target: ClassVar[bool] = True
     url: Annotated[DatabaseUrl, SECRET]
     schema: SqlName = "gmaild"
     include: list[Included] = []

@@ -49,14 +49,14 @@ class Folder:
 
         return await self._run(write)
 
-    async def delete(self, folder: str, is_chosen: Callable[[str], bool]) -> int | Outcome:
+    async def delete(self, folder: str, is_chosen: Callable[[str], bool], *, dry_run: bool) -> int | Outcome:
         """Gives how many it deleted."""
         chosen: list[Path] = []
 
         def unlink() -> None:
             self._root.stat()
             chosen.extend(path for path in (self._root / folder).glob("*") if is_chosen(path.name))
-            for path in chosen:
+            for path in () if dry_run else chosen:
                 path.unlink(missing_ok=True)
 
         return await self._run(unlink) or len(chosen)
@@ -118,14 +118,15 @@ class Bucket:
             return Outcome(Problem.of("archive_failed", said=said), response=_without_names(str(error), name))
         return None
 
-    async def delete(self, folder: str, is_chosen: Callable[[str], bool]) -> int | Outcome:
+    async def delete(self, folder: str, is_chosen: Callable[[str], bool], *, dry_run: bool) -> int | Outcome:
         from obstore.exceptions import BaseError
 
         count = 0
         try:
             async for page in self._store.list(folder):
                 for path in (file["path"] for file in page if is_chosen(file["path"])):
-                    await self._store.delete_async(path)
+                    if not dry_run:
+                        await self._store.delete_async(path)
                     count += 1
         except (BaseError, OSError) as error:
             said = _REFUSALS.get(type(error).__name__, "the store failed")

@@ -88,6 +88,11 @@ class Copier:
             if await self.tables.position() != self.position:
                 raise OutOfStep
 
+    async def delete(self, places: list[Place]) -> None:
+        """Deletes the rows of mail that has been erased, without waiting for the log or a comparison to reach them."""
+        for start in range(0, len(places), 10 * MESSAGES_PER_STEP):
+            await self._commit([], places[start : start + 10 * MESSAGES_PER_STEP], self.position, {})
+
     async def _plan(self) -> None:
         """Begins a comparison of each mailbox whose settings have changed, or whose turn it is."""
         snapshot, config, now = self._shared.registry.snapshot, self._shared.registry.config, self._clock.now()

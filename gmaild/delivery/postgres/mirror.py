@@ -3,16 +3,19 @@
 import asyncio
 import logging
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager, suppress
 
-from gmaild.delivery.destination import DeliveryResources, Destination
+from gmaild.delivery.destination import DeliveryResources, Destination, Standing
 from gmaild.delivery.kinds.database import Postgres
 from gmaild.delivery.postgres import connecting
 from gmaild.delivery.postgres.copier import Copier, OutOfStep
 from gmaild.delivery.postgres.tables import Tables
 from gmaild.delivery.sender import Outcome, Parcel
-from gmaild.errors import GmaildError, NotNow
+from gmaild.errors import GmaildError
+from gmaild.mail import query
+from gmaild.model import Message
+from gmaild.notes import Note
 from gmaild.problems import Problem
 from gmaild.registry.entries import DestinationEntry
 from gmaild.runtime import metrics
@@ -20,13 +23,15 @@ from gmaild.runtime.clock import MINUTE, NEVER, Backoff
 from gmaild.store.delivery import destinations
 from gmaild.store.delivery.attempts import Attempt
 from gmaild.store.delivery.deliveries import Counts
+from gmaild.store.delivery.fates import Fate
 from gmaild.store.failures import Unavailable
-from gmaild.store.mail import change_log
+from gmaild.store.mail import change_log, mirrored
 from gmaild.sync.scans.verify import CopyDifferences
 
 CHECKED_EVERY = MINUTE  # while no mail changes
 LONGEST_RETRY = MINUTE
 LOOKUP_PATIENCE = 5.0
+ERASURE_PATIENCE = 30.0
 _MADE_AGAIN = ("42P01", "3F000")  # a table or the schema was dropped
 
 log = logging.getLogger(__name__)
@@ -48,10 +53,11 @@ class Mirror(Destination):
         super().__init__(shared, entry)
 
     def update(self, entry: DestinationEntry) -> None:
-        self.interrupt()
+        self.close()
         super().update(entry)
+        self.retry_now()
 
-    def interrupt(self) -> None:
+    def close(self) -> None:
         if self._copier:
             self._copier.tables.connection.terminate()
             self._copier = None
@@ -61,23 +67,20 @@ class Mirror(Destination):
         self._shared.wake(self.entry.id)
 
     @property
-    def failure(self) -> Problem | None:
-        return self._backoff.problem
+    def standing(self) -> Standing:
+        copier = self._copier
+        return Standing(
+            failure=self._backoff.problem,
+            next_try_at=self._backoff.until if self._backoff.problem else None,
+            progress=(copier.done, copier.total) if copier and copier.total else None,
+        )
 
-    @property
-    def next_try_at(self) -> float | None:
-        return self._backoff.until if self._backoff.problem else None
-
-    @property
-    def progress(self) -> tuple[int, int] | None:
-        return (self._copier.done, self._copier.total) if self._copier and self._copier.total else None
-
-    async def counts(self) -> Counts:
+    async def counts(self, of_deliveries: Counts) -> Counts:
         if self._position is None:
             return Counts()
         return Counts(*await self._db.read(change_log.backlog, self._position))
 
-    async def do_chores(self) -> float:
+    async def run(self) -> float:
         if not self._is_loaded:
             self._alarms.state, self._is_loaded = (await self._db.read(destinations.load, self.entry.id))[0], True
         due, entry = self._backoff.until, self.entry
@@ -88,8 +91,10 @@ class Mirror(Destination):
                 self._failing_since = NEVER
             except MirrorDown as error:
                 due = self._note_failure(error.problem) if entry is self.entry else 0
-        is_well = self._copier is not None and not self.failure
-        return min(due, await self._alarms.tell(self.failure, self._failing_since, is_well, self._clock.monotonic()))
+        is_well = self._copier is not None and not self._backoff.problem
+        return min(
+            due, await self._alarms.tell(self._backoff.problem, self._failing_since, is_well, self._clock.monotonic())
+        )
 
     async def _step(self) -> float:
         if self.entry.table is None or self.entry.id not in self._shared.registry.snapshot.destinations:
@@ -135,14 +140,14 @@ class Mirror(Destination):
                     await copier.resume()
                 yield copier
             except BaseException as error:
-                self.interrupt()
+                self.close()
                 if not isinstance(error, Exception) or isinstance(error, Unavailable | OutOfStep):
                     raise
                 if getattr(error, "sqlstate", None) in _MADE_AGAIN and copier and copier.position:
                     raise OutOfStep from None
                 raise MirrorDown(problem_of(error, table)) from None
 
-    async def compare(self, address: str) -> CopyDifferences:
+    async def verify(self, address: str) -> CopyDifferences:
         found = CopyDifferences(self.entry.name, [], [], [])
         after: str | None = ""
         try:
@@ -156,35 +161,47 @@ class Mirror(Destination):
         self._shared.wake(self.entry.id)
         return found
 
-    async def has_row(self, address: str, message_id: str) -> bool:
-        """False also if PostgreSQL cannot be asked now."""
+    async def explain(self, message: Message, recorded: Fate) -> Fate:
+        """Judges by the present filters, since the table is kept equal to the stored mail."""
+        route = self.entry.route
+        if not self._shared.registry.snapshot.routes.covers(route, message.mailbox):
+            return Fate("filtered", [Note.of("mailbox_not_covered", address=message.mailbox)])
+        if message.deleted_at and not query.asks_for_deleted(route.query or query.EVERYTHING):
+            return Fate("filtered", [Note("deleted_not_asked")])
+        if why := await self._shared.readers.read(mirrored.why_left_out, route, message, self._clock.now()):
+            note = (
+                why if isinstance(why, Note) else Note.of("in_doubt", clause=why.facts["clause"], cause=str(why.cause))
+            )
+            return Fate("filtered", [note])
+        if await self._has_row(message):
+            return Fate("delivered", [Note("has_row")])
+        problem = self.problem or self._backoff.problem
+        failing = [Note.of("destination_failing", problem=str(problem).rstrip("."))] if problem else []
+        return Fate("waiting", [Note("row_to_come"), *failing])
+
+    async def _has_row(self, message: Message) -> bool:
+        """Returns False also if PostgreSQL cannot be asked now."""
         if self._copier:
             with suppress(MirrorDown, OutOfStep, TimeoutError):
                 async with asyncio.timeout(LOOKUP_PATIENCE), self._connected() as copier:
-                    return await copier.tables.has((address, message_id))
+                    return await copier.tables.has((message.mailbox, message.id))
         return False
 
-    async def has_caught_up(self) -> bool:
-        """Waits until every change so far is in PostgreSQL, unless that is down."""
-        with suppress(MirrorDown, OutOfStep):
-            async with self._connected() as copier:
-                while await copier.follow_log():
-                    pass
-                return True
-        return False
+    async def erase(self, address: str, months: Mapping[str, str], *, dry_run: bool = False) -> int | Problem:
+        try:
+            if not dry_run:
+                async with asyncio.timeout(ERASURE_PATIENCE), self._connected() as copier:
+                    await copier.delete([(address, message_id) for message_id in months])
+        except MirrorDown as error:
+            return error.problem
+        except (OutOfStep, TimeoutError):
+            return Problem.of("said", said="it is busy, or is being filled again")
+        return 0
 
     async def test(self, parcel: Parcel) -> Attempt:
         began, table = time.monotonic(), self.entry.table
         self.failed_test = problem = await try_out(table) if isinstance(table, Postgres) else self.problem
         return self._record(0, parcel.envelope, Outcome(problem), began)
-
-    async def replay(self, after: int, *, dry_run: bool) -> int:
-        raise NotNow(
-            f"{self.entry.name} is a database, which holds all stored mail already. `gmaild verify` checks it."
-        )
-
-    async def replay_stored(self, query: str, *, dry_run: bool) -> int:
-        return await self.replay(0, dry_run=dry_run)
 
 
 def problem_of(error: Exception, table: Postgres) -> Problem:

@@ -301,7 +301,7 @@ class MailboxPurged(MailboxEvent, tag="mailbox.purged"):
 
 
 class DestinationFailing(BaseEvent, tag="destination.failing"):
-    """A destination has been failing for five minutes."""
+    """A destination has had nothing of what it is owed for a minute, or is ten minutes behind."""
 
     data: DestinationProblemData
 

@@ -53,6 +53,9 @@ PUBLIC = {
     "restart_needed": "changes to {keys} wait for a restart.",
     "directory_failed": "the directory {name} was not listed, so its members stay as they were: {cause}",
     "destination_failing": "{name}: {cause}. Nothing is lost, and it is being tried again.",
+    "destination_behind": (
+        "{name} is owed {count} events or rows, which are late. Nothing is lost. See whether the receiver is slow"
+    ),
     "dead_letters": "{name} has dead letters ({count}). Mend the receiver, then resend with `gmaild dead-letters`.",
     "key_missing": (
         "the secrets of {name} cannot be decrypted, because {path} lacks the encryption key that they were saved "

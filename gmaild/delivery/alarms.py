@@ -1,5 +1,4 @@
-"""Tells those who ask that a destination is failing, has recovered, or has dead letters: each at most every
-five minutes."""
+"""Tells those who ask that a destination is late, has recovered, or has dead letters."""
 
 from functools import partial
 
@@ -13,7 +12,6 @@ from gmaild.store.delivery import deliveries, destinations, events
 from gmaild.store.delivery.destinations import Alarm
 from gmaild.store.transaction import Transaction
 
-FAILING_AFTER = 5 * MINUTE
 DEAD_LETTERS_TOLD_EVERY = 5 * MINUTE
 
 
@@ -27,30 +25,24 @@ class Alarms:
     def note_dead_letter(self) -> None:
         self.state = replace(self.state, has_untold_dead_letters=True)
 
-    async def tell(self, problem: Problem | None, since: float, has_recovered: bool, now: float) -> float:
+    async def tell(self, lateness: Problem | None) -> None:
+        if bool(lateness) != self.state.is_failing:
+            await self._db.write(self._tell_failing, lateness)
+
+    async def tell_of_dead_letters(self, now: float) -> float:
         """Returns when there may next be something to tell."""
         if self.state.dead_letters_told_at > now:  # the clock was set back while gmaild was down
             self.state = replace(self.state, dead_letters_told_at=now)
-        if problem and not self.state.is_failing and now >= since + FAILING_AFTER:
-            await self._db.write(self._tell_failing, problem)
-        elif self.state.is_failing and has_recovered:
-            await self._db.write(self._tell_failing, None)
         if self.state.has_untold_dead_letters and now >= self.state.dead_letters_told_at + DEAD_LETTERS_TOLD_EVERY:
             await self._db.write(self._tell_dead_letters, now)
-        return min(
-            NEVER if self.state.is_failing else since + FAILING_AFTER,
-            self.state.dead_letters_told_at + DEAD_LETTERS_TOLD_EVERY if self.state.has_untold_dead_letters else NEVER,
+        return (
+            self.state.dead_letters_told_at + DEAD_LETTERS_TOLD_EVERY if self.state.has_untold_dead_letters else NEVER
         )
 
     def _tell_failing(self, tx: Transaction, problem: Problem | None) -> None:
         if problem:
-            text = str(Problem.of("destination_failing", problem, name=self._name))
-            events.append_alarm(
-                tx,
-                self._destination,
-                model.DestinationFailing,
-                model.DestinationProblemData(self._name, text, problem.code),
-            )
+            data = model.DestinationProblemData(self._name, str(problem), (problem.cause or problem).code)
+            events.append_alarm(tx, self._destination, model.DestinationFailing, data)
         else:
             events.append_alarm(tx, self._destination, model.DestinationRecovered, model.DestinationData(self._name))
         self._save(tx, replace(destinations.load(tx.sql, self._destination)[0], is_failing=bool(problem)))

@@ -19,6 +19,7 @@ EVENTS_PER_TURN = 20
 BYTES_PER_TURN = 128 << 10
 LONGEST_RETRY = 5 * MINUTE
 REFUSALS_BEFORE_DEAD = 3
+DEAD_IN_A_ROW_BEFORE_OUTAGE = 3  # then it is likelier that the receiver refuses everything, as with a bad token
 DEAD_AFTER_FAILING_ALONE_FOR = HOUR
 LANES_AT_ONCE = 32
 LONGEST_PAUSE = 5 * MINUTE
@@ -90,6 +91,11 @@ class Stuck:
     def __init__(self) -> None:
         self.by_lane: dict[LaneId, StuckEvent] = {}
         self.accepted_at = 0.0
+        self.refused_in_a_row: list[Problem] = []  # the events that died since one was accepted
+
+    @property
+    def refuses_all(self) -> bool:
+        return len(self.refused_in_a_row) >= DEAD_IN_A_ROW_BEFORE_OUTAGE
 
     @property
     def latest(self) -> StuckEvent | None:
@@ -111,6 +117,7 @@ class Stuck:
 
     def accepted(self, lane: LaneId, now: float) -> None:
         self.accepted_at = now
+        self.refused_in_a_row.clear()
         self.release(lane)
 
     def failed(
@@ -129,7 +136,12 @@ class Stuck:
         stuck.failed_at, stuck.problem = now, problem
         stuck.retry_at = now + max(outcome.retry_after, backoff(stuck.failures, 1, LONGEST_RETRY))
         fails_alone = others_got_through and now - stuck.alone_since >= DEAD_AFTER_FAILING_ALONE_FOR
-        return outcome.is_final or stuck.refusals >= REFUSALS_BEFORE_DEAD or fails_alone
+        is_refused = stuck.refusals >= REFUSALS_BEFORE_DEAD
+        if is_refused and outcome.status:
+            if self.refuses_all and now - stuck.since < DEAD_AFTER_FAILING_ALONE_FOR:
+                return False
+            self.refused_in_a_row = [*self.refused_in_a_row, problem][-DEAD_IN_A_ROW_BEFORE_OUTAGE:]
+        return outcome.is_final or is_refused or fails_alone
 
 
 @dataclass

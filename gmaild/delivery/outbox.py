@@ -66,6 +66,7 @@ class Outbox(Destination):
             )
         except ConfigError as error:
             self.problem = Problem.of("archive_failed", said=str(error))
+        self.stuck.refused_in_a_row.clear()
         self.pace.gap = self._sender.gap if self._sender else 0
         self.retry_now()
 
@@ -75,7 +76,9 @@ class Outbox(Destination):
         retry_at = min((one.retry_at for one in self.stuck.by_lane.values()), default=0)
         replay = self.stored_mail.replay
         return Standing(
-            failure=stuck.problem if stuck else None,
+            failure=stuck.problem if stuck else next(reversed(self.stuck.refused_in_a_row), None),
+            failing_since=self.stuck.since,
+            refuses_all=self.stuck.refuses_all,
             next_try_at=max(retry_at, self.pace.pause.until) if retry_at else None,
             stuck=stuck,
             progress=(replay.done, replay.total) if replay else None,
@@ -86,11 +89,13 @@ class Outbox(Destination):
 
     def enqueue(self, lane: LaneId, seq: int) -> None:
         self._backlog.enqueue(lane, seq)
+        self._expect_progress()
         self._shared.wake(lane)
 
     def rewind(self, lane: LaneId) -> None:
         """The lane's next event must be read from disk."""
         self._backlog.rewind(lane)
+        self._expect_progress()
         self._shared.wake(lane)
 
     # One lane's turn
@@ -174,13 +179,11 @@ class Outbox(Destination):
             if self._delivered_to != target:
                 self._delivered_to = target
                 self._db.write_soon(destinations.save_delivered_to, self.entry.id, target)
-            if lane in self.stuck.by_lane or self._alarms.state.is_failing:
-                self._shared.wake(self.entry.id)
             self.stuck.accepted(lane, self._clock.monotonic())
+            self._note_progress()
             return True
         if not self.stuck.by_lane:
             log.warning("%s: %s. Events are kept, and will be tried again.", name, outcome.problem)
-            self._shared.wake(self.entry.id)
         if self.stuck.failed(lane, event.mailbox, envelope, outcome.problem, outcome, self._clock.monotonic()):
             await self._give_up(lane)
             log.error(
@@ -238,12 +241,13 @@ class Outbox(Destination):
         metrics.deliveries.labels(self.entry.name, "dead").inc()
         if lane.number != ALARM_LANE:
             self._alarms.note_dead_letter()
+            self._judge_at = 0 if self.stuck.refuses_all else self._judge_at
             self._shared.wake(self.entry.id)
 
     def _release(self, lane: LaneId) -> None:
         if lane in self.stuck.by_lane:
             self.stuck.release(lane)
-            self._shared.wake(self.entry.id)
+            self._note_progress()
 
     async def _line_up_stored_mail(self, lane: LaneId) -> None:
         await self.stored_mail.line_up_more(self.entry.route, self._mailboxes)
@@ -274,10 +278,7 @@ class Outbox(Destination):
             self._backlog.is_loaded = True
             for lane in self._backlog.lanes:
                 self._shared.wake(lane)
-        has_recovered = self.stuck.accepted_at > 0 and not self.stuck.by_lane
-        alarm_due = await self._alarms.tell(
-            self.standing.failure, self.stuck.since, has_recovered, self._clock.monotonic()
-        )
+        alarm_due = await self._sound_alarms()
         for lane in self.pace.take_waiting(self._clock.monotonic()):
             self._shared.wake(lane)
         return min(alarm_due, self.pace.due if self.pace.due > self._clock.monotonic() else NEVER)

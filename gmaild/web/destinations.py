@@ -54,7 +54,8 @@ class ReplayProgress(Struct):
 
 
 class DestinationStatus(Struct, kw_only=True):
-    """`error` is the last failure of an event that is still being tried, and `stuck` is that event.
+    """It is `degraded` while its work is late. `error` is the last failure since anything was accepted, or says
+    that it is behind. `stuck` is an event that is being tried again.
     `withheld` counts events whose mailbox has left `mailboxes`. `settings` has no secret, and so no URL.
     `test_error` is set from a test that failed until something gets through. `warnings` about its filters are
     given only when it is added or changed."""
@@ -63,6 +64,7 @@ class DestinationStatus(Struct, kw_only=True):
     kind: KindName
     source: Source
     settings: dict[str, Any]
+    degraded: bool
     backlog: int
     oldest_owed_at: datetime | None
     withheld: int
@@ -191,13 +193,15 @@ def describe(destination: Destination, owed: dict[int, Counts], clock: Clock) ->
     standing = destination.standing
     stuck = standing.stuck
     own = owed.get(entry.id, Counts())
-    problem = destination.problem or standing.failure or destination.warning
+    lateness = destination.lateness(own)
+    problem = destination.problem or standing.failure or lateness or destination.warning
     event = stuck and stuck.envelope
     return DestinationStatus(
         name=entry.name,
         kind=entry.kind,
         source=entry.source,
         settings=entry.shown,
+        degraded=bool(lateness or destination.problem),
         backlog=own.backlog,
         oldest_owed_at=to_datetime(own.oldest_seq / 1e6) if own.oldest_seq else None,
         withheld=own.withheld,

@@ -110,8 +110,8 @@ def _problems(services: Services) -> Iterator[tuple[Source, Problem | None]]:
 
 def _problems_of_destinations(services: Services, owed: dict[int, Counts]) -> Iterator[tuple[str, Problem]]:
     for number, destination in services.dispatcher.destinations.items():
-        name, failure = destination.entry.name, destination.standing.failure
-        if problem := Problem.of("destination_failing", failure, name=name) if failure else destination.problem:
+        name = destination.entry.name
+        if problem := destination.problem or destination.lateness(owed.get(number, Counts())):
             yield name, problem
         if destination.warning:
             yield name, Problem(destination.warning.code, worded=f"{name}: {destination.warning}")

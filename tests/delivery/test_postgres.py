@@ -170,6 +170,7 @@ async def test_each_common_failure_has_its_cause_in_status_and_in_doctor(world, 
     }
     world.config["database"] = [postgres.config(name=code, schema=code) | table for code, table in tables.items()]
     await world.start()
+    await world.advance(70)
     listed = (await world.get("/v1/destinations"))["destinations"]
     assert [one["error_code"] for one in listed] == list(tables)
     said = await world.command("status") + await world.command("doctor", expect=1)

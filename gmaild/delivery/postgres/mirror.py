@@ -46,7 +46,6 @@ class Mirror(Destination):
         self._copier: Copier | None = None
         self._in_use = asyncio.Lock()
         self._backoff = Backoff()
-        self._failing_since = NEVER
         self._position: int | None = None  # as last known, for the backlog
         self._check_at = 0.0
         self._is_loaded = False
@@ -72,29 +71,31 @@ class Mirror(Destination):
         return Standing(
             failure=self._backoff.problem,
             next_try_at=self._backoff.until if self._backoff.problem else None,
+            failing_since=self._backoff.since,
             progress=(copier.done, copier.total) if copier and copier.total else None,
         )
 
     async def counts(self, of_deliveries: Counts) -> Counts:
         if self._position is None:
             return Counts()
-        return Counts(*await self._db.read(change_log.backlog, self._position))
+        count, first = await self._db.read(change_log.backlog, self._position)
+        return Counts(count, first, first and first / 1e6)  # a position is a time
 
     async def run(self) -> float:
         if not self._is_loaded:
             self._alarms.state, self._is_loaded = (await self._db.read(destinations.load, self.entry.id))[0], True
-        due, entry = self._backoff.until, self.entry
+        due = self._backoff.until
+        entry = self.entry
         if due <= self._clock.monotonic():
+            self._expect_progress()
             try:
                 due = await self._step()
-                self._backoff.clear()
-                self._failing_since = NEVER
+                if self._backoff.problem:
+                    self._backoff.clear()
+                    self._note_progress()
             except MirrorDown as error:
                 due = self._note_failure(error.problem) if entry is self.entry else 0
-        is_well = self._copier is not None and not self._backoff.problem
-        return min(
-            due, await self._alarms.tell(self._backoff.problem, self._failing_since, is_well, self._clock.monotonic())
-        )
+        return min(due, await self._sound_alarms())
 
     async def _step(self) -> float:
         if self.entry.table is None or self.entry.id not in self._shared.registry.snapshot.destinations:
@@ -110,6 +111,7 @@ class Mirror(Destination):
                 self._position = copier.position
                 if has_more or copier.position != before:
                     self.last_delivered_at, self.failed_test = self._clock.now(), None
+                    self._note_progress()
                     metrics.deliveries.labels(self.entry.name, "accepted").inc()
                 return 0 if has_more else self._check_at
         return self._clock.monotonic() + 1
@@ -119,7 +121,6 @@ class Mirror(Destination):
             log.warning("%s: %s. It will catch up by itself.", self.entry.name, problem)
         metrics.deliveries.labels(self.entry.name, "failed").inc()
         now = self._clock.monotonic()
-        self._failing_since = min(self._failing_since, now)
         self._backoff.fail(problem, now, 1, LONGEST_RETRY)
         return self._backoff.until
 

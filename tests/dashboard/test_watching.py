@@ -138,6 +138,8 @@ async def test_results_say_where_mail_is_and_why_there_are_none(world, page):
     await world.advance(5)
     await page.set_viewport_size(PHONE)
     await visit(page, world, "Search")
+    await page.get_by_label("Search mail").fill("in:anywhere")
+    await page.keyboard.press("Enter")
     await expect(page.locator(".results .badge")).to_have_text("trash")
     for query, place, shown in (
         ("in:inbx", ".empty", 'Nothing matches. There is no label "inbx". The nearest is "inbox".'),

@@ -11,7 +11,7 @@ EVENTS = "projects/acme/topics/mail-events"
 
 
 async def test_events_wait_for_the_topic_and_are_then_published_in_order(world):
-    world.config["publish"] = [{"name": "warehouse", "topic": EVENTS}]
+    world.config["publish"] = [{"name": "warehouse", "topic": EVENTS, "events": ["message.added", "message.deleted"]}]
     box = world.add()
     await world.start()
     first = box.deliver(mail("one"))

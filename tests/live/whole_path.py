@@ -23,6 +23,7 @@ from gmaild.runtime import files
 from tests.live.assumptions import Result, confirmed_after, confirmed_if
 from tests.support.process import launch
 
+EVENTS = ["message.added", "message.changed", "message.deleted", "mailbox.resynced"]
 KEPT_TABLES = ("google", "network", "pull", "push", "quota")  # so none of the config's own destinations gets mail
 
 
@@ -49,7 +50,15 @@ class RunningDaemon:
             "mailbox": [_with_absolute_paths(mailbox, path.parent)],
             "api": {"listen": "127.0.0.1:0", "token": self.token},
             "sync": {"backfill": "none", "poll_interval": "1h"},  # so that only a notification can bring mail
-            "webhook": [{"name": "live", "url": hook, "secret": self.secret, "include": ["text", "attachments"]}],
+            "webhook": [
+                {
+                    "name": "live",
+                    "url": hook,
+                    "secret": self.secret,
+                    "include": ["text", "attachments"],
+                    "events": EVENTS,
+                }
+            ],
         }
 
     async def receive(self, request):

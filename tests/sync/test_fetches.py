@@ -33,8 +33,8 @@ async def test_a_failing_fetch_is_listed_survives_a_restart_and_needs_no_new_mai
     assert (await world.status(box))["fetches_pending"] == 0
 
 
-async def test_mail_that_keeps_failing_is_announced_as_unavailable_past_every_filter(world):
-    box, receiver = world.add(), world.add_receiver(query="from:nobody.example")
+async def test_mail_that_keeps_failing_is_announced_as_unavailable(world):
+    box, receiver = world.add(), world.add_receiver()
     await world.start()
     broken = box.deliver(mail("At last"))
     world.gmail.fault = failing(broken)

@@ -168,7 +168,7 @@ class Daemon:
         await once_unlocked(services.ledger.enforce)
         db.problem = None  # a lock that was waited out
         await self._open_listeners(stack, config)
-        self.queues = [supervisor.turns, supervisor.renewals, housekeeping.queue]
+        self.queues = [supervisor.turns, supervisor.renewals, supervisor.judgements, housekeeping.queue]
         self.queues += [
             part.queue
             for part in (

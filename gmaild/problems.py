@@ -13,6 +13,7 @@ MailboxCode = Literal[
     "fetches_failing",
     "quota_spent",
     "behind",
+    "late",
     "watch_refused",
     "subscription_broken",
     "silence",
@@ -33,7 +34,7 @@ PUBLIC = {
     "access_lost": "{cause}",
     "fetches_refused": "Gmail hands over no mail, which waits there: {cause}. Check that the account is not suspended.",
     "unreachable": "sync is held up, and resumes by itself: {cause}",
-    "fetches_failing": "every fetch fails, so mail waits in Gmail, and comes by itself once they work: {cause}",
+    "fetches_failing": "mail cannot be fetched, so it waits in Gmail, and is tried again: {cause}",
     "quota_spent": (
         "the day's Gmail quota is spent, so new mail waits. It resumes by itself. "
         "Raise quota.project_per_day if Google allows more, or store headers only."
@@ -42,6 +43,7 @@ PUBLIC = {
         "{count} messages wait for Gmail's quota, which takes about {minutes} minutes. None is lost. "
         "quota.discover, or storing headers only, may be faster."
     ),
+    "late": "mail is late, and none is lost: {cause}",
     "watch_refused": "Gmail refuses to watch this mailbox, so mail arrives by polling. {cause}",
     "subscription_broken": "notifications cannot be pulled, so mail arrives by polling. {cause}",
     "silence": "polling keeps finding mail for which no notification came. Run `gmaild doctor` to see why.",
@@ -117,6 +119,8 @@ _CAUSES = {
     "headers_unparsed": "not all of its headers could be read",
     "not_handed_over": "Gmail has not handed it over",
     "vouched_by_group": "it came through a Google Group, and the group's word that Gmail verified it cannot be proved",
+    "waits_for_quota": "it waits for Gmail's quota",
+    "no_known_cause": "no call has failed. See whether the machine is overloaded, and run `gmaild doctor`",
     "history_behind": "Gmail's history is behind the stored cursor",
     "nothing_in_common": "Gmail has none of the {count} stored messages",
     "rejected_again": "{cause}, again and again. Check that this account has Gmail and is active.",

@@ -1,7 +1,7 @@
 """A mailbox's problems: the events that tell of them, and how long the whole mailbox waits after a failure."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import get_args
 
@@ -16,7 +16,6 @@ from gmaild.store.transaction import Transaction
 from gmaild.sync.context import Context
 
 REJECTIONS_BEFORE_FAILED = 5  # "Precondition check failed" usually passes on a retry, and sometimes never does
-UNREACHABLE_AFTER = 10 * MINUTE
 
 log = logging.getLogger(__name__)
 
@@ -53,6 +52,13 @@ class MailboxHealth:
             log.info("%s: %s has ended", self._context.owner.address, " and ".join(ended))
             await self._context.db.write(self._record, dict.fromkeys(ended))
 
+    async def replace(self, codes: Sequence[MailboxCode], problem: Problem | None) -> None:
+        """Makes this the only problem with one of these codes. The new one comes first, so that no recovery is told."""
+        for code in codes:
+            if problem and code == problem.code:
+                await self.report(code, problem.cause, **problem.facts)
+        await self.clear(*(code for code in codes if not problem or code != problem.code))
+
     def _record(self, tx: Transaction, changes: Mapping[MailboxCode, Problem | None]) -> None:
         """Only a move between well, degraded and failed is an event, so a restart repeats no alarm."""
         owner = self._context.owner
@@ -76,6 +82,7 @@ class Pause:
         self._health = health
         self._denials, self._rejections, self._outage = Backoff(), Backoff(), Backoff()
         self._until = 0.0
+        self.quota_until = 0.0
         self.banned_until = banned_until
         self.problem: Problem | None = None
 
@@ -83,18 +90,19 @@ class Pause:
     def until(self) -> float:
         return max(self._until, self.banned_until)
 
-    def wait_until(self, when: float) -> None:
-        self._until = when
+    def wait_for_quota(self, until: float) -> None:
+        self._until = self.quota_until = until
 
     def cut_short(self) -> None:
         self._until = 0
 
     async def succeeded(self) -> None:
+        self.quota_until = 0.0
         if self.problem:
             self.problem = None
             for run in (self._denials, self._rejections, self._outage):
                 run.clear()
-        await self._health.clear("account_changed", "access_lost", "unreachable")
+        await self._health.clear("account_changed", "access_lost")
 
     async def failed(self, error: Exception) -> None:
         address = self._context.owner.address
@@ -119,8 +127,6 @@ class Pause:
         self._back_off(self._outage, problem, 1, MINUTE)
         if isinstance(error, Throttled) and error.until:
             await self._context.db.write(self._ban, self._context.clock.to_monotonic(error.until))
-        if self.until - self._outage.since >= UNREACHABLE_AFTER:
-            await self._health.report("unreachable", problem)
         return None
 
     def _back_off(self, run: Backoff, problem: Problem, first: float, longest: float) -> None:

@@ -12,7 +12,7 @@ from gmaild.google.errors import AccountChanged, NotFound, Rejected
 from gmaild.google.resources import HistoryPage
 from gmaild.problems import Problem
 from gmaild.runtime import metrics
-from gmaild.runtime.clock import MINUTE
+from gmaild.runtime.clock import MINUTE, NEVER
 from gmaild.store.delivery import events
 from gmaild.store.mail import messages, tombstones
 from gmaild.store.sync import fetches, mailboxes
@@ -166,6 +166,8 @@ class History:
         self.cursor = row.cursor
         self.enrolled_at = row.enrolled_at
         self.synced_at = row.synced_at
+        self.owed_since = NEVER  # when a read became due that has not yet reached the last page
+        self.moved_at = 0.0
 
     @property
     def is_paging(self) -> bool:
@@ -181,6 +183,11 @@ class History:
     def notified(self, history_id: int) -> None:
         self.schedule.notified(history_id, self.cursor or 0, self._context.clock.monotonic())
         self._unnotified_finds = 0
+        self.note_if_due()
+
+    def note_if_due(self) -> None:
+        if self.schedule.due <= (now := self._context.clock.monotonic()):
+            self.owed_since = min(self.owed_since, now)
 
     def enrol(self, tx: Transaction, head: int, at: float) -> None:
         mailboxes.enrol(tx, self._context.owner.key, head, at)
@@ -228,11 +235,12 @@ class History:
         if reached > cursor:
             applied = await self._context.db.write(self._write, scope, page.changes, reached)
             self._count_unnotified(applied.owed, page.reading)
+        self.moved_at = now = self._context.clock.monotonic()
         if token:
             self._paging = _Paging(self._paging.start if self._paging else cursor, token)
             return applied
         self._paging = None
-        now = self._context.clock.monotonic()
+        self.owed_since = NEVER
         self.synced_at = self._context.clock.now()  # stored by the next commit of the cursor, or by a chore
         if is_settled or not self._head:
             self._head = _Head(int(page.reply.history_id), now)

@@ -32,13 +32,13 @@ from gmaild.store.sync.lifecycle import ERASING, Remains, State, Step, next_step
 from gmaild.store.sync.mailboxes import MailboxRow
 from gmaild.store.transaction import Transaction
 from gmaild.sync.activity import Activity
-from gmaild.sync.backlog_alarm import BacklogAlarm
 from gmaild.sync.context import Context, Deployment
 from gmaild.sync.fetch.downloads import LargeMail
 from gmaild.sync.fetch.fetcher import Admission, Fetcher
 from gmaild.sync.health import MailboxHealth, Pause
 from gmaild.sync.history import Gap, History
 from gmaild.sync.labels import Labels
+from gmaild.sync.lateness import Lateness, Parts
 from gmaild.sync.renames import Renames
 from gmaild.sync.scans.backfill import Backfiller
 from gmaild.sync.scans.resync import Resyncer
@@ -66,6 +66,7 @@ class SyncResources:
     large_mail: LargeMail
     wake_turn: Callable[["MailboxSync"], None]
     wake_watch: Callable[["MailboxSync"], None]
+    wake_judge: Callable[["MailboxSync"], None]
 
 
 class MailboxSync:
@@ -103,7 +104,9 @@ class MailboxSync:
         self.resync = Resyncer(context, row)
         self.sweep = Sweep(context, row, lambda: self.backfill.coverage)
         self.renames = Renames(context, row.renamed_to)
-        self._backlog_alarm = BacklogAlarm(context, self.health)
+        listings = [part.backoff for part in (self.resync, self.backfill, self.sweep, self.labels)]
+        parts = Parts(self.history, self.fetcher, self.pause, listings)
+        self._lateness = Lateness(context, self.health, parts, partial(shared.wake_judge, self))
 
     def _gmail(self, settings: MailboxSettings) -> Gmail:
         return self._shared.google.gmail(settings.renamed_to or settings.address, settings.credentials)
@@ -197,6 +200,8 @@ class MailboxSync:
 
     async def _sync(self) -> float:
         """A page of history, a few fetches, and a page of each listing that is due."""
+        self.history.note_if_due()
+        self._lateness.expect_progress()
         if self.pause.until <= self._shared.clock.monotonic():
             wanted = self._wanted_watch()
             with suppress(Unavailable):
@@ -212,12 +217,11 @@ class MailboxSync:
         return 0 if self.renames.is_due else min(part.due for part in parts)
 
     async def _work_or_pause(self) -> None:
-        quota_spent_until = 0.0
         try:
             await self._work()
         except OverBudget as wait:
             self.fetcher.abandon()
-            self.pause.wait_until(quota_spent_until := wait.until)
+            self.pause.wait_for_quota(wait.until)
         except Unavailable:
             raise
         except Exception as error:
@@ -226,9 +230,13 @@ class MailboxSync:
             self.fetcher.abandon()
             self.history.schedule.make_due()
             await self.pause.failed(error)
-        await self._backlog_alarm.check(
-            self.fetcher, max(quota_spent_until, self.fetcher.quota_spent_until), bool(self.resync.plan)
-        )
+        await self._lateness.turn_ended(bool(self.resync.plan))
+
+    async def judge_lateness(self) -> float:
+        try:
+            return await self._lateness.judge() if self.is_active and not self._is_forgotten else NEVER
+        except Unavailable:
+            return self._shared.clock.monotonic() + STORAGE_RETRY
 
     async def _work(self) -> None:
         now = self._shared.clock.monotonic
@@ -353,6 +361,7 @@ class MailboxSync:
 
     def notify(self, history_id: int) -> None:
         self.history.notified(history_id)
+        self._lateness.expect_progress()
         self._shared.wake_turn(self)
 
     def read_history_soon(self) -> None:
@@ -382,6 +391,8 @@ class MailboxSync:
     def enter(self, state: State) -> None:
         """Called once the new state is on disk."""
         self.state = state
+        self.history.owed_since = NEVER
+        self._shared.wake_judge(self)
         self.try_again()
 
     def forgotten(self) -> None:

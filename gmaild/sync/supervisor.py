@@ -25,6 +25,7 @@ from gmaild.sync.mailbox import MailboxSync, SyncResources
 
 TURNS_AT_ONCE = 64
 RENEWALS_AT_ONCE = 8
+JUDGEMENTS_AT_ONCE = 4
 MOST_WHILE_CALLS_HANG = 1024
 
 log = logging.getLogger(__name__)
@@ -39,6 +40,7 @@ class Supervisor:
         self.activity = Activity(clock, db.tail.last_seq)
         self.turns = WorkQueue(clock, self._turn, TURNS_AT_ONCE, MOST_WHILE_CALLS_HANG)
         self.renewals = WorkQueue(clock, MailboxSync.maintain_watch, RENEWALS_AT_ONCE, TURNS_AT_ONCE)
+        self.judgements = WorkQueue(clock, MailboxSync.judge_lateness, JUDGEMENTS_AT_ONCE)
         self._shared = SyncResources(
             db,
             clock,
@@ -50,6 +52,7 @@ class Supervisor:
             LargeMail(),
             self.turns.wake,
             self.renewals.wake,
+            self.judgements.wake,
         )
         self._by_name: dict[str, MailboxSync] = {}  # every spelling under which Gmail may notify
         self._strangers: set[str] = set()

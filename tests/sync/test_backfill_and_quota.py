@@ -121,7 +121,7 @@ async def test_a_quota_403_counts_against_neither_the_message_nor_the_credential
     new = box.deliver(RAW)
     await world.advance(5 * MINUTE)
     status = await world.status(box)
-    assert (status["state"], status["fetches_failing"], await world.events()) == ("live", 0, [])
+    assert (status["state"], status["fetches_failing"], await world.types()) == ("live", 0, ["mailbox.degraded"])
     world.gmail.fault = lambda call: None
     await world.advance(MINUTE)
     assert await world.announced() == [new]
@@ -186,7 +186,7 @@ async def test_a_listing_that_keeps_failing_is_shown_and_holds_up_no_new_mail(wo
     await world.advance(10 * MINUTE)
     new = box.deliver(RAW)
     await world.settle()
-    assert await world.types() == ["message.added"]
+    assert await world.types() == ["mailbox.degraded", "message.added"]
     assert "listing" in (await world.status(box))["last_error"]
     world.gmail.fault = lambda call: None
     await world.advance(5 * MINUTE)

@@ -34,7 +34,7 @@ async def test_a_failing_fetch_is_listed_survives_a_restart_and_needs_no_new_mai
 
 
 async def test_mail_that_keeps_failing_is_announced_as_unavailable(world):
-    box, receiver = world.add(), world.add_receiver()
+    box, receiver = world.add(), world.add_receiver(events=["message.added"])
     await world.start()
     broken = box.deliver(mail("At last"))
     world.gmail.fault = failing(broken)
@@ -43,7 +43,7 @@ async def test_mail_that_keeps_failing_is_announced_as_unavailable(world):
     assert world.gmail.counts["get"] < 15
     world.gmail.fault = failing(None)
     await world.advance(DAY, step=HOUR)
-    assert await world.types() == ["message.added", "message.fetched"]
+    assert await world.types("message.") == ["message.added", "message.fetched"]
     assert (await world.message(box, broken))["subject"] == "At last"
     assert await world.stored(box) == labels_in_gmail(box)
 

@@ -105,4 +105,4 @@ async def test_failing_labels_block_no_mail_and_kinds_of_failure_are_counted_apa
     world.gmail.fault = fault
     sent = box.deliver(mail(), ["INBOX", box.create_label("New")])
     await world.advance(3 * MINUTE)
-    assert (await world.announced(), await world.types("mailbox.")) == ([sent], [])
+    assert (await world.announced(), await world.types("mailbox.")) == ([sent], ["mailbox.degraded"])

@@ -115,3 +115,7 @@ CREATE INDEX tombstones_by_thread ON tombstones (pseudonym, thread_id) WHERE thr
 
 -- The seq of a duplicate, which is sent instead if this copy is lost unsent.
 ALTER TABLE claims ADD COLUMN spare INTEGER;
+
+-- Since when a fetch counts towards a mailbox's health: from the start if it may be new mail, or else once it fails.
+ALTER TABLE fetches ADD COLUMN awaited_since REAL;
+UPDATE fetches SET awaited_since = unixepoch() WHERE priority = 0 OR attempts > 0 OR NOT causes & 96;

@@ -36,6 +36,17 @@ class Cause(IntFlag):
             return Priority.LIVE
         return Priority.BACKFILL if self == Cause.BACKFILL else Priority.REPAIR
 
+    @cached_property
+    def is_awaited(self) -> bool:
+        """Whether it may be new mail. Older mail and a resync's checks can take hours without being late."""
+        return self.priority == Priority.LIVE or not self & (Cause.BACKFILL | Cause.CHECK)
+
+
+class Backlog(NamedTuple):
+    total: int
+    awaited_since: float | None
+    error: str | None  # of one fetch that has failed
+
 
 class Owed(NamedTuple):
     id: str
@@ -71,11 +82,21 @@ def owe(tx: Transaction, mailbox: int, owed: list[Owed], first_position: int | N
     start = int(tx.now * 1e6) if first_position is None else first_position
     before = priorities(tx.sql, mailbox, (fetch.id for fetch in owed))
     tx.sql.executemany(
-        """INSERT INTO fetches (mailbox, id, thread_id, causes, priority, position) VALUES (?, ?, ?, ?, ?, ?)
+        """INSERT INTO fetches (mailbox, id, thread_id, causes, priority, position, awaited_since)
+           VALUES (?, ?, ?, ?, ?, ?, ?)
            ON CONFLICT DO UPDATE SET causes = causes | excluded.causes, priority = min(priority, excluded.priority),
+               awaited_since = coalesce(awaited_since, excluded.awaited_since),
                position = iif(excluded.priority < priority, excluded.position, position), due_at = 0""",
         [
-            (mailbox, message_id, thread_id, cause.value, cause.priority.value, position)
+            (
+                mailbox,
+                message_id,
+                thread_id,
+                cause.value,
+                cause.priority.value,
+                position,
+                tx.now if cause.is_awaited else None,
+            )
             for position, (message_id, thread_id, cause) in enumerate(owed, start)
         ],
     )
@@ -140,9 +161,10 @@ def cap_waits(tx: Transaction, now: float) -> None:
 def put_off(tx: Transaction, mailbox: int, fetch: Fetch, due_at: float, error: str) -> bool:
     """It goes to the back of the line, so that it cannot keep others waiting. False if it was not owed."""
     cursor = tx.sql.execute(
-        """UPDATE fetches SET due_at = ?, position = ?, attempts = ?, missing_since = ?, error = ?
+        """UPDATE fetches SET due_at = ?, position = ?, attempts = ?, missing_since = ?, error = ?,
+               awaited_since = coalesce(awaited_since, ?)
            WHERE mailbox = ? AND id = ?""",
-        (due_at, int(due_at * 1e6), fetch.attempts, fetch.missing_since, error, mailbox, fetch.id),
+        (due_at, int(due_at * 1e6), fetch.attempts, fetch.missing_since, error, tx.now, mailbox, fetch.id),
     )
     return cursor.rowcount > 0
 
@@ -163,6 +185,12 @@ def drop_all(tx: Transaction, mailbox: int) -> None:
     for priority in Priority:
         query = "DELETE FROM fetches WHERE mailbox = ? AND priority = ?"
         tx.commit.owed_fetches[mailbox, priority] -= tx.sql.execute(query, (mailbox, priority.value)).rowcount
+
+
+def backlog(sql: Sql, mailbox: int) -> Backlog:
+    """Leaves out mail that Gmail says it does not have, which is given up after a minute."""
+    query = "SELECT count(*), min(awaited_since), max(error) FROM fetches WHERE mailbox = ? AND missing_since IS NULL"
+    return Backlog(*sql.execute(query, (mailbox,)).fetchone())
 
 
 def owed_ids(sql: Sql, mailbox: int) -> set[str]:

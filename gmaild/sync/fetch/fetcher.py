@@ -69,6 +69,8 @@ class Fetcher:
         self.downloads = Downloads(context, large_mail, wake)
         self.retries = FetchRetries()
         self.last_mail_at = last_mail_at
+        self.moved_at = 0.0
+        self.quota_until = 0.0  # when the latest wait for quota ends
         self.quota_spent_until = 0.0  # for new mail, not only for backfill
 
     @property
@@ -137,6 +139,7 @@ class Fetcher:
         if self.retries.outage.count:
             self._due = max(self._due, self.retries.outage.until)
         if outcomes:
+            self.quota_until = max((wait.until for wait in waits), default=0)
             self.quota_spent_until = max((wait.until for wait in waits if wait.priority == Priority.LIVE), default=0)
 
     async def _settle(self, started: Started, admission: Admission) -> bool:
@@ -156,6 +159,7 @@ class Fetcher:
             )
         except NotFound:
             await db.write(self._note_missing, fetch)
+            self.moved_at = self._context.clock.monotonic()
         except (Transient, Rejected) as error:
             metrics.errors.labels(error.kind).inc()
             await self._put_off(fetch, error, error.problem)
@@ -180,6 +184,7 @@ class Fetcher:
             return False
         new_from = admission.enrolled_at if fetch.causes & changes.FOUND_BY_LISTING else admission.scope_since
         is_swept = await db.write(self._write, scope, fetch, message, message.received_at >= new_from)
+        self.moved_at = self._context.clock.monotonic()
         self._outcome = self._outcome._replace(swept=self._outcome.swept + is_swept)
         if notified_at := self._notified_at.pop(fetch.id, None):
             self._activity.delayed(self._context.clock.monotonic() - notified_at)

@@ -9,6 +9,7 @@ MailboxCode = Literal[
     "account_changed",
     "access_lost",
     "fetches_refused",
+    "scope_empty",
     "unreachable",
     "fetches_failing",
     "quota_spent",
@@ -33,6 +34,10 @@ PUBLIC = {
     ),
     "access_lost": "{cause}",
     "fetches_refused": "Gmail hands over no mail, which waits there: {cause}. Check that the account is not suspended.",
+    "scope_empty": (
+        "no mail can be stored, because there is no label named {labels}. Create it in Gmail, or correct `labels`. "
+        "The mail of this time is then announced."
+    ),
     "unreachable": "sync is held up, and resumes by itself: {cause}",
     "fetches_failing": "mail cannot be fetched, so it waits in Gmail, and is tried again: {cause}",
     "quota_spent": (

@@ -248,7 +248,7 @@ class MailboxSync:
             return
         if self.renames.is_due and await self.renames.check():
             self.history.schedule.make_due()
-        await self._scope()
+        await self._check_scope(await self._scope())
         is_reading = self.history.schedule.due <= now()
         if is_reading and not await self._read_history():
             return
@@ -270,8 +270,22 @@ class MailboxSync:
 
     async def _scope(self, seen: Set[str] = frozenset(), *, for_changes: bool = False) -> Scope:
         scope = await self.labels.current_scope(self.backfill.coverage, seen, for_changes=for_changes)
-        await self.backfill.cover(scope, self.history.synced_at or self.history.enrolled_at)
+        await self.backfill.cover(scope, self._covered_through)
         return scope
+
+    @property
+    def _covered_through(self) -> float:
+        """Returns the time from which a label that joins the scope now has its mail announced."""
+        if empty := self.health.problems.get("scope_empty"):
+            return int(empty.facts["since"])
+        return self.history.synced_at or self.history.enrolled_at
+
+    async def _check_scope(self, scope: Scope) -> None:
+        if scope.labels == {}:
+            await self.health.report("scope_empty", labels=", ".join(scope.missing), since=int(self._covered_through))
+        elif "scope_empty" in self.health.problems:
+            await self._shared.db.write(self.resync.begin, self.backfill.coverage, self.labels.names)
+            await self.health.clear("scope_empty")
 
     async def _read_history(self) -> bool:
         """False after a gap."""

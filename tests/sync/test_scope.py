@@ -162,3 +162,18 @@ async def test_a_key_and_a_destination_follow_a_labels_new_name_within_a_poll(wo
     box.deliver(mail("Salaries"), ["INBOX", label])
     await world.advance(5)
     assert (await world.get("/v1/search", token=token))["messages"] == receiver.events == []
+
+
+async def test_a_scope_with_no_label_is_a_problem_and_its_mail_is_announced_once_it_is_corrected(world):
+    box = world.add(labels=["Suport"])
+    box.labels["Label_1"] = "Support"
+    await world.start()
+    await world.advance(60)
+    missed = box.deliver(mail(), ["INBOX", "Label_1"])
+    await world.advance(3600, step=60)
+    assert (await world.status(box))["error_code"] == "scope_empty"
+    world.config["mailbox"][0]["labels"] = ["Support"]
+    await world.restart()
+    await world.advance(60)
+    assert [one["data"]["message"]["id"] for one in await world.events() if one["type"] == "message.added"] == [missed]
+    assert (await world.get("/v1/health"))["status"] == "ok"

@@ -6,6 +6,8 @@ import random
 from contextlib import suppress
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from gmaild.google.errors import AccessDenied, GoogleError, Rejected, Throttled, Transient, WatchConflict, WatchRefused
 from gmaild.google.quota import OverBudget
 from gmaild.runtime import metrics
@@ -109,6 +111,9 @@ class Watcher:
         """Returns when to try again, or 0 once the watch has ended."""
         async with self._lock:
             if self.watch and max(self.backoff.until, not_before) <= self._context.clock.monotonic():
+                # The reply may be lost, so from here on a mailbox that is started again renews at once.
+                self.watch = replace(self.watch, renewed_at=0)
+                await self._context.db.write(mailboxes.save_watch, self._context.owner.key, self.watch)
                 try:
                     with suppress(AccessDenied, Rejected):  # a leaver's access is gone, and the watch lapses by itself
                         await self._context.gmail.stop()

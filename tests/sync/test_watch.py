@@ -146,3 +146,21 @@ async def test_mail_is_announced_while_the_first_watch_keeps_failing(world):
     new = box.deliver(mail())
     await world.advance(6 * MINUTE)
     assert (await world.announced(), await world.types("mailbox.")) == ([new], ["mailbox.degraded"])
+
+
+async def test_a_start_after_a_stop_whose_reply_was_lost_arms_the_watch_even_after_a_restart(world):
+    async def lose_the_reply(call):
+        if call.method == "stop":
+            raise replies.backend_error()
+
+    box = world.add()
+    await world.start()
+    world.gmail.before_reply = lose_the_reply
+    await world.command("stop", box.address)
+    assert box.watch is None
+    world.gmail.fault = lambda call: replies.backend_error() if call.method == "watch" else None
+    await world.command("start", box.address)
+    world.gmail.fault = lambda call: None
+    await world.restart()
+    await world.advance(5)
+    assert box.watch

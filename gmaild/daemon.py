@@ -136,7 +136,7 @@ class Daemon:
         clients = Clients(
             clock, google.network, receivers, google.pubsub, sandbox, texts, await readers(), db.path.parent
         )
-        dispatcher = Dispatcher(db, clients.readers, registry, clients)
+        dispatcher = Dispatcher(db, clients.readers, registry, clients, supervisor.is_catching_up)
         scrubber = Scrubber(db, clock)
         self.services = services = Services(
             clock,

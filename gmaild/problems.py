@@ -113,6 +113,12 @@ PUBLIC = {
     "postgres_read_only": "PostgreSQL at {host} is read-only ({said}). Point the URL at the primary server",
     "postgres_tls_failed": ("TLS to PostgreSQL at {host} failed ({said}). {remedy}"),
     "postgres_unsuitable": "gmaild cannot use this PostgreSQL database: {said}",
+    "postgres_not_ours": (
+        "another gmaild, or another database file, wrote the rows in the schema {schema}, so they are left as "
+        "they are. "
+        "Check store.path, or set `schema` to a name of its own. To replace them with this store's mail, run "
+        "`gmaild destination take-over {name}`"
+    ),
     "postgres_failed": "PostgreSQL at {host} failed ({said}). Its own log has more",
     "too_large": "the event is over max_bytes ({limit}) even without its content",
 }

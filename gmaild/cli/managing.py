@@ -193,6 +193,17 @@ async def retry_destination(file: ConfigFile, name: str) -> None:
     click.echo(f"{name}: {counted(status['backlog'], 'event is', 'events are')} being tried.")
 
 
+@destination.command("take-over", epilog="Example: gmaild destination take-over reports")
+@click.argument("name")
+@yes_option
+@with_config
+async def take_over_destination(file: ConfigFile, name: str, yes: bool) -> None:
+    """Take over a PostgreSQL table that another store wrote."""
+    confirm(yes, f"Delete the rows in {name} of all mail that this store does not have?")
+    await ask_daemon(file, "POST", "destinations", name, "take-over")
+    click.echo(f"{name}: the table is now being made equal to this store.")
+
+
 @click.group(epilog="Example: gmaild key add crm tag:sales")
 def key() -> None:
     """List, make or revoke read-only API keys."""

@@ -36,6 +36,7 @@ class DeliveryResources:
     clients: Clients
     capacity: Capacity
     wake: Callable[[LaneId | int], None]  # a lane, or a destination's own `run`
+    is_catching_up: Callable[[str], bool]  # whether Gmail may have mail of this mailbox that is yet to be stored
 
 
 @dataclass(frozen=True)

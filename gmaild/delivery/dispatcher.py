@@ -1,5 +1,7 @@
 """Keeps one Destination for each in the registry, and the one pool of workers that serves them all."""
 
+from collections.abc import Callable
+
 from gmaild.delivery.destination import DeliveryResources, Destination
 from gmaild.delivery.lanes import Capacity
 from gmaild.delivery.outbox import Outbox
@@ -19,7 +21,14 @@ STORAGE_RETRY = 2.0
 
 
 class Dispatcher:
-    def __init__(self, db: Database, readers: Readers, registry: Registry, clients: Clients) -> None:
+    def __init__(
+        self,
+        db: Database,
+        readers: Readers,
+        registry: Registry,
+        clients: Clients,
+        is_catching_up: Callable[[str], bool],
+    ) -> None:
         self.clients = clients
         self.destinations: dict[int, Destination] = {}
         self._outboxes: dict[int, Outbox] = {}  # each destination is also in one of these two
@@ -27,7 +36,7 @@ class Dispatcher:
         self.queue = WorkQueue[LaneId | int](clients.clock, self._work, LANES_AT_ONCE, MOST_WHILE_RECEIVERS_HANG)
         connections = clients.session.connector.limit if clients.session.connector else 0
         capacity = Capacity(min(connections, MOST_WHILE_RECEIVERS_HANG))
-        self._shared = DeliveryResources(db, readers, registry, clients, capacity, self.queue.wake)
+        self._shared = DeliveryResources(db, readers, registry, clients, capacity, self.queue.wake, is_catching_up)
         db.after_commit.append(self._committed)
         registry.listeners.append(self._registry_changed)
 

@@ -64,6 +64,7 @@ TABLES = {
     "own_domains": Table("made again"),
     "connect_links": Table("by every shard", address="address"),
     "revocations_applied": Table("by code"),
+    "store_ids": Table("by code"),
     "audit": Table("left", only_refers_by=("address", "key")),
     "meta": Table("left"),
 }

@@ -7,6 +7,7 @@ import msgspec
 from msgspec.structs import replace
 
 from gmaild.mail import parse
+from gmaild.store import identity as store_identity
 from gmaild.store import meta, tables
 from gmaild.store.admin import registrations
 from gmaild.store.admin.audit import pseudonym
@@ -42,6 +43,7 @@ def take_shared(tx: Transaction, source: Sql, revocations: set[str]) -> dict[int
         insert = f"INSERT OR IGNORE INTO claims VALUES (?, ?, {UNKNOWN_COPY}, '', 0, ?, ?, NULL)"
         tx.sql.execute(insert, (fingerprint, ids[destination], announces, tx.now))
     _take_tombstones(tx, source, "why = 'erased'")
+    store_identity.inherit(tx, source)
     applied = [(one,) for (one,) in source.execute("SELECT id FROM revocations_applied") if one in revocations]
     tx.sql.executemany("INSERT OR IGNORE INTO revocations_applied VALUES (?)", applied)
     for name, table in TABLES.items():

@@ -17,6 +17,7 @@ from gmaild.google.client import Google
 from gmaild.google.errors import GoogleError
 from gmaild.google.gmail import Gmail
 from gmaild.google.quota import OverBudget
+from gmaild.priority import Priority
 from gmaild.registry import edits
 from gmaild.registry.entries import MailboxEntry, MailboxSettings
 from gmaild.registry.registry import Registry
@@ -122,6 +123,15 @@ class MailboxSync:
     @property
     def is_enrolled(self) -> bool:
         return self.history.cursor is not None
+
+    @property
+    def is_catching_up(self) -> bool:
+        """Whether Gmail may have mail in scope that is yet to be stored."""
+        if not self.is_active:
+            return False
+        has_read_history = self.history.moved_at > 0 and not self.history.is_paging
+        is_owed = any(self._shared.db.owed[self.context.owner.key, priority] for priority in Priority)
+        return not has_read_history or is_owed or bool(self.resync.plan or self.backfill.plan)
 
     # A turn
 

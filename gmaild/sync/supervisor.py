@@ -131,6 +131,9 @@ class Supervisor:
             if mailbox.is_active or canonical(name) not in self._by_name:
                 self._by_name[canonical(name)] = mailbox
 
+    def is_catching_up(self, address: str) -> bool:
+        return address not in self.mailboxes or self.mailboxes[address].is_catching_up
+
     def abandon_downloads(self) -> None:
         for mailbox in self.mailboxes.values():
             mailbox.fetcher.abandon()

@@ -12,6 +12,7 @@ from gmaild.delivery import sample
 from gmaild.delivery.destination import Destination
 from gmaild.delivery.kinds import KINDS
 from gmaild.delivery.outbox import Outbox
+from gmaild.delivery.postgres.mirror import Mirror, MirrorDown
 from gmaild.delivery.sender import ShownRequest
 from gmaild.errors import NotNow
 from gmaild.model import Event
@@ -345,6 +346,18 @@ async def discard_dead_letters(call: Call, asked: DiscardParameters) -> Count:
 async def retry_backlog(call: Call) -> DestinationStatus:
     """Try the backlog now, without waiting out its backoff."""
     _destination(call).retry_now()
+    return await get_destination(call)
+
+
+@routes.add("POST", f"{ONE}/take-over", "main token", audit="destination.take_over")
+async def take_over_table(call: Call) -> DestinationStatus:
+    """Make a PostgreSQL table this store's. The rows of mail that it does not have are then deleted."""
+    if not isinstance(destination := _destination(call), Mirror):
+        raise NotNow(f"{destination.entry.name} is not a database, so it has no table to take over.")
+    try:
+        await destination.take_over()
+    except MirrorDown as error:
+        raise NotNow(str(error)) from None
     return await get_destination(call)
 
 

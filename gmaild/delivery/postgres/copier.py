@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from gmaild.delivery.destination import DeliveryResources
 from gmaild.delivery.kinds.database import Postgres
+from gmaild.delivery.postgres import ownership
 from gmaild.delivery.postgres.rows import RowMaker
 from gmaild.delivery.postgres.tables import Mark, Place, Row, Tables
 from gmaild.mail import query
@@ -26,6 +27,7 @@ MESSAGES_PER_STEP = 400
 COMPARED_EVERY = DAY  # which mends what someone has deleted by hand
 COMPARED_EVERY_IF_MAIL_AGES = HOUR
 NOT_COVERED = ""
+COMPARE_AGAIN_SOON = 0.0  # as the time of the last comparison
 
 
 class OutOfStep(Exception):
@@ -57,17 +59,20 @@ class Copier:
         self.position = 0
         self.done, self.total = 0, 0  # messages, in the comparisons that are under way
 
-    async def resume(self) -> None:
+    async def resume(self, *, takes_over: bool) -> None:
         owns = self._shared.registry.config.owns
         async with self.tables.transaction():
             await self.tables.prepare()
         async with self.tables.transaction():
-            position, marks = await self.tables.position(), await self.tables.marks()
+            await ownership.claim(self._shared, self._table, self.tables, takes_over=takes_over)
+            position = await self.tables.position()
+            marks = await self.tables.marks()
         self._marks = {address: mark for address, mark in marks.items() if owns(address)}
         if position is None or await self._read(change_log.after, position, 0) is None:
             position = await self._shared.db.write(change_log.begin)
             async with self.tables.transaction():
-                addresses = filter(owns, {*await self.tables.start_at(position), *marks})
+                await self.tables.start_at(position)
+                addresses = filter(owns, {*await self.tables.mailboxes(), *marks})
                 self._marks = dict.fromkeys(addresses, Mark(NOT_COVERED, "", 0))
                 await self.tables.save_marks(dict(self._marks))
         self.position = position
@@ -148,8 +153,13 @@ class Copier:
 
     async def _compare_some(self, address: str) -> None:
         mark = self._marks[address]
+        is_catching_up = address in self._keys and self._shared.is_catching_up(address)
         page = await self._page_after(address, mark.compared_through or "")
         gone = [place for place in page.places if place in page.copied and page.is_unwanted(place)]
+        if gone and is_catching_up:  # a restored store is about to fetch such mail again
+            unknown = await self._read(mirrored.unknown, self._keys[address], address, [one for _, one in gone])
+            gone = [place for place in gone if place[1] not in unknown]
+            mark = mark._replace(compared_at=COMPARE_AGAIN_SOON) if unknown else mark
         after: Mark | None = mark._replace(compared_through=None) if address in self._keys else None
         if not page.is_last:
             after = mark._replace(compared_through=page.places[-1][1])

@@ -125,7 +125,7 @@ class Mirror(Destination):
         return self._backoff.until
 
     @asynccontextmanager
-    async def _connected(self) -> AsyncIterator[Copier]:
+    async def _connected(self, *, takes_over: bool = False) -> AsyncIterator[Copier]:
         """Raises MirrorDown, or OutOfStep if connecting again will mend it."""
         async with self._in_use:
             entry, table, copier = self.entry, self.entry.table, self._copier
@@ -138,7 +138,7 @@ class Mirror(Destination):
                     copier = self._copier = Copier(self._shared, table, entry.route, tables)
                     if entry is not self.entry:
                         raise OutOfStep
-                    await copier.resume()
+                    await copier.resume(takes_over=takes_over)
                 yield copier
             except BaseException as error:
                 self.close()
@@ -147,6 +147,15 @@ class Mirror(Destination):
                 if getattr(error, "sqlstate", None) in _MADE_AGAIN and copier and copier.position:
                     raise OutOfStep from None
                 raise MirrorDown(problem_of(error, table)) from None
+
+    async def take_over(self) -> None:
+        """Makes the table this destination's, whoever wrote its rows."""
+        self.close()
+        with suppress(OutOfStep):
+            async with self._connected(takes_over=True):
+                self._backoff.clear()
+        self._note_progress()
+        self.retry_now()
 
     async def verify(self, address: str) -> CopyDifferences:
         found = CopyDifferences(self.entry.name, [], [], [])

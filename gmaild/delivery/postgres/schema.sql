@@ -70,3 +70,10 @@ CREATE TABLE {schema}.sync_mailboxes (
     compared_through text,           -- the last id of a comparison that is under way
     compared_at      double precision NOT NULL
 );
+
+-- relation: sync_owners
+CREATE TABLE {schema}.sync_owners (
+    shard  integer PRIMARY KEY,
+    store  text NOT NULL,  -- the id of the store that writes this shard's rows
+    target text NOT NULL   -- a digest of how its destination spells this table
+);

@@ -63,6 +63,11 @@ class Mark(NamedTuple):
     compared_at: float
 
 
+class Writer(NamedTuple):
+    store: str
+    target: str
+
+
 class Unsuitable(GmaildError):
     def __init__(self, why: str) -> None:
         super().__init__(Problem.of("postgres_unsuitable", said=why))
@@ -72,7 +77,7 @@ class Tables:
     def __init__(self, connection: "asyncpg.Connection[Any]", schema: str, shard: int) -> None:
         self.connection = connection
         self._schema = f'"{schema}"'
-        self._shard = shard
+        self.shard = shard
         self._filenode = f"pg_relation_filenode('{self._schema}.messages')::bigint"
 
     def transaction(self) -> AbstractAsyncContextManager[object]:
@@ -101,23 +106,38 @@ class Tables:
         await self.upsert([], full_text=False)
         await self.delete([])
 
+    async def writers(self) -> dict[int, Writer]:
+        """Reads who writes each shard's rows, and keeps that from changing until the transaction ends."""
+        await self.connection.execute("SELECT pg_advisory_xact_lock($1)", _LOCK)
+        rows = await self.connection.fetch(f"SELECT shard, store, target FROM {self._schema}.sync_owners")
+        return {shard: Writer(*rest) for shard, *rest in rows}
+
+    async def save_writer(self, writer: Writer) -> None:
+        upsert = f"""INSERT INTO {self._schema}.sync_owners VALUES ($1, $2, $3)
+                     ON CONFLICT (shard) DO UPDATE SET store = $2, target = $3"""
+        await self.connection.execute(upsert, self.shard, *writer)
+
+    async def forget_position(self) -> None:
+        await self.connection.execute(f"DELETE FROM {self._schema}.sync_positions WHERE shard = $1", self.shard)
+
+    async def mailboxes(self) -> list[str]:
+        return [row[0] for row in await self.connection.fetch(f"SELECT DISTINCT mailbox FROM {self._schema}.messages")]
+
     async def position(self) -> int | None:
         query = f"SELECT seq FROM {self._schema}.sync_positions WHERE shard = $1 AND filenode = {self._filenode}"
-        seq: int | None = await self.connection.fetchval(query, self._shard)
+        seq: int | None = await self.connection.fetchval(query, self.shard)
         return seq
 
     async def move(self, before: int, after: int) -> bool:
         """False if the tables are not as they were left, as after a restore."""
         update = f"""UPDATE {self._schema}.sync_positions SET seq = $3
                      WHERE shard = $1 AND seq = $2 AND filenode = {self._filenode} RETURNING 1"""
-        return bool(await self.connection.fetchval(update, self._shard, before, after))
+        return bool(await self.connection.fetchval(update, self.shard, before, after))
 
-    async def start_at(self, seq: int) -> list[str]:
-        """Gives every mailbox that has a row."""
+    async def start_at(self, seq: int) -> None:
         upsert = f"""INSERT INTO {self._schema}.sync_positions VALUES ($1, $2, {self._filenode})
                      ON CONFLICT (shard) DO UPDATE SET seq = $2, filenode = excluded.filenode"""
-        await self.connection.execute(upsert, self._shard, seq)
-        return [row[0] for row in await self.connection.fetch(f"SELECT DISTINCT mailbox FROM {self._schema}.messages")]
+        await self.connection.execute(upsert, self.shard, seq)
 
     async def marks(self) -> dict[str, Mark]:
         query = f"SELECT mailbox, settings, compared_through, compared_at FROM {self._schema}.sync_mailboxes"

@@ -10,7 +10,7 @@ from gmaild.model import Message
 from gmaild.notes import Note
 from gmaild.problems import Problem
 from gmaild.store.delivery.routes import Route
-from gmaild.store.mail import bodies, messages, search
+from gmaild.store.mail import bodies, messages, search, tombstones
 from gmaild.store.mail.matching import MessageMatcher
 from gmaild.store.paging import within_page_limit
 from gmaild.store.transaction import Sql
@@ -71,3 +71,10 @@ def why_left_out(sql: Sql, route: Route, message: Message, now: float) -> Note |
     own = "SELECT key FROM messages WHERE mailbox = (SELECT key FROM mailboxes WHERE address = ?) AND id = ?"
     (key,) = sql.execute(own, (message.mailbox, message.id)).fetchone() or (0,)
     return MessageMatcher(sql, message, bodies.words(sql, key), now).objection(route.clauses)
+
+
+def unknown(sql: Sql, mailbox: int, address: str, ids: list[str]) -> set[str]:
+    """Picks the ids of which the store has no trace."""
+    query = "SELECT value FROM json_each(?) WHERE NOT EXISTS (SELECT 1 FROM messages WHERE mailbox = ? AND id = value)"
+    absent = {one for (one,) in sql.execute(query, (json.dumps(ids), mailbox))}
+    return absent - tombstones.among(sql, address, absent).keys()

@@ -1,0 +1,24 @@
+"""Which store this is, so that it can tell its own rows in PostgreSQL from another deployment's."""
+
+from typing import NamedTuple
+
+from gmaild.store.transaction import Sql, Transaction
+
+
+class Identity(NamedTuple):
+    own: str
+    lineage: frozenset[str]  # with the ids of the stores that it has adopted from
+
+    @property
+    def predates_ids(self) -> bool:
+        """Whether it may have written rows before their owner was recorded."""
+        return any(one.startswith("upgraded ") for one in self.lineage)
+
+
+def load(sql: Sql) -> Identity:
+    ids = [one for (one,) in sql.execute("SELECT id FROM store_ids ORDER BY is_own DESC")]
+    return Identity(ids[0], frozenset(ids))
+
+
+def inherit(tx: Transaction, source: Sql) -> None:
+    tx.sql.executemany("INSERT OR IGNORE INTO store_ids (id) VALUES (?)", source.execute("SELECT id FROM store_ids"))

@@ -38,6 +38,7 @@ _WORDS = {
         "stored unless you let it in."
     ),
     "has_row": "It has a row in the database.",
+    "row_refused": "PostgreSQL refuses its row ({said}), which is being tried again.",
     "row_to_come": "Its row is not known to be in the database yet.",
     "deleted_not_asked": "It was deleted from Gmail, and the destination's query does not ask for is:deleted.",
 }

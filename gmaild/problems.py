@@ -119,6 +119,11 @@ PUBLIC = {
         "Check store.path, or set `schema` to a name of its own. To replace them with this store's mail, run "
         "`gmaild destination take-over {name}`"
     ),
+    "postgres_rows_refused": (
+        "PostgreSQL refuses to write or delete some rows ({count}), such as message {message_id} in {address} "
+        "({said}). "
+        "Look for an index, constraint or trigger of your own. Other rows go on, and these are tried again"
+    ),
     "postgres_failed": "PostgreSQL at {host} failed ({said}). Its own log has more",
     "too_large": "the event is over max_bytes ({limit}) even without its content",
 }

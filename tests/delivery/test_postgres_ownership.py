@@ -69,3 +69,26 @@ async def test_a_restored_store_keeps_the_rows_of_mail_that_it_has_yet_to_fetch_
     await world.advance(2 * HOUR, step=MINUTE)
     assert await postgres.query("SELECT note FROM messages") == [("ours",)]
     assert (await world.get("/v1/health"))["status"] == "ok"
+
+
+async def test_a_row_that_cannot_be_written_or_deleted_holds_up_no_other_and_is_shown_until_it_can(world, postgres):
+    box = await started(world, postgres)
+    pinned = box.deliver(mail())
+    await world.advance(5)
+    await postgres.query(
+        "ALTER TABLE messages ADD CONSTRAINT polite CHECK (subject != 'Zebrafish');"
+        "CREATE TABLE pins AS SELECT mailbox, id FROM messages;"
+        "ALTER TABLE pins ADD FOREIGN KEY (mailbox, id) REFERENCES messages;"
+    )
+    box.delete(pinned)
+    first, refused, last = (box.deliver(mail(subject)) for subject in ("One", "Zebrafish", "Two"))
+    await world.advance(5)
+    await world.restart()
+    await world.advance(5)
+    assert (await postgres.labels()).keys() == {pinned, first, last}
+    said = await world.command("status", "--check", expect=1) + await world.command("explain", box.address, refused)
+    assert "some rows (2)" in said and "refuses its row (error 23514, polite)" in said and "Zebrafish" not in said
+    await postgres.query("ALTER TABLE messages DROP CONSTRAINT polite; DROP TABLE pins;")
+    await world.advance(MINUTE)
+    assert (await postgres.labels()).keys() == {first, refused, last}
+    assert (await world.get("/v1/health"))["status"] == "ok"

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from gmaild.delivery.destination import DeliveryResources
 from gmaild.delivery.kinds.database import Postgres
 from gmaild.delivery.postgres import ownership
+from gmaild.delivery.postgres.refused_rows import RefusedRows
 from gmaild.delivery.postgres.rows import RowMaker
 from gmaild.delivery.postgres.tables import Mark, Place, Row, Tables
 from gmaild.mail import query
@@ -46,9 +47,16 @@ class _Page(NamedTuple):
 
 
 class Copier:
-    def __init__(self, shared: DeliveryResources, table: Postgres, route: Route, tables: Tables) -> None:
-        self._shared, self._table, self._route, self.tables = shared, table, route, tables
-        self._clock, self._read = shared.clients.clock, shared.readers.read
+    def __init__(
+        self, shared: DeliveryResources, table: Postgres, route: Route, tables: Tables, refused: RefusedRows
+    ) -> None:
+        self._shared = shared
+        self._table = table
+        self._route = route
+        self._refused = refused
+        self._clock = shared.clients.clock
+        self._read = shared.readers.read
+        self.tables = tables
         self._maker = RowMaker(shared.clients, shared.readers, frozenset(table.include), table.full_text)
         ages = query.has_age(route.query) if route.query else False
         self._compared_every = COMPARED_EVERY_IF_MAIL_AGES if ages else COMPARED_EVERY
@@ -81,6 +89,11 @@ class Copier:
         """True if there may be more to do. New changes go first, so that a long comparison does not delay them."""
         await self._plan()
         has_more = await self.follow_log()
+        if refused := self._refused.take_due(MESSAGES_PER_STEP):
+            page = await self._page(refused, {})
+            for place in page.in_doubt:
+                del self._refused.reasons[place]
+            await self._write(page, [place for place in page.places if page.is_unwanted(place)], self.position, {})
         address = min((one for one, mark in self._marks.items() if mark.compared_through is not None), default=None)
         if address:
             await self._compare_some(address)
@@ -216,11 +229,21 @@ class Copier:
         async with self.tables.transaction():
             if not await self.tables.move(self.position, position):
                 raise OutOfStep
-            if rows:
-                await self.tables.upsert(rows, full_text=self._table.full_text)
-            if gone:
-                await self.tables.delete(gone)
+            refused = await self._change_rows({row.place: row for row in rows}, gone)
+            for address in {address for address, _ in refused}:  # so that a restart finds them again
+                mark = marks.get(address) or self._marks.get(address) or Mark(NOT_COVERED, None, 0)
+                marks = {**marks, address: mark._replace(compared_at=COMPARE_AGAIN_SOON)}
             if marks:
                 await self.tables.save_marks(dict(marks))
         self.position = position
         self._marks = dict(updated(self._marks, marks))
+
+    async def _change_rows(self, rows: dict[Place, Row], gone: list[Place]) -> list[Place]:
+        """Returns those that PostgreSQL refused."""
+
+        async def upsert(places: list[Place]) -> None:
+            await self.tables.upsert([rows[place] for place in places], full_text=self._table.full_text)
+
+        unwritten = await self._refused.attempt(self.tables, list(rows), upsert) if rows else []
+        undeleted = await self._refused.attempt(self.tables, gone, self.tables.delete) if gone else []
+        return unwritten + undeleted

@@ -10,6 +10,7 @@ from gmaild.delivery.destination import DeliveryResources, Destination, Standing
 from gmaild.delivery.kinds.database import Postgres
 from gmaild.delivery.postgres import connecting
 from gmaild.delivery.postgres.copier import Copier, OutOfStep
+from gmaild.delivery.postgres.refused_rows import RefusedRows
 from gmaild.delivery.postgres.tables import Tables
 from gmaild.delivery.sender import Outcome, Parcel
 from gmaild.errors import GmaildError
@@ -53,6 +54,7 @@ class Mirror(Destination):
 
     def update(self, entry: DestinationEntry) -> None:
         self.close()
+        self._refused = RefusedRows(self._clock)
         super().update(entry)
         self.retry_now()
 
@@ -63,6 +65,7 @@ class Mirror(Destination):
 
     def retry_now(self) -> None:
         self._backoff.cut_short()
+        self._refused.backoff.cut_short()
         self._shared.wake(self.entry.id)
 
     @property
@@ -109,11 +112,12 @@ class Mirror(Destination):
                     self._check_at = now + CHECKED_EVERY
                 has_more = await copier.step()
                 self._position = copier.position
+                self.warning = self._refused.problem
                 if has_more or copier.position != before:
                     self.last_delivered_at, self.failed_test = self._clock.now(), None
                     self._note_progress()
                     metrics.deliveries.labels(self.entry.name, "accepted").inc()
-                return 0 if has_more else self._check_at
+                return 0 if has_more else min(self._check_at, self._refused.due)
         return self._clock.monotonic() + 1
 
     def _note_failure(self, problem: Problem) -> float:
@@ -135,7 +139,7 @@ class Mirror(Destination):
                 if copier is None or copier.tables.connection.is_closed():
                     shard = self._shared.registry.config.shard
                     tables = Tables(await connecting.connect(table.url), table.schema, shard.index if shard else 0)
-                    copier = self._copier = Copier(self._shared, table, entry.route, tables)
+                    copier = self._copier = Copier(self._shared, table, entry.route, tables, self._refused)
                     if entry is not self.entry:
                         raise OutOfStep
                     await copier.resume(takes_over=takes_over)
@@ -183,6 +187,8 @@ class Mirror(Destination):
                 why if isinstance(why, Note) else Note.of("in_doubt", clause=why.facts["clause"], cause=str(why.cause))
             )
             return Fate("filtered", [note])
+        if said := self._refused.reasons.get((message.mailbox, message.id)):
+            return Fate("waiting", [Note.of("row_refused", said=said)])
         if await self._has_row(message):
             return Fate("delivered", [Note("has_row")])
         problem = self.problem or self._backoff.problem
@@ -206,7 +212,8 @@ class Mirror(Destination):
             return error.problem
         except (OutOfStep, TimeoutError):
             return Problem.of("said", said="it is busy, or is being filled again")
-        return 0
+        is_refused = any((address, message_id) in self._refused.reasons for message_id in months)
+        return (self._refused.problem or 0) if is_refused and not dry_run else 0
 
     async def test(self, parcel: Parcel) -> Attempt:
         began, table = time.monotonic(), self.entry.table

@@ -99,4 +99,4 @@ class RowMaker:
             for file, found in zip_longest(shown["attachments"], texts):
                 file |= {"text": found.text if found else "", "text_state": found.state if found else "cut"}
         encoded = (without_nul(json).decode() for json in (msgspec.json.encode(shown), fields or b"{}"))
-        return Row(next(encoded), next(encoded), self.digest(message))
+        return Row(next(encoded), next(encoded), self.digest(message), (message.mailbox, message.id))

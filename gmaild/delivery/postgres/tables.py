@@ -53,6 +53,7 @@ class Row(NamedTuple):
     message: str  # JSON, as is the next
     content: str
     digest: str
+    place: Place
 
 
 class Mark(NamedTuple):
@@ -166,7 +167,7 @@ class Tables:
             SELECT {", ".join(_COLUMNS.values())}
             FROM unnest($1::jsonb[], $2::jsonb[], $3::text[]) AS given (m, c, digest)
             ON CONFLICT (mailbox, id) DO UPDATE SET {changed} WHERE old.sync_digest != excluded.sync_digest"""
-        await self.connection.execute(statement, *_by_column(rows, 3), full_text)
+        await self.connection.execute(statement, *_by_column((row[:3] for row in rows), 3), full_text)
 
     async def delete(self, places: list[Place]) -> None:
         chosen = "SELECT * FROM unnest($1::text[], $2::text[])"

@@ -129,7 +129,7 @@ async def test_a_restore_of_either_database_ends_with_the_two_equal(world, postg
         box.delete(second), box.expire_history()  # so the restored store never hears of it
         (world.folder / "backup.db").replace(world.folder / "gmaild.db")
         await world.start()
-    await world.advance(2 * MINUTE)
+    await world.advance(16 * MINUTE if restored == "postgres" else 2 * MINUTE, step=MINUTE)
     assert (await postgres.labels()).keys() == {second if restored == "postgres" else first}
 
 

@@ -92,3 +92,15 @@ async def test_a_row_that_cannot_be_written_or_deleted_holds_up_no_other_and_is_
     await world.advance(MINUTE)
     assert (await postgres.labels()).keys() == {first, refused, last}
     assert (await world.get("/v1/health"))["status"] == "ok"
+
+
+async def test_verify_notices_an_edit_to_gmailds_columns_only_and_has_the_row_written_again(world, postgres):
+    box = await started(world, postgres, include=["text", "headers"])
+    edited = await with_a_note(world, postgres, box)
+    await world.command("verify")
+    before = await postgres.query("SELECT * FROM messages")
+    for edit in ("subject = 'False'", "text = NULL", "received_at = now()", "labels = '{}'"):
+        await postgres.query(f"UPDATE messages SET {edit};")
+        assert edited in await world.command("verify", expect=1)
+        await world.advance(5)
+        assert await postgres.query("SELECT * FROM messages") == before

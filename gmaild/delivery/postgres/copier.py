@@ -64,6 +64,7 @@ class Copier:
         self._keys: dict[str, int] = {}  # of those that it covers
         self._planned_for: Snapshot | None = None
         self._plan_again_at = 0.0
+        self.awaited: set[str] = set()  # mailboxes to compare again once they have caught up
         self.position = 0
         self.done, self.total = 0, 0  # messages, in the comparisons that are under way
 
@@ -87,6 +88,9 @@ class Copier:
 
     async def step(self) -> bool:
         """True if there may be more to do. New changes go first, so that a long comparison does not delay them."""
+        if caught_up := {address for address in self.awaited if not self._shared.is_catching_up(address)}:
+            self.awaited -= caught_up
+            self._plan_again_at = 0
         await self._plan()
         has_more = await self.follow_log()
         if refused := self._refused.take_due(MESSAGES_PER_STEP):
@@ -172,7 +176,9 @@ class Copier:
         if gone and is_catching_up:  # a restored store is about to fetch such mail again
             unknown = await self._read(mirrored.unknown, self._keys[address], address, [one for _, one in gone])
             gone = [place for place in gone if place[1] not in unknown]
-            mark = mark._replace(compared_at=COMPARE_AGAIN_SOON) if unknown else mark
+            if unknown:
+                mark = mark._replace(compared_at=COMPARE_AGAIN_SOON)
+                self.awaited.add(address)
         after: Mark | None = mark._replace(compared_through=None) if address in self._keys else None
         if not page.is_last:
             after = mark._replace(compared_through=page.places[-1][1])
@@ -184,6 +190,8 @@ class Copier:
         await self._plan()
         while await self.follow_log():
             pass
+        async with self.tables.transaction():
+            await self.tables.flag_edited(address, after, MESSAGES_PER_STEP)
         page = await self._page_after(address, after)
         in_flight = await self._read(change_log.after, self.position, 10 * MESSAGES_PER_STEP) or []
         changing = {change.message_id for change in in_flight}

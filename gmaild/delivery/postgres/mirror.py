@@ -117,7 +117,9 @@ class Mirror(Destination):
                     self.last_delivered_at, self.failed_test = self._clock.now(), None
                     self._note_progress()
                     metrics.deliveries.labels(self.entry.name, "accepted").inc()
-                return 0 if has_more else min(self._check_at, self._refused.due)
+                return (
+                    0 if has_more else min(self._check_at, self._refused.due, now + MINUTE if copier.awaited else NEVER)
+                )
         return self._clock.monotonic() + 1
 
     def _note_failure(self, problem: Problem) -> float:

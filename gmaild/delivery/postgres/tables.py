@@ -43,8 +43,10 @@ _COLUMNS = {
     **{name: f"nullif(c -> '{name}', 'null')" for name in ("headers", "links")},
     "search": f"CASE WHEN $4 THEN to_tsvector('simple', {_WORDS}) END",
     "message": "m",
-    "sync_digest": "digest",
 }
+# The text of a time depends on the session's settings, so its number is summed instead.
+_SUMMED = ", ".join("extract(epoch FROM received_at)::bigint" if name == "received_at" else name for name in _COLUMNS)
+_CHECKSUM = f"md5(ROW({_SUMMED})::text)"  # it follows the digest in sync_digest, after a space
 
 Place = tuple[str, str]  # a mailbox's address, and a message's id
 
@@ -153,9 +155,18 @@ class Tables:
 
     async def digests_after(self, mailbox: str, after: str, limit: int) -> dict[Place, str]:
         query = (
-            f"SELECT id, sync_digest FROM {self._schema}.messages WHERE mailbox = $1 AND id > $2 ORDER BY id LIMIT $3"
+            f"SELECT id, split_part(sync_digest, ' ', 1) FROM {self._schema}.messages "
+            "WHERE mailbox = $1 AND id > $2 ORDER BY id LIMIT $3"
         )
         return {(mailbox, row[0]): row[1] for row in await self.connection.fetch(query, mailbox, after, limit)}
+
+    async def flag_edited(self, mailbox: str, after: str, limit: int) -> None:
+        """Spoils the digest of each of the next rows whose columns are not as gmaild wrote them."""
+        table = f"{self._schema}.messages"
+        update = f"""UPDATE {table} SET sync_digest = 'edited' WHERE mailbox = $1
+            AND id IN (SELECT id FROM {table} WHERE mailbox = $1 AND id > $2 ORDER BY id LIMIT $3)
+            AND split_part(sync_digest, ' ', 2) != {_CHECKSUM}"""
+        await self.connection.execute(update, mailbox, after, limit)
 
     async def has(self, place: Place) -> bool:
         query = f"SELECT 1 FROM {self._schema}.messages WHERE mailbox = $1 AND id = $2"
@@ -163,10 +174,15 @@ class Tables:
 
     async def upsert(self, rows: list[Row], *, full_text: bool) -> None:
         changed = ", ".join(f"{name} = excluded.{name}" for name in _COLUMNS if name not in ("mailbox", "id"))
-        statement = f"""INSERT INTO {self._schema}.messages AS old ({", ".join(_COLUMNS)})
-            SELECT {", ".join(_COLUMNS.values())}
-            FROM unnest($1::jsonb[], $2::jsonb[], $3::text[]) AS given (m, c, digest)
-            ON CONFLICT (mailbox, id) DO UPDATE SET {changed} WHERE old.sync_digest != excluded.sync_digest"""
+        names = ", ".join(_COLUMNS)
+        # OFFSET 0 keeps each column from being computed again for the checksum.
+        statement = f"""INSERT INTO {self._schema}.messages AS old ({names}, sync_digest)
+            SELECT {names}, digest || ' ' || {_CHECKSUM} FROM (
+                SELECT {", ".join(_COLUMNS.values())}, digest
+                FROM unnest($1::jsonb[], $2::jsonb[], $3::text[]) AS given (m, c, digest) OFFSET 0
+            ) AS made ({names}, digest)
+            ON CONFLICT (mailbox, id) DO UPDATE SET {changed}, sync_digest = excluded.sync_digest
+            WHERE old.sync_digest != excluded.sync_digest"""
         await self.connection.execute(statement, *_by_column((row[:3] for row in rows), 3), full_text)
 
     async def delete(self, places: list[Place]) -> None:

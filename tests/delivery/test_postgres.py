@@ -88,7 +88,7 @@ async def test_it_heals_with_no_new_mail(world, postgres, harm):
     sent = box.deliver(mail())
     await world.advance(5)
     await postgres.query(harm.format(postgres.name))
-    await world.advance(2 * MINUTE)
+    await world.advance(16 * MINUTE, step=MINUTE)
     assert ((await postgres.labels()).keys(), (await world.destination("bi"))["error"]) == ({sent}, None)
 
 
@@ -180,7 +180,8 @@ async def test_each_common_failure_has_its_cause_in_status_and_in_doctor(world, 
 @pytest.mark.parametrize(
     ("url", "said"),
     [
-        ("postgresql://a@db.example/a?channel_binding=require", "channel_binding"),
+        ("postgresql://a@db.example/a?channel_binding=require", "sslmode=verify-full&sslrootcert=system"),
+        ("postgresql://a:p@ss@db.example/a", "%40"),
         ("postgresql://a@db.example/a?options=-c", "option options"),
         ("postgresql://a:pass/word@db.example/a", "%2F"),
         ("postgresql://a@db.example/a?sslrootcert=/etc/shadow", "only the config file"),

@@ -42,6 +42,13 @@ class DatabaseUrl(str):
         if not is_valid:
             example = '"postgresql://gmaild:password@db.acme.com/mail"'
             raise ValueError(f"expected a URL such as {example}. In a password, write / as %2F, # as %23 and ? as %3F")
+        if urlsplit(url).netloc.count("@") > 1:
+            raise ValueError("in a user or a password, write @ as %40")
+        if url.options.get("channel_binding") == "require":
+            raise ValueError(
+                "gmaild does not support channel_binding=require. To prove the server by its certificate instead, "
+                "end the URL with ?sslmode=verify-full&sslrootcert=system"
+            )
         for name, given in url.options.items():
             if name in _CHOICES and given not in _CHOICES[name]:
                 raise ValueError(f"gmaild supports {name} only as {', '.join(_CHOICES[name])}")

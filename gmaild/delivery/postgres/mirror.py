@@ -29,7 +29,7 @@ from gmaild.store.failures import Unavailable
 from gmaild.store.mail import change_log, mirrored
 from gmaild.sync.scans.verify import CopyDifferences
 
-CHECKED_EVERY = MINUTE  # while no mail changes
+CHECKED_EVERY = 15 * MINUTE  # while no mail changes. Seldom enough for a serverless database to sleep
 LONGEST_RETRY = MINUTE
 LOOKUP_PATIENCE = 5.0
 ERASURE_PATIENCE = 30.0

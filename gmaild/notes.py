@@ -41,6 +41,40 @@ _WORDS = {
     "row_refused": "PostgreSQL refuses its row ({said}), which is being tried again.",
     "row_to_come": "Its row is not known to be in the database yet.",
     "deleted_not_asked": "It was deleted from Gmail, and the destination's query does not ask for is:deleted.",
+    # Health
+    "attachments_being_read": (
+        "Attachments are being read, with {count} to go. Until then, a search misses their words."
+    ),
+    "events_withheld": (
+        "{name} has withheld events ({count}), because their mailbox is no longer among its mailboxes. If that is a "
+        "mistake, correct the destination or the mailbox's tags, and they are sent."
+    ),
+    "no_mailbox_covered": (
+        "No mailbox is among the `mailboxes` of {names}. Check the spelling of its addresses and tags."
+    ),
+    "revocations_lost": (
+        "gmaild is running from a copy of its database from {at} UTC, and {file} was lost. If anyone has since then "
+        "revoked an API key or a link, deleted a mailbox or a destination, or purged or erased mail, do that again. "
+        "This note goes away after a week."
+    ),
+    "purged_again": (
+        "{address} was purged after the restored backup was made, so it has been purged and stopped again. "
+        "If it should sync, run `gmaild start {address}`."
+    ),
+    "erasing": "Mail is being erased: {done:,} of {total:,} messages so far.",
+    "mail_being_reread": (
+        "Stored mail is being read again, {percent}% so far. Until then, older mail lacks the newer fields."
+    ),
+    "log_held_open": (
+        "Erased content is still in the write-ahead log, because a reader is open. It goes once the reader has."
+    ),
+    "members_left_out": "{name} leaves out {members}: {names}",
+    "found_by_sweeps": (
+        "Sweeps have found {messages} that Gmail's history left out. Such mail is announced as recovered."
+    ),
+    "stored_under_rule": (
+        "{matches} a never_store rule, which erases nothing by itself. {differs}To erase that mail, run: {command}"
+    ),
 }
 
 

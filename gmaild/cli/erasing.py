@@ -68,8 +68,8 @@ async def _erase_with_progress(file: ConfigFile, asked: dict[str, Any]) -> Any:
 
     erasing = asyncio.create_task(ask_daemon(file, "POST", "erasures", body=asked))
     while not (await asyncio.wait([erasing], timeout=PROGRESS_EVERY))[0]:
-        notes = (await ask_daemon(file, "GET", "health"))["notes"]
-        under_way = [note for note in notes if note.startswith("Mail is being erased")]
+        notes = (await ask_daemon(file, "GET", "health"))["coded_notes"]
+        under_way = [note["text"] for note in notes if note["code"] == "erasing"]
         click.echo(under_way[0] if under_way else "Clearing its words from the disk, databases and archives…", err=True)
     return erasing.result()
 

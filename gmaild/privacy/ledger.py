@@ -8,6 +8,7 @@ from contextlib import suppress
 from msgspec.structs import replace
 
 from gmaild.errors import GmaildError
+from gmaild.notes import Note
 from gmaild.privacy.eraser import Eraser, Reach
 from gmaild.registry import edits
 from gmaild.registry.entries import digest
@@ -53,15 +54,11 @@ class Ledger:
             self._db.tail.wake_all()
 
     @property
-    def note(self) -> str | None:
+    def note(self) -> Note | None:
         copied_at, noticed_at = self._copy
         if not noticed_at or self._clock.now() > noticed_at + COPY_NOTED_FOR:
             return None
-        return (
-            f"gmaild is running from a copy of its database from {to_datetime(copied_at):%Y-%m-%d %H:%M} UTC, and "
-            f"{self._path.name} was lost. If anyone has since then revoked an API key or a link, deleted a mailbox or "
-            "a destination, or purged or erased mail, do that again. This note goes away after a week."
-        )
+        return Note.of("revocations_lost", at=f"{to_datetime(copied_at):%Y-%m-%d %H:%M}", file=self._path.name)
 
     async def record(self, action: Action, subject: str) -> None:
         """Of an act that has just been done."""

@@ -6,6 +6,7 @@ from typing import Literal
 from aiohttp import web
 from msgspec import Struct
 
+from gmaild.notes import Note
 from gmaild.problems import Problem
 from gmaild.runtime.terminal import counted
 from gmaild.store.delivery.deliveries import Counts
@@ -36,15 +37,24 @@ class Concern(Struct):
     destination: str | None = None
 
 
+class CodedNote(Struct):
+    """The words in `text` may change. A program goes by `code` and `facts`."""
+
+    code: str
+    facts: dict[str, str | int]
+    text: str
+
+
 class Health(Struct):
     """`failing` means that some mail is not being synced; `degraded`, that some is late or undelivered.
-    `notes` are worth knowing, and no alarm."""
+    `notes` are worth knowing, and no alarm. `coded_notes` are the same, for programs."""
 
     status: Literal["ok", "degraded", "failing"]
     mailboxes: MailboxCounts
     concerns: list[Concern]
     poison: list[Poison]
     notes: list[str]
+    coded_notes: list[CodedNote]
 
 
 class Usage(Struct):
@@ -94,11 +104,13 @@ async def get_health(call: Call) -> Health:
     for name, problem in _problems_of_destinations(services, owed) if is_main else ():
         concerns.append(Concern("destination", str(problem), problem.code, name))
     verdict = "failing" if services.db.problem or counts.failed else "degraded" if concerns or counts.degraded else "ok"
-    poison, notes = (list(services.supervisor.activity.poison), list(_notes(services, owed))) if is_main else ([], [])
+    poison = list(services.supervisor.activity.poison) if is_main else []
+    notes = list(_notes(services, owed)) if is_main else []
     if is_main and not services.db.problem and (unread := await services.attachment_indexer.waiting()):
-        notes.append(f"Attachments are being read, with {unread} to go. Until then, a search misses their words.")
+        notes.append(Note.of("attachments_being_read", count=unread))
     notes += await services.rule_notes.current(call.now) if is_main else []
-    return Health(verdict, counts, concerns, poison, notes)  # type: ignore[arg-type]
+    coded = [CodedNote(note.code, note.facts, str(note)) for note in notes]
+    return Health(verdict, counts, concerns, poison, [note.text for note in coded], coded)  # type: ignore[arg-type]
 
 
 def _problems(services: Services) -> Iterator[tuple[Source, Problem | None]]:
@@ -119,40 +131,31 @@ def _problems_of_destinations(services: Services, owed: dict[int, Counts]) -> It
             yield name, Problem.of("dead_letters", name=name, count=dead)
 
 
-def _notes(services: Services, owed: dict[int, Counts]) -> Iterator[str]:
-    for number, counts in owed.items():
-        if counts.withheld and (entry := services.registry.snapshot.destinations.get(number)):
-            yield (
-                f"{entry.name} has withheld events ({counts.withheld}), because their mailbox is no longer among its "
-                "mailboxes. If that is a mistake, correct the destination or the mailbox's tags, and they are sent."
-            )
+def _notes(services: Services, owed: dict[int, Counts]) -> Iterator[Note]:
     snapshot = services.registry.snapshot
+    for number, counts in owed.items():
+        if counts.withheld and (entry := snapshot.destinations.get(number)):
+            yield Note.of("events_withheld", name=entry.name, count=counts.withheld)
     configured = (entry for entry in snapshot.destinations.values() if entry.source == "config" and snapshot.mailboxes)
     if idle := [entry.name for entry in configured if snapshot.covered_by(entry.route.selection) == frozenset()]:
-        yield f"No mailbox is among the `mailboxes` of {_some_of(idle)}. Check the spelling of its addresses and tags."
+        yield Note.of("no_mailbox_covered", names=_some_of(idle))
     if services.ledger.note:
         yield services.ledger.note
     for address in services.ledger.purged_again:
         if (mailbox := services.supervisor.mailboxes.get(address)) and mailbox.state in ("purging", "stopped"):
-            yield (
-                f"{address} was purged after the restored backup was made, so it has been purged and stopped again. "
-                f"If it should sync, run `gmaild start {address}`."
-            )
+            yield Note.of("purged_again", address=address)
     for erased, total in services.ledger.eraser.progress.values():
-        yield f"Mail is being erased: {erased:,} of {total:,} messages so far."
+        yield Note.of("erasing", done=erased, total=total)
     if progress := services.reparser.progress:
-        done = 100 * progress[0] // progress[1]
-        yield f"Stored mail is being read again, {done}% so far. Until then, older mail lacks the newer fields."
+        yield Note.of("mail_being_reread", percent=100 * progress[0] // progress[1])
     if services.scrubber.is_held_up:
-        yield "Erased content is still in the write-ahead log, because a reader is open. It goes once the reader has."
+        yield Note("log_held_open")
     for name, members in services.directories.left_out.items():
         if members:
-            yield f"{name} leaves out {counted(len(members), 'archived or outside member')}: {_some_of(members)}"
+            amount = counted(len(members), "archived or outside member")
+            yield Note.of("members_left_out", name=name, members=amount, names=_some_of(members))
     if swept := sum(mailbox.sweep.found for mailbox in services.supervisor.mailboxes.values()):
-        yield (
-            f"Sweeps have found {counted(swept, 'message')} that Gmail's history left out. "
-            "Such mail is announced as recovered."
-        )
+        yield Note.of("found_by_sweeps", messages=counted(swept, "message"))
 
 
 def _some_of(names: Sequence[str]) -> str:

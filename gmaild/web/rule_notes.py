@@ -6,6 +6,7 @@ from contextlib import suppress
 
 from gmaild.errors import GmaildError
 from gmaild.mail import query
+from gmaild.notes import Note
 from gmaild.registry.registry import Registry
 from gmaild.runtime.clock import MINUTE
 from gmaild.runtime.terminal import counted
@@ -22,7 +23,7 @@ class RuleNotes:
     def __init__(self, db: Database, searchers: Readers, registry: Registry) -> None:
         self._searchers = searchers
         self._registry = registry
-        self._notes: list[str] = []
+        self._notes: list[Note] = []
         self._count_again_at = 0.0
         db.after_commit.append(self._committed)
         registry.listeners.append(lambda change: setattr(self, "_count_again_at", 0.0))
@@ -31,7 +32,7 @@ class RuleNotes:
         if self._notes and commit.has_erased:
             self._count_again_at = 0.0
 
-    async def current(self, now: float) -> list[str]:
+    async def current(self, now: float) -> list[Note]:
         if now >= self._count_again_at:
             self._count_again_at, notes = now + COUNTED_EVERY, []
             for rule, addresses in self._rules()[:MAX_RULES]:
@@ -52,12 +53,13 @@ class RuleNotes:
         return [*([(general, None)] if general else []), *own.items()]
 
 
-def _note(count: int, found_by_search: int, rule: str, addresses: list[str] | None) -> str:
+def _note(count: int, found_by_search: int, rule: str, addresses: list[str] | None) -> Note:
     flags = [part for address in addresses or () for part in ("--mailbox", address)]
-    differs = f"An erasure also looks inside attachments, and so finds {found_by_search:,}. " * (
-        found_by_search != count
-    )
-    return (
-        f"{counted(count, 'stored message matches', 'stored messages match')} a never_store rule, which erases nothing "
-        f"by itself. {differs}To erase that mail, run: {shlex.join(['gmaild', 'erase', rule, *flags])}"
+    differs = f"An erasure also looks inside attachments, and so finds {found_by_search:,}. "
+    return Note.of(
+        "stored_under_rule",
+        rule=rule,
+        matches=counted(count, "stored message matches", "stored messages match"),
+        differs=differs if found_by_search != count else "",
+        command=shlex.join(["gmaild", "erase", rule, *flags]),
     )

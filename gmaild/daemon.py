@@ -29,7 +29,7 @@ from gmaild.maintenance.scrubber import Scrubber
 from gmaild.net import outgoing
 from gmaild.net.listeners import Listeners
 from gmaild.privacy.eraser import Eraser
-from gmaild.privacy.ledger import Ledger
+from gmaild.privacy.revocation_log import RevocationLog
 from gmaild.problems import Problem
 from gmaild.registry.directories import Directories
 from gmaild.registry.registry import Registry
@@ -138,6 +138,7 @@ class Daemon:
         )
         dispatcher = Dispatcher(db, clients.readers, registry, clients, supervisor.is_catching_up)
         scrubber = Scrubber(db, clock)
+        eraser = Eraser(db, clock, registry, dispatcher, scrubber)
         self.services = services = Services(
             clock,
             db,
@@ -153,7 +154,8 @@ class Daemon:
             AttachmentIndexer(db, clock, registry, texts),
             readers=await readers(),
             searchers=searchers,
-            ledger=Ledger(db, clock, registry, Eraser(db, registry, dispatcher, scrubber)),
+            eraser=eraser,
+            revocations=RevocationLog(db, clock, registry, eraser),
             rule_notes=RuleNotes(db, searchers, registry),
             reload=self.reload,
         )
@@ -165,7 +167,7 @@ class Daemon:
         await once_unlocked(partial(db.write, fetches.cap_waits, clock.monotonic()))
         await once_unlocked(partial(db.write, services.reparser.plan))
         await once_unlocked(partial(self._configure, config))
-        await once_unlocked(services.ledger.enforce)
+        await once_unlocked(services.revocations.enforce)
         db.problem = None  # a lock that was waited out
         await self._open_listeners(stack, config)
         self.queues = [supervisor.turns, supervisor.renewals, supervisor.judgements, housekeeping.queue]
@@ -175,13 +177,13 @@ class Daemon:
                 services.dispatcher,
                 services.directories,
                 services.scrubber,
+                services.eraser,
                 services.reparser,
                 services.attachment_indexer,
             )
         ]
         for queue in self.queues:
             self.spawn(queue.run())
-        self.spawn(services.ledger.finish_erasures())
         if config.pull_subscription:
             self.spawn(pull.run(supervisor, google.pubsub, config.pull_subscription))
         else:

@@ -64,6 +64,7 @@ PUBLIC = {
         "{name} is owed {count} events or rows, which are late. Nothing is lost. See whether the receiver is slow"
     ),
     "dead_letters": "{name} has dead letters ({count}). Mend the receiver, then resend with `gmaild dead-letters`.",
+    "erasure_unfinished": "An erasure has yet to clear {place}, and is being tried again: {cause}",
     "key_missing": (
         "the secrets of {name} cannot be decrypted, because {path} lacks the encryption key that they were saved "
         "with. Add that key as one more line of the file, and reload."
@@ -137,6 +138,8 @@ _CAUSES = {
     "vouched_by_group": "it came through a Google Group, and the group's word that Gmail verified it cannot be proved",
     "waits_for_quota": "it waits for Gmail's quota",
     "no_known_cause": "no call has failed. See whether the machine is overloaded, and run `gmaild doctor`",
+    "reader_open": "another program has the database open",
+    "left_the_config": "it was taken out of the config. Put it back, or clear it yourself",
     "history_behind": "Gmail's history is behind the stored cursor",
     "nothing_in_common": "Gmail has none of the {count} stored messages",
     "rejected_again": "{cause}, again and again. Check that this account has Gmail and is active.",

@@ -14,6 +14,7 @@ from gmaild.cli.common import (
     with_config,
     yes_option,
 )
+from gmaild.errors import GmaildError
 from gmaild.runtime.terminal import counted, printable, sender
 
 PROGRESS_EVERY = 2.0
@@ -52,15 +53,21 @@ async def erase(
     if dry_run or not yes:
         found = await ask_daemon(file, "POST", "erasures", body=asked | {"dry_run": True})
         echo_json(found) if as_json else _echo_matches(found)
-        if dry_run or not (found["messages"] or found["erased_before"]):
-            return None
+        if dry_run or (found["is_finished"] and not found["messages"] and not found["erased_before"]):
+            return
         confirm(yes, "Erase them for good?")
     receipt = await _erase_with_progress(file, asked)
     if as_json:
-        return echo_json(receipt)
-    files = f", and {counted(receipt['archive_files'], 'file')} from archives" * archives
-    click.echo(f"Erased {counted(receipt['messages'], 'message')}{files}.")
-    return _echo_rest(receipt, "It did not reach:")
+        echo_json(receipt)
+    else:
+        files = f", and {counted(receipt['archive_files'], 'file')} from archives" if archives else ""
+        click.echo(f"Erased {counted(receipt['messages'], 'message')}{files}.")
+        _echo_rest(receipt, "It did not reach:")
+    if not receipt["is_finished"]:
+        raise GmaildError(
+            "the erasure is not finished. gmaild goes on trying, and `gmaild status` shows it until then."
+        )
+    return
 
 
 async def _erase_with_progress(file: ConfigFile, asked: dict[str, Any]) -> Any:

@@ -153,7 +153,7 @@ class ConnectEndpoint:
         )
         log.info("%s was connected with a link", address)
         try:
-            await services.ledger.record("link.delete", link.digest)  # or a restore would let it be used again
+            await services.revocations.record("link.delete", link.digest)  # or a restore would let it be used again
         except Unavailable as error:
             log.warning("%s", error)
         if link.return_url:

@@ -65,6 +65,7 @@ TABLES = {
     "connect_links": Table("by every shard", address="address"),
     "revocations_applied": Table("by code"),
     "store_ids": Table("by code"),
+    "erasures": Table("by every shard"),
     "audit": Table("left", only_refers_by=("address", "key")),
     "meta": Table("left"),
 }

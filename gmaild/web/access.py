@@ -44,7 +44,7 @@ def identify(services: Services, authorization: str) -> Access:
         return MAIN
     snapshot, remedy = services.registry.snapshot, "Ask for a new one."
     if not (key := snapshot.keys.get(digest(token))):
-        if digest(token) in services.ledger.revoked_keys:
+        if digest(token) in services.revocations.revoked_keys:
             raise HttpError(401, f"this API key has been revoked. {remedy}")
         raise HttpError(401, f"gmaild does not know this token: it is mistyped, or has been taken away. {remedy}")
     if key.expires_at and services.clock.now() >= key.expires_at:

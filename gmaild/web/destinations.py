@@ -269,7 +269,7 @@ async def delete_destination(call: Call) -> DestinationStatus:
     """Delete a destination, with its backlog. The reply is how it last stood."""
     last = await get_destination(call)
     await edits.delete_destination(call.services.registry, last.name, last.source, call.now)
-    await call.services.ledger.record("destination.delete", digest(last.name))
+    await call.services.revocations.record("destination.delete", digest(last.name))
     return last
 
 

@@ -11,6 +11,8 @@ from gmaild.mail import query
 from gmaild.model import Message
 from gmaild.registry import edits
 from gmaild.runtime.terminal import counted
+from gmaild.store.admin.audit import pseudonym
+from gmaild.store.admin.revocations import Revocation
 from gmaild.store.mail import erasable
 from gmaild.web import erasure_caveats
 from gmaild.web.errors import HttpError
@@ -30,7 +32,8 @@ class ErasureRequest(Struct, kw_only=True):
 
 class Receipt(Struct):
     """`mailboxes` has the count for each. `examples` are given in a dry run only. `not_reached` are sentences.
-    With `archives`, `erased_before` counts mail that the same search erased earlier, whose files are deleted too."""
+    With `archives`, `erased_before` counts mail that the same search erased earlier, whose files are deleted too.
+    `is_finished` is false while this erasure, or an earlier one, has a place still to clear. gmaild goes on trying."""
 
     messages: int
     mailboxes: dict[str, int]
@@ -38,6 +41,7 @@ class Receipt(Struct):
     archive_files: int
     not_reached: list[str]
     erased_before: int
+    is_finished: bool
 
 
 @routes.add("POST", "/v1/erasures", "main token", body=ErasureRequest)
@@ -55,7 +59,7 @@ async def erase_mail(call: Call) -> Receipt:
     beyond += await erasure_caveats.out_of_reach(services, found.months, archives=asked.archives)
     search = hmac.new(services.main_token.encode(), asked.q.strip().encode(), "sha256").hexdigest()[:16]
     addresses = services.registry.snapshot.mailboxes if mailboxes is None else mailboxes
-    before = await services.ledger.left_in_archives(search, addresses) if asked.archives else {}
+    before = await services.revocations.left_in_archives(search, addresses) if asked.archives else {}
     receipt = Receipt(
         found.total,
         {address: len(ids) for address, ids in found.months.items()},
@@ -63,14 +67,21 @@ async def erase_mail(call: Call) -> Receipt:
         0,
         beyond,
         sum(map(len, before.values())),
+        is_finished=False,
     )
     if asked.dry_run:
         call.audit("search", "a dry run of an erasure", scope=mailboxes)
         receipt.examples = found.examples
     elif months := {one: before.get(one, {}) | found.months.get(one, {}) for one in (*before, *found.months)}:
+        messages = {pseudonym(address): ids for address, ids in months.items()}
+        progress = await services.eraser.begin(Revocation("erase", call.now, search, messages, asked.archives))
         call.audit("erase", counted(found.total + receipt.erased_before, "message"), scope=months.keys())
-        reach = await services.ledger.erase(search, months, archives=asked.archives)
-        receipt.archive_files, receipt.not_reached = reach.archive_files, reach.not_reached + beyond
+        await services.eraser.try_all()
+        receipt.archive_files = progress.archive_files
+    else:
+        await services.eraser.try_all()
+    receipt.is_finished = not services.eraser.obstacles
+    receipt.not_reached[:0] = [f"{obstacle}." for obstacle in services.eraser.obstacles]
     return receipt
 
 

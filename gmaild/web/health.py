@@ -19,7 +19,7 @@ from gmaild.web.routing import Call, Endpoints, json_response
 from gmaild.web.services import Services
 
 MAX_NAMED = 5
-Source = Literal["storage", "subscription", "directory", "config", "destination", "reader"]
+Source = Literal["storage", "subscription", "directory", "config", "destination", "reader", "erasure"]
 
 routes = Endpoints()
 
@@ -116,6 +116,7 @@ async def get_health(call: Call) -> Health:
 def _problems(services: Services) -> Iterator[tuple[Source, Problem | None]]:
     yield "subscription", services.supervisor.subscription_problem
     yield "reader", services.sandbox.problem
+    yield from (("erasure", obstacle) for obstacle in services.eraser.obstacles)
     yield "config", services.reload_problem
     yield from (("directory", problem) for problem in services.directories.problems.values())
 
@@ -139,13 +140,13 @@ def _notes(services: Services, owed: dict[int, Counts]) -> Iterator[Note]:
     configured = (entry for entry in snapshot.destinations.values() if entry.source == "config" and snapshot.mailboxes)
     if idle := [entry.name for entry in configured if snapshot.covered_by(entry.route.selection) == frozenset()]:
         yield Note.of("no_mailbox_covered", names=_some_of(idle))
-    if services.ledger.note:
-        yield services.ledger.note
-    for address in services.ledger.purged_again:
+    if services.revocations.note:
+        yield services.revocations.note
+    for address in services.revocations.purged_again:
         if (mailbox := services.supervisor.mailboxes.get(address)) and mailbox.state in ("purging", "stopped"):
             yield Note.of("purged_again", address=address)
-    for erased, total in services.ledger.eraser.progress.values():
-        yield Note.of("erasing", done=erased, total=total)
+    if erasing := [progress for progress in services.eraser.under_way.values() if not progress.obstacles]:
+        yield Note.of("erasing", done=sum(one.done for one in erasing), total=sum(one.total for one in erasing))
     if progress := services.reparser.progress:
         yield Note.of("mail_being_reread", percent=100 * progress[0] // progress[1])
     if services.scrubber.is_held_up:

@@ -72,5 +72,5 @@ async def delete_key(call: Call) -> Key:
     rows = call.services.registry.snapshot.named(KeyRegistration, key.name)
     await edits.delete_key(call.services.registry, key.name)
     for row in (row for row in rows if row.source == "api"):
-        await call.services.ledger.record("key.delete", str(row.digest))
+        await call.services.revocations.record("key.delete", str(row.digest))
     return key

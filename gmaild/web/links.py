@@ -67,7 +67,7 @@ async def withdraw_connect_link(call: Call) -> OpenLink:
     """Withdraw a link."""
     for link in await call.services.readers.read(links.usable, call.now):
         if link.id == call.request.match_info["id"] and await call.services.db.write(links.use, link):
-            await call.services.ledger.record("link.delete", link.digest)
+            await call.services.revocations.record("link.delete", link.digest)
             return _shown(link)
     raise HttpError(404, "no link with that id can still be used. `gmaild connect-link --list` lists them.")
 

@@ -106,7 +106,7 @@ async def delete_mailbox(call: Call, asked: DeleteParameters) -> MailboxStatus:
     """End the watch, erase the mail and the credentials, and revoke a grant that came by a link."""
     mailbox = call.mailbox()
     await edits.delete_mailbox(call.services.registry, mailbox.address, call.now, revoke=asked.revoke)
-    await call.services.ledger.record("mailbox.delete", pseudonym(mailbox.address))
+    await call.services.revocations.record("mailbox.delete", pseudonym(mailbox.address))
     await mailbox.settled()
     return await _erased(call, mailbox)
 
@@ -161,7 +161,7 @@ async def verify_mailbox(call: Call) -> Differences:
 async def purge_mailbox(call: Call) -> MailboxStatus:
     """Stop the mailbox, and erase its mail, events and cursor. `erasing` is true if some is still on the disk."""
     await (mailbox := call.mailbox()).act("purge")
-    await call.services.ledger.record("mailbox.purge", pseudonym(mailbox.address))
+    await call.services.revocations.record("mailbox.purge", pseudonym(mailbox.address))
     return await _erased(call, mailbox)
 
 

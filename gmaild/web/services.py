@@ -10,7 +10,8 @@ from gmaild.google.client import Google
 from gmaild.maintenance.attachment_indexer import AttachmentIndexer
 from gmaild.maintenance.reparse import Reparser
 from gmaild.maintenance.scrubber import Scrubber
-from gmaild.privacy.ledger import Ledger
+from gmaild.privacy.eraser import Eraser
+from gmaild.privacy.revocation_log import RevocationLog
 from gmaild.problems import Problem
 from gmaild.registry.directories import Directories
 from gmaild.registry.registry import Registry
@@ -41,7 +42,8 @@ class Services:
     attachment_indexer: AttachmentIndexer
     readers: Readers
     searchers: Readers  # apart from `readers`, so that slow searches hold up only each other
-    ledger: Ledger
+    eraser: Eraser
+    revocations: RevocationLog
     rule_notes: RuleNotes
     reload: Callable[[], Awaitable[None]]
     main_token: str = ""  # these two are the daemon's to set

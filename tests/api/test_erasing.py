@@ -113,7 +113,7 @@ async def test_an_erasure_that_is_not_clear_is_refused(world, body):
     await world.post("/v1/erasures", body=body, expect=400)
 
 
-async def test_a_start_finishes_an_erasure_that_a_kill_cut_short(world, monkeypatch):
+async def test_a_start_finishes_an_erasure_that_a_kill_cut_short(world, monkeypatch, caplog):
     box = world.add()
     world.config["archive"] = [{"name": "all", "url": (world.folder / "all").as_uri()}]
     await world.start()
@@ -123,9 +123,10 @@ async def test_a_start_finishes_an_erasure_that_a_kill_cut_short(world, monkeypa
     sound, calls = removal.remove, iter([True, False])
     with monkeypatch.context() as patch:
         patch.setattr(removal, "MESSAGES_PER_STEP", 1)
-        patch.setattr(removal, "remove", lambda *given: sound(*given) if next(calls) else 1 / 0)
-        await world.post("/v1/erasures", body={"q": "zebrafish", "archives": True}, expect=500)
-    await world.crash()
+        patch.setattr(removal, "remove", lambda *given: sound(*given) if next(calls, False) else 1 / 0)
+        assert not (await erase(world, "zebrafish", archives=True))["is_finished"]
+        await world.crash()
+    caplog.clear()
     await world.start()
     await until(lambda: not traces(world, "zebrafish"))
     assert await world.stored(box) == {}
@@ -199,17 +200,23 @@ async def test_erased_mail_that_an_older_backup_had_as_refused_does_not_come_bac
     assert await world.stored(box) == {}
 
 
-async def test_an_archive_that_was_away_is_cleared_at_the_next_start_and_that_is_no_restore(world):
+async def test_an_erasure_is_shown_and_tried_again_until_an_archive_that_was_away_is_clear(world):
     box, archive = world.add(), world.folder / "all"
-    world.config["archive"] = [{"name": "all", "url": archive.as_uri()}]
+    world.config["archive"] = configured = [{"name": "all", "url": archive.as_uri()}]
     await world.start()
     box.deliver(HERS)
     await world.advance(5)
     away = archive.rename(world.folder / "unmounted")
-    assert "The archive all" in (await erase(world, "zebrafish", archives=True))["not_reached"][0]
+    for _ in range(2):
+        assert "clear the archive all" in await world.command("erase", "zebrafish", "--archives", "--yes", expect=1)
+    for archives in (configured, [], configured):
+        world.config["archive"] = archives
+        await world.restart()
+        await world.advance(5)
+        assert "clear the archive all" in await world.command("status", "--check", expect=1)
     away.rename(archive)
-    await world.restart()
-    await until(lambda: not any(path.is_file() for path in archive.rglob("*")))
+    await world.advance(MINUTE)
+    assert (traces(world, "zebrafish"), (await world.get("/v1/health"))["status"]) == ([], "ok")
     assert (await world.get("/v1/audit", key="restore"))["entries"] == []
 
 

@@ -65,3 +65,7 @@ def note_loss(tx: Transaction, lost: set[str]) -> None:
     last_logged = tx.sql.execute("SELECT at FROM audit ORDER BY id DESC LIMIT 1").fetchone() or (0,)
     meta.put(tx, "copied_at", int(max(last_written, last_logged[0], tx.commit.last_seq / 1e6)))
     meta.put(tx, "copy_noticed_at", int(tx.now))
+
+
+def is_applied(sql: Sql, entry: Revocation) -> bool:
+    return sql.execute("SELECT 1 FROM revocations_applied WHERE id = ?", (entry.id,)).fetchone() is not None

@@ -125,3 +125,6 @@ CREATE TABLE store_ids (id TEXT PRIMARY KEY, is_own INTEGER NOT NULL DEFAULT 0) 
 -- An upgraded store's id is not random, so that an older backup of it gets the same.
 INSERT INTO store_ids SELECT coalesce('upgraded ' || min(enrolled_at), hex(randomblob(16))), 1
 FROM mailboxes WHERE cursor IS NOT NULL;
+
+-- Erasures that have yet to clear some place. See privacy/eraser.py.
+CREATE TABLE erasures (id TEXT PRIMARY KEY, task BLOB NOT NULL) STRICT;

@@ -30,7 +30,7 @@ export function showErase(root, { query }) {
   async function erase(asked) {
     const receipt = await send("POST", route("erasures"), asked);
     const files = asked.archives ? `, and ${plural(receipt.archive_files, "archived file")}` : "";
-    update(outcome, card(`Erased ${plural(receipt.messages, "message")}${files}`, null, details(receipt)));
+    update(outcome, card(`Erased ${plural(receipt.messages, "message")}${files}${receipt.is_finished ? "" : ". It is not finished, and gmaild goes on trying"}`, null, details(receipt)));
   }
 
   const form = el(

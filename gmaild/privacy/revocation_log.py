@@ -1,15 +1,12 @@
 """Keeps revocations and erasures in force: each goes into the revocations file, which a start carries out."""
 
-import asyncio
 import logging
 from collections.abc import Iterable
-from contextlib import suppress
 
 from msgspec.structs import replace
 
-from gmaild.errors import GmaildError
 from gmaild.notes import Note
-from gmaild.privacy.eraser import Eraser, Reach
+from gmaild.privacy.eraser import Eraser
 from gmaild.registry import edits
 from gmaild.registry.entries import digest
 from gmaild.registry.registry import Registry
@@ -17,11 +14,10 @@ from gmaild.registry.snapshot import Edit
 from gmaild.runtime.clock import DAY, Clock, to_datetime
 from gmaild.runtime.terminal import counted
 from gmaild.store import meta
-from gmaild.store.admin import audit, links, revocations
+from gmaild.store.admin import audit, erasures, links, revocations
 from gmaild.store.admin.registrations import DestinationRegistration, KeyRegistration, MailboxRegistration
 from gmaild.store.admin.revocations import Action, Revocation
 from gmaild.store.database import Database
-from gmaild.store.failures import Unavailable, failure_of
 from gmaild.store.mail import tombstones
 from gmaild.store.mail.erasable import Months
 from gmaild.store.sync import mailboxes
@@ -31,16 +27,14 @@ COPY_NOTED_FOR = 7 * DAY
 log = logging.getLogger(__name__)
 
 
-class Ledger:
+class RevocationLog:
     def __init__(self, db: Database, clock: Clock, registry: Registry, eraser: Eraser) -> None:
         self._db = db
         self._clock = clock
         self._registry = registry
-        self._path = revocations.path_beside(db.path)
-        self._writing = asyncio.Lock()
-        self._unfinished: list[Revocation] = []
+        self._file = eraser.file
+        self._eraser = eraser
         self._copy = (0, 0)  # its time, and when it was noticed
-        self.eraser = eraser
         self.revoked_keys: set[str] = set()  # digests of their tokens
         self.purged_again: list[str] = []  # addresses. A purge stops a mailbox, and a later start is not on record
         self._keys = registry.snapshot.keys
@@ -58,38 +52,27 @@ class Ledger:
         copied_at, noticed_at = self._copy
         if not noticed_at or self._clock.now() > noticed_at + COPY_NOTED_FOR:
             return None
-        return Note.of("revocations_lost", at=f"{to_datetime(copied_at):%Y-%m-%d %H:%M}", file=self._path.name)
+        return Note.of("revocations_lost", at=f"{to_datetime(copied_at):%Y-%m-%d %H:%M}", file=self._file.path.name)
 
     async def record(self, action: Action, subject: str) -> None:
-        """Of an act that has just been done."""
-        entry = Revocation(action, self._clock.now(), subject)
-        await self._append(entry)
-        await self._db.write(revocations.mark_applied, entry)
+        """Records an act that has just been done."""
+        await self._file.append(Revocation(action, self._clock.now(), subject))
 
     async def left_in_archives(self, search: str, addresses: Iterable[str]) -> Months:
         """What earlier erasures with this digest of a search took from the store only. No query can find it now."""
         left: Months = {}
         named = {audit.pseudonym(address): address for address in addresses}
-        for entry in await asyncio.to_thread(revocations.read, self._path):
+        for entry in await self._file.read():
             for name in entry.messages.keys() & named.keys() if entry.subject == search else ():
                 earlier = left.pop(named[name], {})
                 if not entry.archives:
                     left[named[name]] = earlier | entry.messages[name]
         return left
 
-    async def erase(self, search: str, months: Months, *, archives: bool) -> Reach:
-        """The entry comes first, so that a start finishes what a kill cuts short."""
-        messages = {audit.pseudonym(address): ids for address, ids in months.items()}
-        await self._append(entry := Revocation("erase", self._clock.now(), search, messages, archives))
-        await self.eraser.erase_from_store(entry)
-        return await self._finish(entry)
-
     async def enforce(self) -> None:
-        """At a start, before anything is served or sent."""
-        entries, applied = (
-            await asyncio.to_thread(revocations.read, self._path),
-            await self._db.read(revocations.applied),
-        )
+        """Carries out what the database lacks, at a start and before anything is served or sent."""
+        entries = await self._file.read()
+        applied = await self._db.read(revocations.applied)
         if lost := applied - {entry.id for entry in entries}:
             await self._db.write(revocations.note_loss, lost)
         if not entries:
@@ -104,41 +87,19 @@ class Ledger:
                 )
                 address = target if entry.action.startswith("mailbox") else None
                 await self._db.write(audit.record, audit.Act(entry.at, "restore", entry.action, target, address))
-            if entry.action != "erase":
-                await self._db.write(revocations.mark_applied, entry)
-        self._copy = await self._db.read(meta.get, "copied_at"), await self._db.read(meta.get, "copy_noticed_at")
-
-    async def finish_erasures(self) -> None:
-        """The part of `enforce` that may wait for the network."""
-        with suppress(GmaildError):  # the next start tries again
-            while self._unfinished:
-                for sentence in (await self._finish(self._unfinished.pop())).not_reached:
-                    log.warning("an erasure did not reach: %s", sentence)
-
-    async def _finish(self, entry: Revocation) -> Reach:
-        reach = await self.eraser.erase_elsewhere(entry)
-        if reach.is_complete:
             await self._db.write(revocations.mark_applied, entry)
-        return reach
-
-    async def _append(self, entry: Revocation) -> None:
-        async with self._writing:
-            try:
-                await asyncio.to_thread(revocations.append, self._path, entry)
-            except OSError as error:
-                said = f"cannot write to {self._path}: {error.strerror}. A restore of an older backup would undo this."
-                raise Unavailable(failure_of(error, self._path) or said) from None
+        await self._eraser.resume()
+        self._copy = await self._db.read(meta.get, "copied_at"), await self._db.read(meta.get, "copy_noticed_at")
 
     async def _repeat(self, entry: Revocation) -> str | None:
         """Gives what it acted on, if that was there."""
         registry, snapshot = self._registry, self._registry.snapshot
         match entry.action:
             case "erase":
-                self._unfinished.append(entry)
-                if await self._db.read(tombstones.are_all_erased, entry.messages):  # only the archives were left
-                    return None
-                await self.eraser.erase_from_store(entry)
-                return counted(sum(map(len, entry.messages.values())), "message")
+                is_known = await self._db.read(erasures.load, entry.id)
+                await self._eraser.begin(entry)
+                if not is_known and not await self._db.read(tombstones.are_all_erased, entry.messages):
+                    return counted(sum(map(len, entry.messages.values())), "message")
             case "key.delete":
                 for key in snapshot.all_rows(KeyRegistration):
                     if (key.source, key.digest) == ("api", entry.subject):

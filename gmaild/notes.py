@@ -72,6 +72,10 @@ _WORDS = {
     "found_by_sweeps": (
         "Sweeps have found {messages} that Gmail's history left out. Such mail is announced as recovered."
     ),
+    "rows_in_doubt": (
+        "The query of {name} cannot be judged on {messages}, such as {message_id} in {address}. Such mail neither "
+        "gains a row nor loses one."
+    ),
     "stored_under_rule": (
         "{matches} a never_store rule, which erases nothing by itself. {differs}To erase that mail, run: {command}"
     ),

@@ -30,7 +30,9 @@ PROGRESS_EVERY = 2.0
 @click.argument("words", nargs=-1, metavar="QUERY")
 @click.option("--mailbox", "mailboxes", multiple=True, metavar="ADDRESS", help="Only in this mailbox. Repeatable.")
 @click.option("--dry-run", is_flag=True, help="Show what matches, and erase nothing.")
-@click.option("--archives", is_flag=True, help="Also delete that mail's files from every archive.")
+@click.option(
+    "--archives/--keep-archives", default=None, help="Delete that mail's files from every archive, or keep them."
+)
 @yes_option
 @json_option
 @with_config
@@ -39,7 +41,7 @@ async def erase(
     words: tuple[str, ...],
     mailboxes: tuple[str, ...],
     dry_run: bool,
-    archives: bool,
+    archives: bool | None,
     yes: bool,
     as_json: bool,
 ) -> None:
@@ -55,6 +57,8 @@ async def erase(
         echo_json(found) if as_json else _echo_matches(found)
         if dry_run or (found["is_finished"] and not found["messages"] and not found["erased_before"]):
             return
+        if archives is None and found["archive_files"]:
+            raise click.UsageError("nothing was erased. Add --archives to delete those files too, or --keep-archives.")
         confirm(yes, "Erase them for good?")
     receipt = await _erase_with_progress(file, asked)
     if as_json:
@@ -91,6 +95,11 @@ def _echo_matches(found: dict[str, Any]) -> None:
             for one in found["examples"]
         ]
     )
+    if found["senders"]:
+        senders = (f"{printable(address)} {count}" for address, count in found["senders"].items())
+        click.echo(f"By sender: {', '.join(senders)}")
+    if found["archive_files"]:
+        click.echo(f"The archives have {counted(found['archive_files'], 'file')} of that mail.")
     if before := found["erased_before"]:
         click.echo(
             f"The archives may still have the files of {counted(before, 'message')} that this search erased before."

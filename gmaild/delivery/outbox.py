@@ -375,4 +375,8 @@ class Outbox(Destination):
         return None
 
     async def erase(self, address: str, months: Mapping[str, str], *, dry_run: bool = False) -> int | Problem:
-        return await self._sender.erase(address, months, dry_run=dry_run) if self._sender else self.problem or 0
+        if not (sender := self._sender) or not self.entry.table:
+            return self.problem or 0
+        delivered_to = self._delivered_to or await self._db.read(destinations.delivered_to, self.entry.id)
+        sender.has_delivered = delivered_to == digest(self.entry.table.target)
+        return await sender.erase(address, months, dry_run=dry_run)

@@ -2,12 +2,16 @@
 
 from collections.abc import Collection, Iterator
 
+from gmaild.delivery.kinds.archive import Archive
 from gmaild.mail import query
 from gmaild.mail.query import Query
 from gmaild.runtime.terminal import counted
 from gmaild.store.delivery import deliveries
+from gmaild.store.mail import search
 from gmaild.web import filter_warnings
 from gmaild.web.services import Services
+
+MAX_NAMED = 10
 
 
 async def unsearched(services: Services, wanted: Query, chosen: frozenset[str] | None) -> list[str]:
@@ -18,6 +22,14 @@ async def unsearched(services: Services, wanted: Query, chosen: frozenset[str] |
     keys = {one.context.owner.key for address, one in mailboxes.items() if chosen is None or address in chosen}
     if owed := sum(count for (key, _), count in services.db.owed.items() if key in keys):
         found.append(f"{counted(owed, 'message')} that gmaild has yet to download. Erase again later.")
+    count, newest = await services.readers.read(search.unknown, wanted, chosen, services.clock.now(), MAX_NAMED)
+    if count:
+        named = ", ".join(f"{message_id} in {address}" for address, message_id in newest)
+        found.append(
+            f"{counted(count, 'message')} that gmaild could not wholly read or prove, and that may match: {named}."
+        )
+    if services.reparser.progress:
+        found.append("Stored mail that is yet to be read again after an upgrade. Erase again when that has ended.")
     if query.looks_at_body(wanted):
         found += filter_warnings.of_missing_bodies(services, chosen)
         if not services.config.sync.read_attachments:
@@ -36,7 +48,11 @@ async def out_of_reach(services: Services, addresses: Collection[str], *, archiv
     covering |= await services.readers.read(deliveries.destinations_sent_mail_of, addresses)  # since narrowed, perhaps
     entries = [entry for _, entry in sorted(snapshot.destinations.items())]
     sent_to = [entry.name for entry in entries if entry.id in covering and not entry.copies]
-    return list(_sentences(sent_to, [entry.name for entry in entries if entry.copies == "files"], archives))
+    found = list(_sentences(sent_to, [entry.name for entry in entries if entry.copies == "files"], archives))
+    buckets = [entry.name for entry in entries if isinstance(entry.table, Archive) and not entry.table.is_folder]
+    if buckets and archives:
+        found.insert(-1, f"Old versions of the files, if the bucket keeps versions: {', '.join(buckets)}.")
+    return found
 
 
 def _sentences(sent_to: list[str], archive_names: list[str], clears_archives: bool) -> Iterator[str]:
@@ -47,6 +63,7 @@ def _sentences(sent_to: list[str], archive_names: list[str], clears_archives: bo
     elif names:
         yield f"Files in these archives: {names}. To delete them, erase with the very same search and ask for archives."
     yield (
-        "Gmail itself, destinations that have been removed, backups and replicas of any database, exports, "
-        "and whatever was read through the API."
+        "Gmail itself, backups and replicas of any database, exports, whatever was read through the API, and any "
+        "table, "
+        "archive or receiver that a destination used before it was removed or its url or schema changed."
     )

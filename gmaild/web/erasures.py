@@ -19,6 +19,11 @@ from gmaild.web.errors import HttpError
 from gmaild.web.routing import Call, Endpoints
 
 MAX_MESSAGES = 200_000
+MAX_SENDERS = 20
+_CHOOSE = (
+    "nothing was erased, because an archive may have files of this mail. Add --archives to delete them too, or "
+    "--keep-archives. In the API, set `archives` to true or false."
+)
 
 routes = Endpoints()
 
@@ -27,17 +32,19 @@ class ErasureRequest(Struct, kw_only=True):
     q: str
     mailboxes: Annotated[list[Selector], Meta(min_length=1)] | None = None
     dry_run: bool = False
-    archives: bool = False
+    archives: Annotated[bool, Meta(description="Needed when an archive may have files of the mail.")] | None = None
 
 
 class Receipt(Struct):
-    """`mailboxes` has the count for each. `examples` are given in a dry run only. `not_reached` are sentences.
+    """`mailboxes` has the count for each. `not_reached` are sentences. A dry run also gives `examples`, and the
+    count for each of the commonest `senders`. Its `archive_files` is what `archives` would delete.
     With `archives`, `erased_before` counts mail that the same search erased earlier, whose files are deleted too.
     `is_finished` is false while this erasure, or an earlier one, has a place still to clear. gmaild goes on trying."""
 
     messages: int
     mailboxes: dict[str, int]
     examples: list[Message]
+    senders: dict[str, int]
     archive_files: int
     not_reached: list[str]
     erased_before: int
@@ -55,26 +62,33 @@ async def erase_mail(call: Call) -> Receipt:
     if found.total > MAX_MESSAGES:
         raise HttpError(422, f"one erasure may cover {MAX_MESSAGES:,} messages. Split it with before: and after:.")
     await services.db.catch_up()
-    beyond = await erasure_caveats.unsearched(services, wanted, mailboxes)
-    beyond += await erasure_caveats.out_of_reach(services, found.months, archives=asked.archives)
     search = hmac.new(services.main_token.encode(), asked.q.strip().encode(), "sha256").hexdigest()[:16]
     addresses = services.registry.snapshot.mailboxes if mailboxes is None else mailboxes
     before = await services.revocations.left_in_archives(search, addresses) if asked.archives else {}
+    months = {one: before.get(one, {}) | found.months.get(one, {}) for one in (*before, *found.months)}
+    files = await services.eraser.count_files(months) if asked.dry_run or asked.archives is None else 0
+    if files != 0 and asked.archives is None and not asked.dry_run:
+        raise HttpError(400, _CHOOSE)
+    clears_archives = asked.archives is not False
+    beyond = await erasure_caveats.unsearched(services, wanted, mailboxes)
+    beyond += await erasure_caveats.out_of_reach(services, found.months, archives=clears_archives)
     receipt = Receipt(
-        found.total,
-        {address: len(ids) for address, ids in found.months.items()},
-        [],
-        0,
-        beyond,
-        sum(map(len, before.values())),
+        messages=found.total,
+        mailboxes={address: len(ids) for address, ids in found.months.items()},
+        examples=[],
+        senders={},
+        archive_files=files or 0,
+        not_reached=beyond,
+        erased_before=sum(map(len, before.values())),
         is_finished=False,
     )
     if asked.dry_run:
         call.audit("search", "a dry run of an erasure", scope=mailboxes)
         receipt.examples = found.examples
-    elif months := {one: before.get(one, {}) | found.months.get(one, {}) for one in (*before, *found.months)}:
+        receipt.senders = dict(found.senders.most_common(MAX_SENDERS))
+    elif months:
         messages = {pseudonym(address): ids for address, ids in months.items()}
-        progress = await services.eraser.begin(Revocation("erase", call.now, search, messages, asked.archives))
+        progress = await services.eraser.begin(Revocation("erase", call.now, search, messages, clears_archives))
         call.audit("erase", counted(found.total + receipt.erased_before, "message"), scope=months.keys())
         await services.eraser.try_all()
         receipt.archive_files = progress.archive_files

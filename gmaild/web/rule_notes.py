@@ -1,4 +1,4 @@
-"""Says how much stored mail a never_store rule matches, since a new rule erases nothing by itself."""
+"""Counts stored mail that nothing else shows: what a never_store rule matches, and what a table cannot judge."""
 
 import shlex
 from collections import defaultdict
@@ -42,8 +42,26 @@ class RuleNotes:
                     if count:
                         found, _ = await self._searchers.read(search.count, query.with_files(wanted), addresses, now)
                         notes.append(_note(count, found, rule, addresses))
+            with suppress(GmaildError):
+                notes += await self._of_tables(now)
             self._notes = notes
         return self._notes
+
+    async def _of_tables(self, now: float) -> list[Note]:
+        notes = []
+        snapshot = self._registry.snapshot
+        for entry in snapshot.destinations.values():
+            if entry.route.query and not entry.judges_on_arrival:
+                covered = snapshot.covered_by(entry.route.selection)
+                count, newest = await self._searchers.read(search.unknown, entry.route.query, covered, now, 1)
+                for address, message_id in newest:
+                    amount = counted(count, "stored message")
+                    notes.append(
+                        Note.of(
+                            "rows_in_doubt", name=entry.name, messages=amount, address=address, message_id=message_id
+                        )
+                    )
+        return notes
 
     def _rules(self) -> list[tuple[str, list[str] | None]]:
         own, general = defaultdict[str, list[str]](list), self._registry.config.sync.never_store.strip()

@@ -12,6 +12,7 @@ from gmaild.simulator import replies
 from gmaild.store.mail import removal
 from tests.support import BOUNCE, mail, until
 from tests.support.files import docx, with_files, zipped
+from tests.support.unusual_mail import nested
 
 HERS = mail("Zebrafish", sender="danaquist@example.org")
 
@@ -255,7 +256,7 @@ async def test_the_receipt_names_destinations_that_have_since_been_narrowed(worl
     await world.advance(5)
     receiver.config["mailboxes"] = world.config["archive"][0]["mailboxes"] = [other.address]
     await world.reload()
-    sent, archived, _ = (await erase(world, "zebrafish"))["not_reached"]
+    sent, archived, _ = (await erase(world, "zebrafish", archives=False))["not_reached"]
     assert sent.endswith("sent: helpdesk.")
     assert archived.startswith("Files in these archives: all.")
 
@@ -266,7 +267,12 @@ async def test_archives_can_be_asked_for_afterwards_with_the_same_search(world):
     await world.start()
     box.deliver(HERS), box.deliver(mail("Narwhal"))
     await world.advance(5)
-    await erase(world, "zebrafish"), await erase(world, "narwhal")
+    said = await world.command("erase", "zebrafish", expect=2)
+    assert "By sender: danaquist@example.org 1" in said and "have 2 files" in said and "--keep-archives" in said
+    assert "--keep-archives" in await world.command("erase", "zebrafish", "--yes", expect=2)
+    assert len(await world.stored(box)) == 2
+    await world.command("erase", "zebrafish", "--keep-archives", "--yes")
+    await erase(world, "narwhal", archives=False)
     assert (await erase(world, "zebrafish", archives=True, dry_run=True))["erased_before"] == 1
     assert "and 2 files from archives" in await world.command("erase", "zebrafish", "--archives", "--yes")
     assert traces(world, "zebrafish") == []
@@ -307,3 +313,15 @@ async def test_adopt_does_not_repeat_an_old_purge_on_live_mail(world):
     await world.command("adopt", world.folder / "copy")
     await world.start()
     assert ((await world.stored(box)).keys(), (await world.get("/v1/health"))["notes"]) == ({kept}, [])
+
+
+async def test_the_receipt_and_a_tables_status_name_mail_that_could_not_be_judged(world, postgres):
+    box = world.add()
+    world.config["database"] = [postgres.config(query="zebrafish")]
+    await world.start()
+    unread = box.deliver(nested(300, "zebrafish"))
+    box.deliver(mail("Order"))
+    await world.advance(5)
+    receipt = await erase(world, "zebrafish")
+    assert (receipt["messages"], receipt["not_reached"][0].split(": ")[-1]) == (0, f"{unread} in {box.address}.")
+    assert f"bi cannot be judged on 1 stored message, such as {unread}" in await world.command("status")

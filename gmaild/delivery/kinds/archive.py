@@ -3,6 +3,7 @@
 A file's name depends only on its message, so a retry overwrites itself.
 """
 
+import asyncio
 import json
 import re
 from collections.abc import Mapping
@@ -103,6 +104,7 @@ class ArchiveSender(Sender):
         self._clients = clients
         self._table = table
         self._store = Folder(table.url) if table.is_folder else Bucket(table.url, table.options, clients.network)
+        self._writes: set[asyncio.Task[Outcome | None]] = set()
 
     def needs_mail(self, event_type: str) -> bool:
         return event_type in WITH_CONTENT
@@ -121,16 +123,27 @@ class ArchiveSender(Sender):
             return Outcome(Problem.of("archive_failed", said=str(error)), blames_event=True)
         with closing(chosen.contents):
             for number, name in enumerate(chosen.names):
-                if failure := await self._store.put(name, chosen.contents, number):
+                if failure := await self._put(name, chosen.contents, number):
                     return failure
         if chosen.shortfall:
             raise Unreadable(f"{chosen.shortfall}, so some of its files may be missing from the archive")
         return Outcome(skipped=None if chosen.names else "no_file")
 
+    async def _put(self, name: str, contents: Spool, number: int) -> Outcome | None:
+        """A write cannot be called back, so it is left to end, and an erasure waits for it."""
+        write = asyncio.create_task(self._store.put(name, contents, number))
+        self._writes.add(write)
+        write.add_done_callback(self._writes.discard)
+        return await asyncio.shield(write)
+
     async def erase(self, address: str, months: Mapping[str, str], *, dry_run: bool) -> int | Problem:
         def is_chosen(name: str) -> bool:
             return bool((found := _ID_IN_NAME.search(name)) and found[1] in months)
 
+        if self._writes and not dry_run:
+            await asyncio.wait(self._writes)
+        if failure := await self._store.prepare(is_new=not self.has_delivered):
+            return failure.problem or 0
         total = 0
         for month in sorted(set(months.values())):
             deleted = await self._store.delete(f"{_plain(address)}/{month}", is_chosen, dry_run=dry_run)

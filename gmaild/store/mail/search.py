@@ -288,6 +288,20 @@ def count(
     return found, highest or 0
 
 
+def unknown(
+    sql: Sql, wanted: Query, mailboxes: Collection[str] | None, now: float, listed: int
+) -> tuple[int, list[tuple[str, str]]]:
+    """Counts the stored messages on which the query cannot be judged, and gives the address and id of the newest."""
+    where = Translator(sql, now, ALL_MATCHES).is_unknown(wanted)
+    own = Condition("1") if mailboxes is None else in_mailboxes("+m.mailbox", mailboxes)
+    rows = sql.execute(
+        f"""SELECT count(*) OVER (), (SELECT address FROM mailboxes WHERE key = m.mailbox), m.id FROM messages m
+            WHERE {own.sql} AND m.content != 'unavailable' AND {where.sql} ORDER BY +m.key DESC LIMIT ?""",
+        (*own.values, *where.values, listed),
+    ).fetchall()
+    return rows[0][0] if rows else 0, [(address, message_id) for _, address, message_id in rows]
+
+
 def finds(
     sql: Sql, mailbox: int, message_id: str, wanted: Query, mailboxes: Collection[str] | None, now: float
 ) -> bool:

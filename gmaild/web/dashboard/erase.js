@@ -17,7 +17,8 @@ export function showErase(root, { query }) {
     try {
       const receipt = await send("POST", route("erasures"), { ...asked, dry_run: true });
       const amount = plural(receipt.messages, "message");
-      const question = `All stored mail that matches ${asked.q}, now ${amount}, is erased for good. Gmail is not changed.`;
+      const files = receipt.archive_files ? ` Its ${plural(receipt.archive_files, "archived file")} ${asked.archives ? "will be deleted" : "will stay"}.` : "";
+      const question = `All stored mail that matches ${asked.q}, now ${amount}, is erased for good.${files} Gmail is not changed.`;
       const what = receipt.messages ? amount : "archived files";
       const button = receipt.messages + receipt.erased_before > 0 && action("Erase", what, () => erase(asked), { question, style: "danger" });
       const examples = el("ol", { class: "results rows" }, receipt.examples.map((message) => result(message)));
@@ -38,13 +39,14 @@ export function showErase(root, { query }) {
     { class: "card view padded", onsubmit, oninput: () => outcome.replaceChildren() },
     textField("Search", "q", { required: true, value: query.get("q"), placeholder: "with:pat@example.org" }),
     textField("Mailboxes", "mailboxes", { value: query.get("mailbox"), hint: `${SELECTOR_HINT}. Empty means all` }),
-    checkbox("Also delete its files from archives", "archives", "yes"),
+    checkbox("Also delete its files from archives", "archives", "yes", true),
     el("div", {}, el("button", { class: "primary" }, "Show what would be erased")),
   );
   root.replaceChildren(pageHeading("Erase mail"), form, outcome);
 }
 
-const details = ({ mailboxes, not_reached: beyond }) => [
+const details = ({ mailboxes, senders, not_reached: beyond }) => [
   el("p", { class: "tags" }, Object.entries(mailboxes).map(([address, count]) => tag(`${address}: ${number(count)}`))),
+  el("p", { class: "tags" }, Object.entries(senders).map(([address, count]) => tag(`From ${address}: ${number(count)}`))),
   beyond.length > 0 && el("p", { class: "note idle" }, el("strong", {}, "Not reached"), beyond.map((text) => [el("br"), remedy(text)])),
 ];

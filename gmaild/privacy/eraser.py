@@ -25,10 +25,10 @@ from gmaild.store.admin.registrations import DestinationRegistration
 from gmaild.store.admin.revocations import Revocation
 from gmaild.store.database import Database
 from gmaild.store.failures import Unavailable
-from gmaild.store.mail import removal, tombstones
+from gmaild.store.mail import messages, removal, tombstones
 from gmaild.store.mail.erasable import Months
 from gmaild.store.sync import mailboxes
-from gmaild.store.transaction import Commit, Owner, Transaction
+from gmaild.store.transaction import Commit, Owner, Sql, Transaction
 
 LONGEST_RETRY = 5 * MINUTE
 _COPIES_BY_KIND = {kind.kind: kind.copies for kind in KINDS}
@@ -141,10 +141,13 @@ class Eraser:
         if not progress.has_left_store:
             await self._clear_store(erasure, progress)
         months = {address: entry.messages[pseudonym(address)] for address in erasure.addresses}
+        if entry.action == "refuse":  # a resync lets such mail back in once its label is gone
+            months = await self._db.read(_not_stored, months)
         obstacles = await self._clear_destinations("files", months, progress) if entry.archives else []
-        await self._scrubber.scrub(whole_index=not progress.backoff.count)
-        if self._scrubber.is_held_up:
-            obstacles.append(_obstacle("the write-ahead log", Problem("reader_open")))
+        if entry.action == "erase":  # refusals can be many, and wait for the scrubber's own round
+            await self._scrubber.scrub(whole_index=not progress.backoff.count)
+            if self._scrubber.is_held_up:
+                obstacles.append(_obstacle("the write-ahead log", Problem("reader_open")))
         obstacles += await self._clear_destinations("rows", months, progress)
         return obstacles + list(self._absent_destinations(entry))
 
@@ -152,6 +155,9 @@ class Eraser:
         addresses = {pseudonym(address): address for address in erasure.addresses}
         progress.done = 0
         progress.total = sum(map(len, erasure.entry.messages.values()))
+        if erasure.entry.action == "refuse":  # that mail left the store as the task was added
+            progress.done = progress.total
+            return
         for name, months in erasure.entry.messages.items():
             ids = sorted(months)
             while ids:
@@ -182,6 +188,14 @@ class Eraser:
 
 def _obstacle(place: str, cause: Problem) -> Problem:
     return Problem.of("erasure_unfinished", cause, place=place)
+
+
+def _not_stored(sql: Sql, months: Months) -> Months:
+    absent = {}
+    for address, ids in months.items():
+        stored = messages.stored(sql, mailboxes.key_of(sql, address) or 0, ids)
+        absent[address] = {message_id: month for message_id, month in ids.items() if message_id not in stored}
+    return absent
 
 
 def _erase_some(tx: Transaction, name: str, address: str | None, ids: list[str]) -> int:

@@ -21,6 +21,7 @@ from gmaild.store.database import Database
 from gmaild.store.mail import tombstones
 from gmaild.store.mail.erasable import Months
 from gmaild.store.sync import mailboxes
+from gmaild.sync import never_store
 
 COPY_NOTED_FOR = 7 * DAY
 
@@ -100,6 +101,10 @@ class RevocationLog:
                 await self._eraser.begin(entry)
                 if not is_known and not await self._db.read(tombstones.are_all_erased, entry.messages):
                     return counted(sum(map(len, entry.messages.values())), "message")
+            case "refuse":
+                await self._eraser.begin(entry)
+                if count := await self._db.write(never_store.refuse_again, entry):
+                    return counted(count, "message")
             case "key.delete":
                 for key in snapshot.all_rows(KeyRegistration):
                     if (key.source, key.digest) == ("api", entry.subject):

@@ -5,7 +5,11 @@ from typing import Literal
 from gmaild.mail import query
 from gmaild.mail.query import Query
 from gmaild.mail.words import label_key
+from gmaild.runtime.clock import to_datetime
+from gmaild.store.admin import erasures
 from gmaild.store.admin.audit import pseudonym
+from gmaild.store.admin.erasures import Erasure
+from gmaild.store.admin.revocations import Revocation
 from gmaild.store.delivery.decisions import EventSubject
 from gmaild.store.mail import messages, removal, tombstones
 from gmaild.store.sync import mailboxes
@@ -42,6 +46,13 @@ def _refuse(
     is_for_label = why == "refused" and named and not about.matcher(tx.sql, tx.now, unlabelled).judge(rule)
     later = messages.later_in_thread(tx.sql, owner.key, place.thread_id, place.received_at) if is_for_label else []
     if stored := [about.message.id, *later] if about.key else later:
+        months = {
+            one: f"{to_datetime(row.received_at):%Y-%m}"
+            for one, row in messages.stored(tx.sql, owner.key, stored).items()
+        }
+        labels = sorted(named) if is_for_label else []
+        entry = Revocation("refuse", tx.now, messages={pseudonym(owner.address): months}, archives=True, labels=labels)
+        erasures.add(tx, Erasure(entry, [owner.address]))
         removal.remove(tx, owner, stored, why)
     tombstones.add(
         tx, pseudonym(owner.address), about.message.id, why, place._replace(labels=named) if is_for_label else None
@@ -69,3 +80,16 @@ def _labels_named_by(sql: Sql, owner: Owner, rule: Query) -> frozenset[str]:
     names = mailboxes.labels(sql, owner.key) if asked else {}
     own = (label for label in names if not messages.is_system_label(label))
     return frozenset(label for label in own if asked & {label_key(label), label_key(names[label])})
+
+
+def refuse_again(tx: Transaction, entry: Revocation) -> int:
+    """Removes from a restored backup the mail that a label has since forbidden. Returns how many messages that is."""
+    count = 0
+    for address, key in mailboxes.keys(tx.sql).items():
+        rows = messages.stored(tx.sql, key, entry.messages.get(pseudonym(address), ()))
+        for message_id, row in rows.items():
+            place = messages.place_of(messages.by_key(tx.sql, row.key))._replace(labels=frozenset(entry.labels))
+            removal.remove(tx, Owner(key, address), [message_id], "refused")
+            tombstones.add(tx, pseudonym(address), message_id, "refused", place)
+        count += len(rows)
+    return count

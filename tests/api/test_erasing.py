@@ -325,3 +325,24 @@ async def test_the_receipt_and_a_tables_status_name_mail_that_could_not_be_judge
     receipt = await erase(world, "zebrafish")
     assert (receipt["messages"], receipt["not_reached"][0].split(": ")[-1]) == (0, f"{unread} in {box.address}.")
     assert f"bi cannot be judged on 1 stored message, such as {unread}" in await world.command("status")
+
+
+async def test_mail_that_a_later_label_forbids_leaves_the_archive_and_is_not_sent_after_a_restore(world):
+    box, receiver = world.add(never_store="label:HR"), world.add_receiver()
+    label = box.create_label("HR")
+    world.config["archive"] = [{"name": "all", "url": (world.folder / "all").as_uri()}]
+    receiver.answer = lambda event: 503
+    await world.start()
+    hers = box.deliver(HERS)
+    await world.advance(5)
+    await world.command("backup", copy := world.folder / "copy")
+    box.relabel(hers, add=[label])
+    await world.advance(MINUTE)
+    assert {name for name, _ in traces(world, "zebrafish")} == {copy.name}
+    await world.stop()
+    receiver.answer = lambda event: 204
+    world.gmail.fault = lambda call: replies.backend_error()
+    shutil.copy(copy, world.folder / "gmaild.db")
+    await world.start()
+    await world.advance(30)
+    assert (receiver.subjects, await world.stored(box)) == ([], {})

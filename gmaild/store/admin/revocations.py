@@ -16,7 +16,9 @@ from gmaild.runtime import files
 from gmaild.store import meta
 from gmaild.store.transaction import Sql, Transaction
 
-Action = Literal["begin", "key.delete", "link.delete", "destination.delete", "mailbox.delete", "mailbox.purge", "erase"]
+Action = Literal[
+    "begin", "key.delete", "link.delete", "destination.delete", "mailbox.delete", "mailbox.purge", "erase", "refuse"
+]
 
 
 class Revocation(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -25,6 +27,7 @@ class Revocation(msgspec.Struct, frozen=True, omit_defaults=True):
     subject: str = ""  # the digest of a token, a link, a destination's name or a search, or a mailbox's pseudonym
     messages: dict[str, dict[str, str]] = {}  # by pseudonym, each id with the month that it was received in
     archives: bool = False
+    labels: list[str] = []  # for "refuse", the ids of the labels that keep the rest of the thread out
     id: str = msgspec.field(default_factory=lambda: secrets.token_hex(8))
 
 

@@ -18,7 +18,7 @@ from gmaild.delivery.sender import (
     decode_envelope,
     mail_of,
 )
-from gmaild.delivery.threads import Recollection, Threads
+from gmaild.delivery.threads import Threads, ThreadState
 from gmaild.errors import ConfigError, NotNow
 from gmaild.model import Message, without_nul
 from gmaild.notes import Note
@@ -165,7 +165,7 @@ class Outbox(Destination):
             return await self._send_parcel(lane, event, parcel._replace(remembered=known.value), sender, known)
 
     async def _send_parcel(
-        self, lane: LaneId, event: Logged, parcel: Parcel, sender: Sender, known: Recollection | None
+        self, lane: LaneId, event: Logged, parcel: Parcel, sender: Sender, known: ThreadState | None
     ) -> bool:
         envelope, name = parcel.envelope, self.entry.name
         began, target = time.monotonic(), digest(self.entry.table.target) if self.entry.table else ""
@@ -192,7 +192,7 @@ class Outbox(Destination):
         return False
 
     async def _finish(
-        self, lane: LaneId, event: Logged, outcome: Outcome, sender: Sender, known: Recollection | None
+        self, lane: LaneId, event: Logged, outcome: Outcome, sender: Sender, known: ThreadState | None
     ) -> None:
         now = self.last_delivered_at = self._clock.now()
         self.failed_test = None
@@ -200,7 +200,7 @@ class Outbox(Destination):
         def write(tx: Transaction) -> None:
             delivery = Delivery(lane, event.seq)
             why = Note(outcome.skipped) if outcome.skipped else None
-            if known:
+            if known and deliveries.state_of(tx.sql, self.entry.id, event.seq):  # or the mail was erased meanwhile
                 known.save(tx, outcome.remember)
             deliveries.transition(tx, delivery, "skip" if why else "accept", why, now)
 

@@ -12,7 +12,7 @@ from gmaild.store.delivery.remembered import Thread
 from gmaild.store.transaction import Transaction
 
 
-class Recollection(NamedTuple):
+class ThreadState(NamedTuple):
     """What was known of a thread when one of its events was about to be sent."""
 
     thread: Thread
@@ -23,6 +23,8 @@ class Recollection(NamedTuple):
 
     def save(self, tx: Transaction, new: bytes | None) -> None:
         """A value that came from a colleague's thread is saved too, since that thread may be deleted."""
+        if not new and remembered.load(tx.sql, self.thread, self.target) != self.value:  # it was erased meanwhile
+            return
         if value := new or self.value:
             remembered.save(tx, self.thread, self.target, value)
         if self.is_shared and self.value and new:
@@ -35,10 +37,10 @@ class Threads:
         self._locks = WeakValueDictionary[Thread, asyncio.Lock]()
 
     @asynccontextmanager
-    async def recall(self, thread: Thread, target: str, seq: int, *, is_shared: bool) -> AsyncIterator[Recollection]:
+    async def recall(self, thread: Thread, target: str, seq: int, *, is_shared: bool) -> AsyncIterator[ThreadState]:
         """One event of a thread at a time, since the replay lane may have the same thread."""
         async with self._locks.setdefault(thread, asyncio.Lock()):
             # This is asked first, since the copy may be accepted between the two reads.
             is_early = is_shared and await self._db.read(remembered.awaits_a_copy, thread, seq)
             value = await self._db.read(remembered.load, thread, target)
-            yield Recollection(thread, target, is_shared, value, must_wait=is_early and not value)
+            yield ThreadState(thread, target, is_shared, value, must_wait=is_early and not value)

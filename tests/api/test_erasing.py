@@ -319,7 +319,7 @@ async def test_the_receipt_and_a_tables_status_name_mail_that_could_not_be_judge
     box = world.add()
     world.config["database"] = [postgres.config(query="zebrafish")]
     await world.start()
-    unread = box.deliver(nested(300, "zebrafish"))
+    unread = box.deliver(nested("Deep", "zebrafish"))
     box.deliver(mail("Order"))
     await world.advance(5)
     receipt = await erase(world, "zebrafish")
@@ -346,3 +346,25 @@ async def test_mail_that_a_later_label_forbids_leaves_the_archive_and_is_not_sen
     await world.start()
     await world.advance(30)
     assert (receiver.subjects, await world.stored(box)) == ([], {})
+
+
+async def test_a_comment_that_is_under_way_does_not_bring_back_an_erased_ticket(world):
+    box = world.add()
+    receiver = world.add_receiver(body={"kind": "ticket"}, remember="{{ 'ticket' ~ 4711 }}")
+    receiver.config["followup"] = {"url": receiver.config["url"], "body": {"kind": "comment"}}
+    await world.start()
+
+    async def opened():
+        return web.json_response({})
+
+    receiver.answer = lambda event: opened
+    first = box.deliver(HERS)
+    await world.advance(5)
+    assert world.on_disk("ticket4711")
+    answer = receiver.hold_replies()
+    box.deliver(mail("Order"), thread_id=first)
+    await until(lambda: receiver.attempts == 2)
+    await erase(world, "zebrafish")
+    answer.set()
+    await world.advance(MINUTE)
+    assert world.on_disk("ticket4711") == []

@@ -1,5 +1,6 @@
 """Random mixes of changes, faults, an admin's acts and crashes must end with the store equal to Gmail, and with each
-event delivered, withheld, a dead letter or filtered.
+event delivered, withheld, a dead letter or filtered. Nothing that was erased may be anywhere, and health may never be
+ok while work has been owed for minutes.
 
 `make histories` runs this file with fresh seeds. A failure names its seed,
 which can join SEEDS, or SEEDS_WITH_POSTGRES if it is odd.
@@ -139,8 +140,12 @@ class History:
         self.tagged = Tagged(world, {one.box.address for one in self.watched})
         self.postgres = postgres
         if postgres:
-            world.config["database"] = [postgres.config(mailboxes=["tag:team"], include=["text"])]
+            world.config["database"] = [postgres.config(mailboxes=["tag:team", "tag:private"], include=["text"])]
         self.streamed, self.purges = [], [0]  # seqs
+        self.archive = world.folder / "archive"
+        world.config["archive"] = [{"name": "files", "url": self.archive.as_uri(), "query": "subject:secret"}]
+        self.private = world.add_user("user.d@gmail.com", tags=["private"], never_store="label:HR")
+        self.hr_label, self.gone = self.private.create_label("HR"), set()
 
     async def run(self):
         await self.world.start()
@@ -178,6 +183,7 @@ class History:
         steps |= {self.google_fails: 2, self.receiver_fails: 1, self.notifications_go_wrong: 1}
         steps |= {self.reload: 1, self.time_passes: 3, self.crash: 9}
         steps |= {self.tag_changes: 1, self.selection_changes: 0.7, self.receiver_refuses: 0.7, self.relink: 0.3}
+        steps |= {self.mail_is_erased: 1.5, self.archive_comes_or_goes: 0.7, self.a_fault_lasts: 0.5}
         steps |= {self.table_is_harmed: 1} if self.postgres else {}
         for step in self.chance.choices(list(steps), list(steps.values()), k=STEPS):
             if asyncio.iscoroutine(waiting := step(self.pick(self.watched))):
@@ -227,6 +233,35 @@ class History:
             self.pick(["history", "get", "list", "profile", "labels"]),
         )
         self.world.gmail.fault = lambda call: left.pop()() if call.method == method and left else None
+
+    async def a_fault_lasts(self, one):
+        method = self.pick(["history", "get"])
+        self.world.gmail.fault = lambda call: replies.backend_error() if call.method == method else None
+        sent = one.box.deliver(RAW)
+        one.note()
+        await self.world.advance(7 * MINUTE, step=30)  # past a poll, in case no notification comes
+        assert sent not in await self.world.found("hello")
+        assert (await self.world.get("/v1/health"))["status"] != "ok"
+        self.world.gmail.fault = lambda call: None
+        await self.world.advance(10 * MINUTE, step=MINUTE)
+
+    async def mail_is_erased(self, _):
+        sent = self.private.deliver(mail("Secret"))
+        await self.world.advance(self.pick([0, 2]))
+        if self.pick([True, False]):
+            self.private.relabel(sent, add=[self.hr_label])
+            self.gone.add(sent)
+        else:
+            stored = set(await self.world.found("subject:secret"))
+            await self.world.post("/v1/erasures", body={"q": "subject:secret", "archives": True})
+            self.gone |= stored
+
+    def archive_comes_or_goes(self, _):
+        away = self.archive.with_name("unmounted")
+        if away.exists():
+            away.rename(self.archive)
+        elif any(self.archive.rglob("*.eml")):
+            self.archive.rename(away)
 
     def receiver_fails(self, _):
         left = [self.pick([500, 429])] * self.pick([1, 4])
@@ -310,7 +345,10 @@ class History:
 
     async def check_the_end(self):
         self.world.gmail.fault, self.tagged.status = lambda call: None, 204
+        if not self.archive.exists():
+            self.archive_comes_or_goes(None)
         await self.world.advance(25 * MINUTE, step=60)
+        await self.check_nothing_erased_is_anywhere()
         events = await self.world.events()
         for one in self.watched:
             own = [event for event in events if event["data"]["mailbox"] == one.box.address]
@@ -326,6 +364,17 @@ class History:
         linked = [event["seq"] for event in events if event["data"]["mailbox"] == self.linked.box.address]
         await until(lambda: not linked or linked[-1] in self.streamed)
         assert [seq for seq in self.streamed if seq in linked] == linked
+
+    async def check_nothing_erased_is_anywhere(self):
+        places = [
+            *await self.world.stored(self.private),
+            *map(str, self.archive.rglob("*")),
+            str(await self.world.events()),
+        ]
+        places += await self.postgres.labels(self.private) if self.postgres else []
+        assert [one for one in self.gone if any(one in place for place in places)] == []
+        health = await self.world.get("/v1/health")
+        assert {concern["error_code"] for concern in health["concerns"]} <= {"dead_letters"}
 
     def check_once_per_mail(self, announcements):
         """A purge ends its claims, so each may let one more copy through, or take an unsent one away."""

@@ -48,7 +48,10 @@ class Running:
 async def launch(*arguments, command=COMMAND, **environment):
     inherited = {name: value for name, value in os.environ.items() if "DISPLAY" not in name}  # so no browser opens
     pipes = {"stdin": asyncio.subprocess.PIPE, "stdout": asyncio.subprocess.PIPE, "stderr": asyncio.subprocess.STDOUT}
-    process = await asyncio.create_subprocess_exec(*command, *map(str, arguments), env=inherited | environment, **pipes)
+    # In a group of its own, so that Ctrl-C reaches only the caller, which then ends it in good order.
+    process = await asyncio.create_subprocess_exec(
+        *command, *map(str, arguments), env=inherited | environment, start_new_session=True, **pipes
+    )
     try:
         yield Running(process)
     finally:

@@ -17,7 +17,7 @@ Write each setting as in the config file, or in these forms:
   query=                           back to the default"""
 _LISTS = ("labels", "tags", "events", "mailboxes", "include", "types", "followup.start_over_on")
 _TABLES = ("headers", "options", "body", "followup", "followup.body", "oauth")
-_TYPED = ("once_per_mail", "include_text", "full_text")
+_TYPED = ("once_per_mail", "full_text")
 settings_argument = click.argument("settings", nargs=-1, metavar="[SETTING=VALUE]...")
 
 

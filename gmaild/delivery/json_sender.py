@@ -16,26 +16,19 @@ from gmaild.problems import Problem
 from gmaild.sandbox.scheduler import Held, Source
 from gmaild.store.mail.mail_loader import NotStored
 
-MAX_TEXT_CHARACTERS = 100_000  # of `include_text`
-
 
 class EventDestination(DestinationKind, kw_only=True):
     """One that is sent each event as JSON."""
 
     include: list[Literal[Included, "attachments", "raw"]] = []
-    include_text: bool = False
     max_bytes: Size | None = None
 
     @property
     def needs_content(self) -> bool:
-        return bool(self.include or self.include_text)
+        return bool(self.include)
 
     def wanted(self, most_bytes: int, default_bytes: int) -> Wanted:
-        return Wanted(
-            include=frozenset([*self.include, *["text"] * self.include_text]),
-            max_bytes=min(int(self.max_bytes or default_bytes), most_bytes),
-            max_text=None if "text" in self.include else MAX_TEXT_CHARACTERS,
-        )
+        return Wanted(frozenset(self.include), min(int(self.max_bytes or default_bytes), most_bytes))
 
 
 async def add_content(clients: Clients, name: str, mail: Source, event_json: bytes, wanted: Wanted) -> Held[bytes]:
@@ -60,11 +53,10 @@ async def filled(clients: Clients, parcel: Parcel, wanted: Wanted) -> Held[bytes
 class JsonSender(Sender):
     def __init__(self, clients: Clients, table: EventDestination, most_bytes: int, default_bytes: int) -> None:
         self._clients = clients
-        self._types = [name for name in WITH_CONTENT if table.include or name != "message.changed"]
         self._wanted = table.wanted(most_bytes, default_bytes)
 
     def needs_mail(self, event_type: str) -> bool:
-        return bool(self._wanted.include) and event_type in self._types
+        return bool(self._wanted.include) and event_type in WITH_CONTENT
 
     async def send(self, parcel: Parcel) -> Outcome:
         held = await self._body(parcel)

@@ -23,7 +23,6 @@ Json = dict[str, Any]
 class Wanted(NamedTuple):
     include: frozenset[str]
     max_bytes: float
-    max_text: int | None = None  # in characters
     original: str = ""
 
 
@@ -58,7 +57,7 @@ def with_content(
     room, omitted = wanted.max_bytes - len(msgspec.json.encode(event)), dict[str, None]()
     for name in names:
         is_text = name == "attachment_text"
-        for candidate in _texts(message, texts) if is_text else _candidates(name, message, raw, mail, wanted):
+        for candidate in _texts(message, texts) if is_text else _candidates(name, message, raw, mail):
             if candidate is None or candidate.size - _NULL > room:
                 omitted[name] = None
             else:
@@ -68,7 +67,7 @@ def with_content(
     return msgspec.json.encode(event)
 
 
-def _candidates(name: str, message: Json, raw: bytes | None, mail: Mail, wanted: Wanted) -> Iterator[_Candidate | None]:
+def _candidates(name: str, message: Json, raw: bytes | None, mail: Mail) -> Iterator[_Candidate | None]:
     """None stands for a value that cannot be had."""
     if name == "raw":
         is_whole = raw is not None and message["content"] == "full"
@@ -79,7 +78,7 @@ def _candidates(name: str, message: Json, raw: bytes | None, mail: Mail, wanted:
         if not mail.has_all_files or len(message["attachments"]) > len(mail.files):
             yield None
     elif mail.body or (name == "headers" and mail.summary.fingerprint):
-        value = (mail.text or "")[: wanted.max_text] if name == "text" else detail.FIELDS[name](mail)
+        value = (mail.text or "") if name == "text" else detail.FIELDS[name](mail)
         encoded = msgspec.json.encode(value)
         yield _Candidate(message, name, len(encoded), partial(bytes, encoded))
     else:

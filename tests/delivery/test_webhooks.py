@@ -53,7 +53,7 @@ async def test_filters_choose_by_type_mailbox_and_query(world):
 
 
 async def test_the_text_is_sent_only_where_asked_for_and_never_logged_as_an_event(world):
-    box, plain, full = world.add(), world.add_receiver("plain"), world.add_receiver("full", include_text=True)
+    box, plain, full = world.add(), world.add_receiver("plain"), world.add_receiver("full", include=["text"])
     await world.start()
     box.deliver(mail(text="word " * 100 + "the end"))
     await world.settle()
@@ -62,7 +62,7 @@ async def test_the_text_is_sent_only_where_asked_for_and_never_logged_as_an_even
 
 
 async def test_slack_is_sent_text_that_can_neither_mention_nor_link(world):
-    box, slack = world.add(), world.add_receiver(format="slack", include_text=True)
+    box, slack = world.add(), world.add_receiver(format="slack", include=["text"])
     del slack.config["secret"]
     await world.start()
     box.deliver(mail("<!channel> & <https://evil.example|click>", "<@U1> " * 2000, files={"<!here>.pdf": b"x"}))

@@ -64,3 +64,26 @@ async def test_a_purge_and_the_claims_of_format_2_carry_over(world, tmp_path_fac
     assert (await world.get("/v1/mailboxes/sales@acme.com"))["state"] == "stopped"
     with closing(connect(world.folder / "gmaild.db")) as sql:
         assert sql.execute("SELECT count(*) FROM claims WHERE mailbox > 0").fetchone()[0] == claims > 0
+
+
+async def changed_copy_of_format_3(world, folder, *statements):
+    shutil.copy(FIXTURES / "store-3.db", folder / "3.db")
+    with closing(connect(folder / "3.db")) as sql, sql:
+        for statement in statements:
+            assert sql.execute(statement).rowcount
+    return await open_without_gmail(world, folder / "3.db", json.loads((FIXTURES / "store-3.json").read_text()))
+
+
+async def test_settings_that_are_gone_are_rewritten_in_what_the_api_made(world, tmp_path_factory):
+    await changed_copy_of_format_3(
+        world,
+        tmp_path_factory.mktemp("old"),
+        """UPDATE registry SET settings = json_set(
+               settings, '$.table.include_text', json('true'), '$.table.include', json_array('links'))
+           WHERE kind = 'destination' AND source = 'api' AND settings ->> 'kind' = 'webhook'""",
+    )
+    listed = (await world.get("/v1/destinations"))["destinations"]
+    made = [one for one in listed if (one["source"], one["kind"]) == ("api", "webhook")]
+    assert {(*one["settings"]["include"], one["error_code"] == "bad_settings") for one in made} == {
+        ("links", "text", False)
+    }

@@ -128,3 +128,10 @@ FROM mailboxes WHERE cursor IS NOT NULL;
 
 -- Erasures that have yet to clear some place. See privacy/eraser.py.
 CREATE TABLE erasures (id TEXT PRIMARY KEY, task BLOB NOT NULL) STRICT;
+
+-- `include_text` is gone.
+UPDATE registry SET settings = json_set(settings, '$.table.include', json((
+    SELECT json_group_array(value) FROM (SELECT value FROM json_each(settings, '$.table.include') UNION SELECT 'text')
+))) WHERE kind = 'destination' AND json_valid(settings) AND settings ->> '$.table.include_text';
+UPDATE registry SET settings = json_remove(settings, '$.table.include_text')
+WHERE kind = 'destination' AND json_valid(settings);

@@ -342,10 +342,3 @@ Event = (
     | DestinationRecovered
     | DestinationDeadLetter
 )
-
-
-def without_nul(json: bytes) -> bytes:
-    """For all JSON that leaves gmaild: an earlier release may have stored NUL, and a receiver may reply with it."""
-    if b"\\u0000" not in json:
-        return json
-    return json.replace(b"\\\\", b"\\u005c").replace(b"\\u0000", b"\\ufffd")  # an escaped backslash begins no escape

@@ -195,7 +195,6 @@ class Problem(Struct, frozen=True, omit_defaults=True):
     code: str
     facts: dict[str, str | int] = {}
     cause: "Problem | None" = None
-    worded: str | None = None  # format version 1 stored only the words
 
     @classmethod
     def of(cls, code: str, cause: "Problem | None" = None, **facts: str | int) -> "Problem":
@@ -206,4 +205,4 @@ class Problem(Struct, frozen=True, omit_defaults=True):
         return cls.of("fault", kind=type(error).__name__)
 
     def __str__(self) -> str:
-        return self.worded or _WORDS[self.code].format(cause=self.cause, **self.facts)
+        return _WORDS[self.code].format(cause=self.cause, **self.facts)

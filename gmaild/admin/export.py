@@ -10,7 +10,7 @@ from gmaild.errors import GmaildError
 from gmaild.mail import best_effort, detail
 from gmaild.mail.attachments import safe_name
 from gmaild.mail.chosen_files import chosen_files
-from gmaild.model import Message, without_nul
+from gmaild.model import Message
 from gmaild.runtime import files
 from gmaild.sandbox.process import Unreadable
 from gmaild.sandbox.scheduler import Sandbox, Source
@@ -45,7 +45,7 @@ def _json_lines(path: Path, sandbox: Sandbox) -> Iterator[Add]:
         async def add(message: Message, raw: bytes) -> bool:
             name = f"{message.mailbox}, message {message.id}"
             described = await best_effort.read(sandbox, name, detail.describe, Source.of(raw), message)
-            file.write(without_nul(described) + b"\n")
+            file.write(described + b"\n")
             return True
 
         yield add

@@ -115,9 +115,7 @@ class LogPosition(click.ParamType[int]):
 
 
 def echo_json(value: object, indent: int | None = 2) -> None:
-    from gmaild.model import without_nul
-
-    click.echo(without_nul(json.dumps(value, indent=indent).encode()).decode())
+    click.echo(json.dumps(value, indent=indent))
 
 
 def echo_table(rows: Sequence[Sequence[str]]) -> None:

@@ -163,7 +163,7 @@ class Destination(ABC):
             to_datetime(now),
             round((time.monotonic() - began) * 1000),
             outcome.status,
-            outcome.response,
+            outcome.response and outcome.response.replace("\0", "\ufffd"),
             outcome.problem or outcome.warning,
             envelope.data.mailbox,
             envelope.data.message.id if envelope.data.message else None,

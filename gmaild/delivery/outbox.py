@@ -20,7 +20,7 @@ from gmaild.delivery.sender import (
 )
 from gmaild.delivery.threads import Threads, ThreadState
 from gmaild.errors import ConfigError, NotNow
-from gmaild.model import Message, without_nul
+from gmaild.model import Message
 from gmaild.notes import Note
 from gmaild.problems import Problem
 from gmaild.registry.entries import DestinationEntry, digest
@@ -151,7 +151,7 @@ class Outbox(Destination):
     async def _send(self, lane: LaneId, event: Logged, sender: Sender) -> bool:
         """True if the lane may go on."""
         envelope = decode_envelope(event.body)
-        parcel = Parcel(envelope, without_nul(event.body), mail_of(envelope, self._shared.readers))
+        parcel = Parcel(envelope, event.body, mail_of(envelope, self._shared.readers))
         if not (sender.remembers_for and envelope.data.message):
             return await self._send_parcel(lane, event, parcel, sender, None)
         thread, is_shared = (

@@ -150,7 +150,7 @@ class StoredMail:
     async def line_up_more(self, route: Route, covered_now: frozenset[str] | None) -> None:
         """The mail of a mailbox that has left the destination meanwhile is lined up too, as withheld."""
         if replay := self.replay:
-            mailboxes = None if replay.mailboxes == "all" else replay.mailboxes or covered_now
+            mailboxes = None if replay.mailboxes == "all" else replay.mailboxes
             wanted = _wanted(replay.query, route)
             page = await self._readers.read(
                 search.oldest_first, wanted, mailboxes, replay.began_at, replay.position, MESSAGES_PER_PAGE

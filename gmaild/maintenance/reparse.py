@@ -16,7 +16,6 @@ from gmaild.sandbox.process import ReaderDown, Unreadable
 from gmaild.sandbox.scheduler import Sandbox
 from gmaild.store import meta
 from gmaild.store.database import Database
-from gmaild.store.delivery import claims
 from gmaild.store.failures import Unavailable
 from gmaild.store.mail import messages
 from gmaild.store.mail.mail_loader import NotStored, stored_mail
@@ -52,8 +51,6 @@ class Reparser:
             meta.put(tx, "parser_version", parse.VERSION)
             meta.put(tx, "reread_through", 0)
             meta.put(tx, "reread_until", messages.highest_key(tx.sql))
-        if progress(tx.sql) is None:
-            claims.orphan_unknown(tx)
         tx.on_commit(partial(setattr, self, "progress", progress(tx.sql)))
         tx.on_commit(partial(self.queue.wake, None))
 
@@ -102,6 +99,4 @@ class Reparser:
     def _write(self, tx: Transaction, read: list[_Read], through: int) -> None:
         messages.replace_readings(tx, read)
         meta.put(tx, "reread_through", through)
-        if (left := progress(tx.sql)) is None:
-            claims.orphan_unknown(tx)
-        tx.on_commit(partial(setattr, self, "progress", left))
+        tx.on_commit(partial(setattr, self, "progress", progress(tx.sql)))

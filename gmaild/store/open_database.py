@@ -44,7 +44,6 @@ log = logging.getLogger(__name__)
 async def open_database(path: Path, clock: Clock) -> AsyncIterator[Database]:
     resolved = path.resolve()
     with _sole_writer(resolved):
-        Path(f"{resolved}.in-hand").unlink(missing_ok=True)  # gmaild 1.1 kept notes there
         backup.discard_foreign_log(path)
         version = schema.version_of(path)
         async with aiosqlite.connect(path, isolation_level=None) as writer:

@@ -13,7 +13,7 @@ from gmaild.store.admin import registrations
 from gmaild.store.admin.audit import pseudonym
 from gmaild.store.admin.registrations import Registration
 from gmaild.store.delivery import event_retention, events
-from gmaild.store.delivery.claims import UNKNOWN_COPY
+from gmaild.store.delivery.claims import ON_ANOTHER_SHARD
 from gmaild.store.mail import bodies, change_log, documents, removal
 from gmaild.store.mail.messages import decode_summary
 from gmaild.store.sync import mailboxes
@@ -40,7 +40,7 @@ def take_shared(tx: Transaction, source: Sql, revocations: set[str]) -> dict[int
             ids[row.id] = local.get(identity(row)) or registrations.save(tx, replace(row, id=0))
     # Another shard's copy still stands for the copies here. `take` then names those that come here themselves.
     for fingerprint, destination, announces in source.execute("SELECT fingerprint, destination, announces FROM claims"):
-        insert = f"INSERT OR IGNORE INTO claims VALUES (?, ?, {UNKNOWN_COPY}, '', 0, ?, ?, NULL)"
+        insert = f"INSERT OR IGNORE INTO claims VALUES (?, ?, {ON_ANOTHER_SHARD}, '', 0, ?, ?, NULL)"
         tx.sql.execute(insert, (fingerprint, ids[destination], announces, tx.now))
     _take_tombstones(tx, source, "why = 'erased'")
     store_identity.inherit(tx, source)
@@ -156,7 +156,7 @@ def give_up(tx: Transaction, row: MailboxRow) -> None:
     event_retention.erase(
         tx, [seq for (seq,) in tx.sql.execute(f"SELECT seq FROM events WHERE {_UNDELIVERED}", (row.key,))]
     )
-    elsewhere = f"UPDATE claims SET mailbox = {UNKNOWN_COPY}, message_id = '', orphaned_at = ? WHERE mailbox = ?"
+    elsewhere = f"UPDATE claims SET mailbox = {ON_ANOTHER_SHARD}, message_id = '', orphaned_at = ? WHERE mailbox = ?"
     tx.sql.execute(elsewhere, (tx.now, row.key))
     while removal.purge_some_mail(tx, row.owner):
         pass

@@ -11,7 +11,6 @@ from gmaild.errors import ConfigError, GmaildError, NotNow
 from gmaild.google.errors import GoogleError, NotFound, Throttled
 from gmaild.google.quota import OverBudget
 from gmaild.mail.query import QueryError
-from gmaild.model import without_nul
 from gmaild.registry.edits import Invalid
 from gmaild.runtime import metrics
 from gmaild.sandbox.process import ReaderDown, Unreadable
@@ -83,4 +82,4 @@ async def as_documents(
 def _document(status: int, detail: str, headers: dict[str, str], position: int | None = None) -> web.Response:
     printable = detail.encode(errors="replace").decode()
     body = msgspec.json.encode(ProblemDocument("about:blank", HTTPStatus(status).phrase, status, printable, position))
-    return web.Response(body=without_nul(body), status=status, headers=headers, content_type="application/problem+json")
+    return web.Response(body=body, status=status, headers=headers, content_type="application/problem+json")

@@ -13,7 +13,7 @@ from gmaild.delivery.json_sender import add_content
 from gmaild.delivery.sender import WITH_CONTENT, decode_envelope, mail_of
 from gmaild.mail import query
 from gmaild.mail.content import Wanted, with_content
-from gmaild.model import Event, EventType, Included, without_nul
+from gmaild.model import Event, EventType, Included
 from gmaild.runtime.clock import MINUTE, NEVER
 from gmaild.store.delivery import events
 from gmaild.store.delivery.events import DEFAULT_TYPES, FeedPage, Filter, Pruned
@@ -198,7 +198,7 @@ async def stream_events(call: Call, asked: StreamParameters) -> web.StreamRespon
     await response.prepare(call.request)
     call.audit("feed.follow", ", ".join(asked.mailbox) or "its mailboxes", scope=call.mailboxes(asked.mailbox))
     while not call.services.db.tail.is_closing:
-        frames = b"".join(b"id: %d\ndata: %b\n\n" % (event.seq, without_nul(event.body)) for event in page.events)
+        frames = b"".join(b"id: %d\ndata: %b\n\n" % (event.seq, event.body) for event in page.events)
         # A heartbeat has an id too, so that a reader that has had no event yet resumes from the right place.
         await response.write(frames or b": heartbeat\nid: %d\n\n" % page.next_after)  # waits for a slow reader
         try:

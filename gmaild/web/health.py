@@ -101,8 +101,7 @@ async def get_health(call: Call) -> Health:
     found: list[tuple[Source, Problem | None]] = [("storage", services.db.problem)]
     found += _problems(services) if is_main else ()
     concerns = [Concern(source, str(problem), problem.code) for source, problem in found if problem]
-    for name, problem in _problems_of_destinations(services, owed) if is_main else ():
-        concerns.append(Concern("destination", str(problem), problem.code, name))
+    concerns += _concerns_of_destinations(services, owed) if is_main else ()
     verdict = "failing" if services.db.problem or counts.failed else "degraded" if concerns or counts.degraded else "ok"
     poison = list(services.supervisor.activity.poison) if is_main else []
     notes = list(_notes(services, owed)) if is_main else []
@@ -121,15 +120,16 @@ def _problems(services: Services) -> Iterator[tuple[Source, Problem | None]]:
     yield from (("directory", problem) for problem in services.directories.problems.values())
 
 
-def _problems_of_destinations(services: Services, owed: dict[int, Counts]) -> Iterator[tuple[str, Problem]]:
+def _concerns_of_destinations(services: Services, owed: dict[int, Counts]) -> Iterator[Concern]:
     for number, destination in services.dispatcher.destinations.items():
         name = destination.entry.name
         if problem := destination.problem or destination.lateness(owed.get(number, Counts())):
-            yield name, problem
-        if destination.warning:
-            yield name, Problem(destination.warning.code, worded=f"{name}: {destination.warning}")
+            yield Concern("destination", str(problem), problem.code, name)
+        if warning := destination.warning:
+            yield Concern("destination", f"{name}: {warning}", warning.code, name)
         if dead := owed.get(number, Counts()).dead_letters:
-            yield name, Problem.of("dead_letters", name=name, count=dead)
+            problem = Problem.of("dead_letters", name=name, count=dead)
+            yield Concern("destination", str(problem), problem.code, name)
 
 
 def _notes(services: Services, owed: dict[int, Counts]) -> Iterator[Note]:

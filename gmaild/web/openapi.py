@@ -17,15 +17,6 @@ from gmaild.web.routing import Endpoint
 
 Json = dict[str, Any]
 _REFERENCE = "#/components/schemas/{name}"
-_NOT_IN_OLD_EVENTS = {  # an event is served as it was written, perhaps by release 1
-    "Message": [
-        *"date bcc delivered_to original_from fingerprint authentication bounce invitation deleted_at".split(),
-        *"forwarded encrypted".split(),
-    ],
-    "Attachment": ["sha256", "inline", "save_as", "detected_type"],
-    "Invitation": ["recurrence", "recurrence_id", "answer", "description"],
-    "TroubleData": ["error_code"],
-}
 
 
 def document(routes: Iterable[Endpoint]) -> Json:
@@ -36,9 +27,7 @@ def document(routes: Iterable[Endpoint]) -> Json:
     )
     for name, component in components.items():
         if name != "ProblemDocument":  # replies always have every field, whatever its default in Python
-            component["required"] = [
-                key for key in component["properties"] if key not in _NOT_IN_OLD_EVENTS.get(name, ())
-            ]
+            component["required"] = list(component["properties"])
     _describe_content(components)
     _mark_times(components, inspect.multi_type_info([Event, DestinationTest, *replies]))
     paths: dict[str, Json] = {}

@@ -8,7 +8,6 @@ from typing import Annotated, Any, Literal, TypeVar, get_origin, get_type_hints
 import msgspec
 from aiohttp import web
 
-from gmaild.model import without_nul
 from gmaild.runtime import metrics
 from gmaild.store.admin import audit
 from gmaild.sync.mailbox import MailboxSync
@@ -145,4 +144,4 @@ class Endpoints(list[Endpoint]):
 def json_response(body: object, status: int = 200) -> web.Response:
     """Bytes are taken to be JSON already."""
     encoded = body if isinstance(body, bytes) else msgspec.json.encode(body)
-    return web.Response(body=without_nul(encoded), status=status, content_type="application/json")
+    return web.Response(body=encoded, status=status, content_type="application/json")

@@ -5,6 +5,7 @@ import shutil
 from contextlib import closing
 from sqlite3 import connect
 
+import jsonschema
 import pytest
 
 from gmaild.runtime import files
@@ -87,3 +88,30 @@ async def test_settings_that_are_gone_are_rewritten_in_what_the_api_made(world, 
     assert {(*one["settings"]["include"], one["error_code"] == "bad_settings") for one in made} == {
         ("links", "text", False)
     }
+
+
+async def test_nul_that_an_earlier_release_stored_is_replaced(world, tmp_path_factory):
+    def with_nul(table, column):
+        replaced = rf"""replace({column}, '"subject":"', '"subject":"\u0000\\u0000')"""
+        return f"UPDATE {table} SET {column} = CAST({replaced} AS BLOB)"
+
+    await changed_copy_of_format_3(
+        world, tmp_path_factory.mktemp("old"), with_nul("events", "body"), with_nul("messages", "summary")
+    )
+    subjects = [
+        event["data"]["message"]["subject"] for event in await world.events() if event["type"] == "message.added"
+    ]
+    assert {subject[:7] for subject in subjects} == {"\ufffd\\u0000"}
+
+
+@pytest.mark.parametrize("version", [1, 2, 3])
+async def test_old_events_are_as_todays_document_says(world, version):
+    await open_without_gmail(
+        world, FIXTURES / f"store-{version}.db", json.loads((FIXTURES / f"store-{version}.json").read_text())
+    )
+    document = await world.get("/openapi.json")
+    schema = document["webhooks"]["event"]["post"]["requestBody"]["content"]["application/json"]["schema"]
+    events = await world.events()
+    assert len(events) > 3
+    for event in events:
+        jsonschema.validate(event, schema | {"components": document["components"]})

@@ -11,7 +11,6 @@ import pytest
 
 from gmaild.mail import detail, parse, query, sections, visible_text
 from gmaild.mail.packing import pack
-from gmaild.model import without_nul
 from tests.support import BOUNCE, mail
 
 AT_LENGTH = bool(os.environ.get("AT_LENGTH"))
@@ -161,6 +160,6 @@ def test_no_parser_raises_on_mangled_input_or_gives_text_that_cannot_be_stored()
                 [unit, unit, chance.randbytes(2), chance.choice(NOT_TEXT)]
             )
         given = msgspec.json.encode(read_whole(bytes(raw)))  # which refuses a lone surrogate
-        assert without_nul(given) == given, raw
+        assert rb"\u0000" not in given.replace(rb"\\", b""), raw
         with contextlib.suppress(query.QueryError):
             query.parse(raw[:300].decode(errors="replace"))

@@ -12,7 +12,7 @@ import msgspec
 from gmaild.delivery.postgres.tables import Row
 from gmaild.delivery.sender import Clients
 from gmaild.mail import best_effort, content, parse
-from gmaild.model import Message, without_nul
+from gmaild.model import Message
 from gmaild.sandbox.process import Unreadable
 from gmaild.sandbox.scheduler import Source
 from gmaild.store.mail import mirrored
@@ -98,5 +98,5 @@ class RowMaker:
             texts = await self._clients.texts.of_each(source, message.attachments, MAX_ATTACHMENT_BYTES)
             for file, found in zip_longest(shown["attachments"], texts):
                 file |= {"text": found.text if found else "", "text_state": found.state if found else "cut"}
-        encoded = (without_nul(json).decode() for json in (msgspec.json.encode(shown), fields or b"{}"))
-        return Row(next(encoded), next(encoded), self.digest(message), (message.mailbox, message.id))
+        encoded = msgspec.json.encode(shown).decode()
+        return Row(encoded, (fields or b"{}").decode(), self.digest(message), (message.mailbox, message.id))

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from gmaild.notes import Note
 from gmaild.store.transaction import Sql, Transaction
 
-UNKNOWN_COPY = 0
+ON_ANOTHER_SHARD = 0  # as the mailbox of a claim
 PRUNED_PER_STEP = 2000
 
 
@@ -86,25 +86,10 @@ def prune(tx: Transaction, orphaned_before: float) -> bool:
     return tx.sql.execute(query, (orphaned_before, PRUNED_PER_STEP)).rowcount == PRUNED_PER_STEP
 
 
-def learn_copy(tx: Transaction, fingerprint: str, message_key: int) -> None:
-    """Format 2 did not store which copy was sent. The oldest is taken for it."""
-    tx.sql.execute(
-        f"""UPDATE claims SET (mailbox, message_id) = (SELECT mailbox, id FROM messages WHERE key = ?),
-            orphaned_at = NULL WHERE fingerprint = ? AND +mailbox = {UNKNOWN_COPY}""",
-        (message_key, fingerprint),
-    )
-
-
 def extend_to(tx: Transaction, fingerprint: str, corrected: str) -> None:
     """So that a mail which was sent under its old fingerprint is not sent again under the new one."""
     tx.sql.execute(
         """INSERT OR IGNORE INTO claims SELECT ?, destination, mailbox, message_id, seq, announces, orphaned_at, spare
            FROM claims WHERE fingerprint = ?""",
         (corrected, fingerprint),
-    )
-
-
-def orphan_unknown(tx: Transaction) -> None:
-    tx.sql.execute(
-        f"UPDATE claims SET orphaned_at = coalesce(orphaned_at, ?) WHERE mailbox = {UNKNOWN_COPY}", (tx.now,)
     )

@@ -24,9 +24,7 @@ class Replay(msgspec.Struct, frozen=True):
     total: int
     done: int = 0
     position: tuple[float, int] | None = None  # the time and the key of the last message that was put in line
-    mailboxes: frozenset[str] | Literal["all"] | None = (
-        None  # those covered when it began. Format 2 did not record them
-    )
+    mailboxes: frozenset[str] | Literal["all"] = "all"  # those that were covered when it began
 
 
 def load(sql: Sql, destination: int) -> tuple[Alarm, Replay | None]:

@@ -96,7 +96,6 @@ def replace_readings(tx: Transaction, read: list[tuple[int, Message, Summary, Pa
             bodies.erase(tx, key)
             bodies.insert(tx, key, body)
             documents.link(tx, key, was.received_at.timestamp(), summary.attachments)
-            claims.learn_copy(tx, was.fingerprint or "", key)
             if was.fingerprint and summary.fingerprint and was.fingerprint != summary.fingerprint:
                 claims.extend_to(tx, was.fingerprint, summary.fingerprint)
 

@@ -15,6 +15,11 @@ from gmaild.store.transaction import Sql
 
 ROWS_PER_BATCH = 1000
 REPORT_EVERY = 2.0
+_ADDED_TO_MESSAGE = dict.fromkeys(
+    "date original_from fingerprint authentication bounce invitation deleted_at forwarded unparsed".split()
+) | {"bcc": [], "delivered_to": [], "encrypted": False}
+_ADDED_TO_ATTACHMENT = {"sha256": None, "inline": False, "save_as": "attachment", "detected_type": None}
+_ADDED_TO_INVITATION = dict.fromkeys(("recurrence", "recurrence_id", "answer", "description"))
 
 log = logging.getLogger(__name__)
 
@@ -22,6 +27,11 @@ log = logging.getLogger(__name__)
 def finish(sql: Sql) -> None:
     _record_why_events_were_filtered(sql)
     sql.execute("DROP TABLE filter_history")
+    _replace_nul(sql)
+    _complete_old_events(sql)
+    _give_problems_facts(sql)
+    _name_the_copies_that_were_sent(sql)
+    _name_the_mailboxes_of_replays(sql)
 
 
 def _batches(sql: Sql, table: str, key: str, columns: str) -> Iterator[list[Any]]:
@@ -44,7 +54,7 @@ def _record_why_events_were_filtered(sql: Sql) -> None:
     """Format 3 kept each destination's past filters. An event that they cover and that has no row failed one."""
     history = sql.execute("SELECT after_seq, destination, filters FROM filter_history ORDER BY 1 DESC").fetchall()
     addresses = dict(sql.execute("SELECT key, address FROM mailboxes"))
-    tags = dict(sql.execute("SELECT name, settings ->> '$.table.tags' FROM registry WHERE kind = 'mailbox'"))
+    tags = _tags(sql)
     in_force: dict[int, Any] = {}
     reasons: dict[tuple[int, str], dict[int, Note]] = {}  # by mailbox and type, under the filters in force
     wanted_by = "(SELECT json_group_array(destination) FROM deliveries d WHERE d.seq = events.seq)"
@@ -57,7 +67,7 @@ def _record_why_events_were_filtered(sql: Sql) -> None:
             if event_type not in ("message.added", "message.fetched") or mailbox not in addresses:
                 continue
             if (mailbox, event_type) not in reasons:
-                own_tags = [tag.lower() for tag in json.loads(tags.get(addresses[mailbox]) or "[]")]
+                own_tags = tags.get(addresses[mailbox], [])
                 reasons[mailbox, event_type] = dict(_reasons(in_force, addresses[mailbox], own_tags, event_type))
             wanting = json.loads(recorded)
             if filtered := {key: note for key, note in reasons[mailbox, event_type].items() if key not in wanting}:
@@ -72,3 +82,75 @@ def _reasons(in_force: dict[int, Any], address: str, tags: list[str], event_type
             yield destination, Note.of("type_not_listed", type=event_type)
         elif filters["query"]:
             yield destination, Note.of("query_failed", clause=filters["query"])
+
+
+def _tags(sql: Sql) -> dict[str, list[str]]:
+    query = "SELECT name, settings ->> '$.table.tags' FROM registry WHERE kind = 'mailbox' AND json_valid(settings)"
+    return {address: [tag.lower() for tag in json.loads(tags or "[]")] for address, tags in sql.execute(query)}
+
+
+def _replace_nul(sql: Sql) -> None:
+    for table, column in (("events", "body"), ("messages", "summary"), ("attempts", "attempt")):
+        # An escaped backslash begins no escape, so those are written another way first.
+        replaced = rf"replace(replace(CAST({column} AS TEXT), '\\', '\u005c'), '\u0000', '\ufffd')"
+        has_nul = rf"instr(CAST({column} AS BLOB), CAST('\u0000' AS BLOB))"
+        sql.execute(f"UPDATE {table} SET {column} = CAST({replaced} AS BLOB) WHERE {has_nul}")
+
+
+def _complete_old_events(sql: Sql) -> None:
+    """Gives each event the fields that have been added since, with no values."""
+    for rows in _batches(sql, "events", "seq", "body"):
+        for seq, body in rows:
+            event = msgspec.json.decode(body)
+            data = event["data"]
+            if "error" in data and "error_code" not in data:
+                data["error_code"] = "access_lost" if event["type"] == "mailbox.failed" else "unreachable"
+            elif "attachments" in (message := data.get("message", {})):
+                message["attachments"] = [_ADDED_TO_ATTACHMENT | file for file in message["attachments"]]
+                if message.get("invitation"):
+                    message["invitation"] = _ADDED_TO_INVITATION | message["invitation"]
+                data["message"] = _ADDED_TO_MESSAGE | message
+            else:
+                continue
+            sql.execute("UPDATE events SET body = ? WHERE seq = ?", (msgspec.json.encode(event), seq))
+
+
+def _give_problems_facts(sql: Sql) -> None:
+    """Format 1 stored only a problem's words. They become its cause."""
+    sql.execute(
+        """UPDATE deliveries INDEXED BY deliveries_dead SET detail = CAST(json_object('code', 'receiver_refused',
+               'facts', json_object('status', replace(CAST(detail AS TEXT) ->> 'worded', 'the receiver answered ', ''))
+           ) AS BLOB) WHERE state = 'dead' AND CAST(detail AS TEXT) ->> 'worded' IS NOT NULL"""
+    )
+    for key, address, stored in sql.execute("SELECT key, address, problems FROM mailboxes").fetchall():
+        problems = json.loads(stored or "{}")
+        for problem in problems.values():
+            if words := problem.pop("worded", None):
+                problem["facts"] = {"address": address, "count": "Some", "minutes": "ten"}
+                problem["cause"] = {"code": "said", "facts": {"said": words}}
+                sql.execute("UPDATE mailboxes SET problems = ? WHERE key = ?", (json.dumps(problems), key))
+
+
+def _name_the_copies_that_were_sent(sql: Sql) -> None:
+    """Format 2 did not store which copy of a mail was sent. The oldest is taken for it."""
+    if not sql.execute("SELECT 1 FROM claims WHERE mailbox = 0").fetchone():
+        return
+    update = "UPDATE claims SET mailbox = ?, message_id = ?, orphaned_at = NULL WHERE fingerprint = ? AND +mailbox = 0"
+    for rows in _batches(sql, "messages", "key", "mailbox, id, CAST(summary AS TEXT) ->> 'fingerprint'"):
+        sql.executemany(update, (row[1:] for row in rows))
+    sql.execute("UPDATE claims SET orphaned_at = coalesce(orphaned_at, unixepoch()) WHERE mailbox = 0")
+
+
+def _name_the_mailboxes_of_replays(sql: Sql) -> None:
+    """Format 2 did not store which mailboxes a replay covered. Today's are taken for them."""
+    rows = sql.execute(
+        """SELECT destination, settings ->> 'mailboxes' FROM destination_states JOIN registry ON id = destination
+           WHERE json_type(replay) = 'object' AND replay ->> 'mailboxes' IS NULL AND json_valid(settings)"""
+    ).fetchall()
+    tags = _tags(sql)
+    addresses = [address for (address,) in sql.execute("SELECT address FROM mailboxes")]
+    for destination, selectors in rows:
+        selection = Selection.of(json.loads(selectors)) if selectors else None
+        covered = [one for one in addresses if selection.covers(one, tags.get(one, []))] if selection else "all"
+        update = "UPDATE destination_states SET replay = json_set(replay, '$.mailboxes', json(?)) WHERE destination = ?"
+        sql.execute(update, (json.dumps(covered), destination))

@@ -6,18 +6,16 @@ from gmaild.store.transaction import Sql, Transaction
 
 
 class Identity(NamedTuple):
-    own: str
-    lineage: frozenset[str]  # with the ids of the stores that it has adopted from
+    ids: frozenset[str]  # its own, and those of the stores that it has adopted from
 
     @property
     def predates_ids(self) -> bool:
         """Whether it may have written rows before their owner was recorded."""
-        return any(one.startswith("upgraded ") for one in self.lineage)
+        return any(one.startswith("upgraded ") for one in self.ids)
 
 
 def load(sql: Sql) -> Identity:
-    ids = [one for (one,) in sql.execute("SELECT id FROM store_ids ORDER BY is_own DESC")]
-    return Identity(ids[0], frozenset(ids))
+    return Identity(frozenset(one for (one,) in sql.execute("SELECT id FROM store_ids")))
 
 
 def inherit(tx: Transaction, source: Sql) -> None:

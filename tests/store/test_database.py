@@ -71,7 +71,10 @@ async def test_a_full_disk_shows_in_health_loses_nothing_and_ends_unaided(world)
     await allow(10**6)
     await world.advance(10)
     assert sorted(await world.announced()) == sent
-    assert (sum("message" in event["data"] for event in receiver.events), (await world.get("/v1/health"))["status"]) == (10, "ok")
+    assert (
+        sum("message" in event["data"] for event in receiver.events),
+        (await world.get("/v1/health"))["status"],
+    ) == (10, "ok")
 
 
 async def test_a_backup_restored_after_a_crash_catches_up_with_the_same_ids_and_new_seqs(world):

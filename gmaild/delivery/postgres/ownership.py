@@ -16,10 +16,8 @@ async def claim(shared: DeliveryResources, table: Postgres, tables: Tables, *, t
     store = await shared.readers.read(identity.load)
     writers = await tables.writers()
     writer = writers.get(tables.shard)
-    wanted = Writer(store.own, digest(table.target))
-    if writer == wanted:
-        return
-    if writer and writer.store in store.lineage:
+    wanted = Writer(sorted(store.ids), digest(table.target))
+    if writer and store.ids.intersection(writer.stores):
         _refuse_a_second_destination(shared, table, writer)
     elif takes_over:
         await tables.forget_position()
@@ -42,7 +40,7 @@ async def _are_unclaimed_rows_ours(
     shared: DeliveryResources, tables: Tables, store: identity.Identity, writers: dict[int, Writer]
 ) -> bool:
     """Judges a table with no writer for this shard: it is new, or the shard is, or format 3 wrote it."""
-    if any(writer.store in store.lineage for writer in writers.values()):
+    if any(store.ids.intersection(writer.stores) for writer in writers.values()):
         return True
     addresses = set(filter(shared.registry.config.owns, await tables.mailboxes()))
     position = await tables.position()

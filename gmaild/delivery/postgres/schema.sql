@@ -74,6 +74,6 @@ CREATE TABLE {schema}.sync_mailboxes (
 -- relation: sync_owners
 CREATE TABLE {schema}.sync_owners (
     shard  integer PRIMARY KEY,
-    store  text NOT NULL,  -- the id of the store that writes this shard's rows
-    target text NOT NULL   -- a digest of how its destination spells this table
+    stores text[] NOT NULL,  -- the ids of the store that writes this shard's rows
+    target text NOT NULL     -- a digest of how its destination spells this table
 );

@@ -67,7 +67,7 @@ class Mark(NamedTuple):
 
 
 class Writer(NamedTuple):
-    store: str
+    stores: list[str]
     target: str
 
 
@@ -112,12 +112,12 @@ class Tables:
     async def writers(self) -> dict[int, Writer]:
         """Reads who writes each shard's rows, and keeps that from changing until the transaction ends."""
         await self.connection.execute("SELECT pg_advisory_xact_lock($1)", _LOCK)
-        rows = await self.connection.fetch(f"SELECT shard, store, target FROM {self._schema}.sync_owners")
+        rows = await self.connection.fetch(f"SELECT shard, stores, target FROM {self._schema}.sync_owners")
         return {shard: Writer(*rest) for shard, *rest in rows}
 
     async def save_writer(self, writer: Writer) -> None:
         upsert = f"""INSERT INTO {self._schema}.sync_owners VALUES ($1, $2, $3)
-                     ON CONFLICT (shard) DO UPDATE SET store = $2, target = $3"""
+                     ON CONFLICT (shard) DO UPDATE SET stores = $2, target = $3"""
         await self.connection.execute(upsert, self.shard, *writer)
 
     async def forget_position(self) -> None:

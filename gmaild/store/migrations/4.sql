@@ -121,9 +121,9 @@ ALTER TABLE fetches ADD COLUMN awaited_since REAL;
 UPDATE fetches SET awaited_since = unixepoch() WHERE priority = 0 OR attempts > 0 OR NOT causes & 96;
 
 -- This store's id, and those of the stores that it has adopted from. See store/identity.py.
-CREATE TABLE store_ids (id TEXT PRIMARY KEY, is_own INTEGER NOT NULL DEFAULT 0) STRICT, WITHOUT ROWID;
+CREATE TABLE store_ids (id TEXT PRIMARY KEY) STRICT, WITHOUT ROWID;
 -- An upgraded store's id is not random, so that an older backup of it gets the same.
-INSERT INTO store_ids SELECT coalesce('upgraded ' || min(enrolled_at), hex(randomblob(16))), 1
+INSERT INTO store_ids SELECT coalesce('upgraded ' || min(enrolled_at), hex(randomblob(16)))
 FROM mailboxes WHERE cursor IS NOT NULL;
 
 -- Erasures that have yet to clear some place. See privacy/eraser.py.

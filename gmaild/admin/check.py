@@ -14,7 +14,6 @@ from gmaild.google import credentials
 from gmaild.mail import query, query_warnings
 from gmaild.net.listeners import tls_context
 from gmaild.net.outgoing import Network
-from gmaild.store.admin.audit import OWN_NAMES
 from gmaild.sync.scope import exclusion_hint
 
 
@@ -69,8 +68,6 @@ def warnings(config: Config) -> Iterator[str]:
         yield f"the API is on {config.api.listen} in plain HTTP, which shows tokens and mail. Set api.certificate_file."
     for labels in (config.sync.labels, *(table.labels or [] for _, table in _tables_with_a_scope(config))):
         yield from filter(None, map(exclusion_hint, labels))
-    for name in (key.name for key in config.api.key if key.name in OWN_NAMES):
-        yield f'the audit log uses the name "{name}" itself, so it calls that API key "{name} (key)". Rename the key.'
     known = {mailbox.address for mailbox in config.mailbox}
     limited = [(item.name, item.mailboxes or []) for item in (*config.destinations, *config.api.key)]  # type: ignore[attr-defined]
     tags = {TAG + tag.lower() for _, table in _tables_with_a_scope(config) for tag in table.tags or ()}

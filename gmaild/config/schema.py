@@ -113,6 +113,9 @@ class Pull(Struct, kw_only=True):
     subscription: Subscription
 
 
+RESERVED_KEY_NAMES = ("main", "link", "config", "restore")  # of those who act without an API key
+
+
 class ApiKey(Struct, kw_only=True):
     name: Name
     token: Annotated[Token, SECRET]
@@ -120,6 +123,8 @@ class ApiKey(Struct, kw_only=True):
     query: str = ""
 
     def __post_init__(self) -> None:
+        if self.name in RESERVED_KEY_NAMES:
+            raise ValueError(f'the audit log uses the name "{self.name}" itself: rename the key')
         self.mailboxes = [address.lower() for address in self.mailboxes]
 
 

@@ -29,7 +29,7 @@ def chosen_files(raw: bytes, types: list[str] | None) -> ChosenFiles:
     mail, chosen = parse.parse(raw), []
     unzipper = _Unzipper(types or [], Allowance(UNPACKED_BYTES + UNPACKED_PER_BYTE * len(raw)))
     for file, part in zip(mail.summary.attachments, mail.files, strict=True):
-        if types is None or (not file.inline and _matches(types, *_types_of(file))):
+        if types is None or (not file.inline and _matches(types, file.content_type, file.detected_type)):
             chosen.append(Chosen(file.save_as, str(file.index), part.content()))
         elif file.detected_type == file_types.ZIP:
             chosen += unzipper.matching(part.content(), str(file.index))
@@ -38,13 +38,9 @@ def chosen_files(raw: bytes, types: list[str] | None) -> ChosenFiles:
 
 def may_choose(file: Attachment, types: list[str]) -> bool:
     """From the list of attachments alone, which does not show what a zip holds."""
-    return (not file.inline and _matches(types, *_types_of(file))) or file.detected_type == file_types.ZIP
-
-
-def _types_of(file: Attachment) -> list[str | None]:
-    """A file of no stated type has always been judged by its name too."""
-    named = file_types.by_name(file.save_as) if file.content_type == "application/octet-stream" else None
-    return [file.content_type, file.detected_type, named]
+    return (
+        not file.inline and _matches(types, file.content_type, file.detected_type)
+    ) or file.detected_type == file_types.ZIP
 
 
 def _matches(patterns: list[str], *kinds: str | None) -> bool:

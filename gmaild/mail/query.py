@@ -159,6 +159,8 @@ def parse(text: str) -> Query:
         raise QueryError(f"a query may have {MAX_LENGTH} characters. Shorten it.", MAX_LENGTH)
     if odd := re.search("[\0\ud800-\udfff]", text):
         raise QueryError("this is not a character. Remove it.", odd.start())
+    if error := empty_operator(text):
+        raise error
     return _Parser(text).query() if text.strip() else EVERYTHING
 
 
@@ -168,7 +170,7 @@ def clauses(text: str) -> list[tuple[str, Query]]:
 
 
 def empty_operator(text: str) -> QueryError | None:
-    """As in `from: is:unread`. A saved filter may have one, so only a search refuses it."""
+    """Finds an operator with no value, as in `from: is:unread`."""
     for first, second in pairwise(_TOKEN.finditer(text[:MAX_LENGTH])):
         if all(token.lastgroup == "operator" and token[0][:-1].lower() in _OPERATORS for token in (first, second)):
             return QueryError(f"{first[0]} has no value. Give it one, or remove it.", first.start())
@@ -177,8 +179,6 @@ def empty_operator(text: str) -> QueryError | None:
 
 def parse_search(text: str) -> Query:
     """A search also looks inside attachments. A filter cannot, since it is judged before they have been read."""
-    if error := empty_operator(text):
-        raise error
     return with_files(parse(text))
 
 

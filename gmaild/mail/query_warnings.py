@@ -8,8 +8,6 @@ BLIND_RULE = 'never_store looks for words or files in the body, and sees only he
 
 
 def of_filter(text: str, *, is_judged_on_arrival: bool) -> Iterator[str]:
-    if error := query.empty_operator(text):
-        yield f"An operator is ignored, {error}"
     for term in query.terms(query.parse(text)):
         match term:
             case query.Bound("age", ">", _) if is_judged_on_arrival:

@@ -19,7 +19,7 @@ from gmaild.registry.entries import MailboxSecrets, digest
 from gmaild.registry.from_config import registration_of
 from gmaild.registry.registry import Registry
 from gmaild.registry.snapshot import Edit, Row
-from gmaild.store.admin import audit, links
+from gmaild.store.admin import links
 from gmaild.store.admin.links import Link
 from gmaild.store.admin.registrations import DestinationRegistration, KeyRegistration, MailboxRegistration, Registration
 from gmaild.store.delivery import events
@@ -328,7 +328,7 @@ async def add_key(registry: Registry, body: Json, now: float) -> tuple[str, str]
         expires_at=now + key.expires_in if key.expires_in else None,
     )
     async with registry.lock:
-        if key.name in audit.OWN_NAMES:
+        if key.name in schema.RESERVED_KEY_NAMES:
             raise NotNow(f"the audit log uses the name {key.name!r} itself. Choose another.")
         if registry.snapshot.named(KeyRegistration, key.name):
             raise NotNow(f"there is an API key {key.name!r} already.")

@@ -10,7 +10,6 @@ from gmaild.mail.query import Query, limit_of_key
 from gmaild.registry.entries import digest
 from gmaild.runtime import files
 from gmaild.runtime.clock import NEVER, to_datetime
-from gmaild.store.admin.audit import OWN_NAMES
 from gmaild.web.errors import HttpError
 from gmaild.web.services import Services
 
@@ -22,11 +21,6 @@ class Access:
     may_administer: bool = False
     limit: Query | None = None  # it sees only mail that matches. web/view.py applies this
     expires_at: float = NEVER
-
-    @property
-    def logged_as(self) -> str:
-        """An older config may give a key one of the audit log's own names."""
-        return f"{self.name} (key)" if self.name in OWN_NAMES and not self.may_administer else self.name
 
     def sees(self, address: str) -> bool:
         return self.mailboxes is None or address in self.mailboxes

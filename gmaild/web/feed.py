@@ -65,8 +65,6 @@ class FeedReader:
         self._call = call
         self._asked = asked
         self._tail = call.services.db.tail
-        if error := query.empty_operator(asked.q):
-            raise error
         self._query = query.parse(asked.q) if asked.q.strip() else None
         self._filter = self._current_filter()
 

@@ -59,7 +59,7 @@ class Call:
             named["address"] = address
         target = target or self.target or "/".join(named.values()) or "gmaild"
         self.services.db.write_soon(
-            audit.record, audit.Act(self.now, self.access.logged_as, action, target, address, scope, self.changed)
+            audit.record, audit.Act(self.now, self.access.name, action, target, address, scope, self.changed)
         )
 
 

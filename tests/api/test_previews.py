@@ -32,7 +32,6 @@ async def test_a_preview_of_a_change_needs_no_secret_and_saves_nothing(world):
         ("mailboxes", ["*@acme.cmo"], "acme.cmo"),
         ("query", "from:@a.example or from:@b.example", "Write OR"),
         ("query", "older_than:4h", "never matches new mail"),
-        ("query", "from: is:unread", "from: has no value"),
     ],
 )
 async def test_the_same_warning_comes_from_a_preview_from_adding_and_from_check(world, setting, value, said):
@@ -62,7 +61,6 @@ async def test_a_search_says_what_it_could_not_cover_and_which_file_matched(worl
     assert found["found_in"] == {f"{box.address}/{sent}": [1]}
     assert "nosuch" in found["notes"][0] and "hr@acme.com" in found["notes"][1]
     assert (await world.get("/v1/search", q="is:unread"))["notes"] == []
-    assert "from: has no value" in (await world.get("/v1/search", q="from: is:unread", expect=400))["detail"]
 
 
 async def test_status_names_a_configured_destination_that_covers_no_mailbox(world):

@@ -12,7 +12,6 @@ from gmaild.store.transaction import Sql, Transaction
 PRUNED_PER_STEP = 2000
 MAX_TARGET = 500
 MAX_SCOPE = 500  # mailboxes. An entry that covers more is shown for every mailbox
-OWN_NAMES = ("main", "link", "config", "restore")  # of those who act without an API key
 
 
 class Entry(NamedTuple):

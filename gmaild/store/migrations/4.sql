@@ -135,3 +135,7 @@ UPDATE registry SET settings = json_set(settings, '$.table.include', json((
 ))) WHERE kind = 'destination' AND json_valid(settings) AND settings ->> '$.table.include_text';
 UPDATE registry SET settings = json_remove(settings, '$.table.include_text')
 WHERE kind = 'destination' AND json_valid(settings);
+
+-- No API key may have one of the audit log's own names.
+UPDATE OR IGNORE registry SET name = name || '-key'
+WHERE kind = 'key' AND source = 'api' AND name IN ('main', 'link', 'config', 'restore');

@@ -9,6 +9,7 @@ from typing import Any
 import msgspec
 
 from gmaild.config.selection import Selection
+from gmaild.mail.query import empty_operator
 from gmaild.notes import Note
 from gmaild.runtime import systemd
 from gmaild.store.transaction import Sql
@@ -28,6 +29,7 @@ def finish(sql: Sql) -> None:
     _record_why_events_were_filtered(sql)
     sql.execute("DROP TABLE filter_history")
     _replace_nul(sql)
+    _drop_empty_operators(sql)
     _complete_old_events(sql)
     _give_problems_facts(sql)
     _name_the_copies_that_were_sent(sql)
@@ -154,3 +156,14 @@ def _name_the_mailboxes_of_replays(sql: Sql) -> None:
         covered = [one for one in addresses if selection.covers(one, tags.get(one, []))] if selection else "all"
         update = "UPDATE destination_states SET replay = json_set(replay, '$.mailboxes', json(?)) WHERE destination = ?"
         sql.execute(update, (json.dumps(covered), destination))
+
+
+def _drop_empty_operators(sql: Sql) -> None:
+    """A saved filter could have an operator with no value, which was ignored."""
+    for path in ("$.query", "$.table.query", "$.table.never_store"):
+        saved = "SELECT id, settings ->> ?1 FROM registry WHERE json_valid(settings) AND settings ->> ?1 != ''"
+        for row_id, text in sql.execute(saved, (path,)).fetchall():
+            mended = text
+            while error := empty_operator(mended):
+                mended = mended[: error.position] + mended[error.position :].partition(":")[2]
+            sql.execute("UPDATE registry SET settings = json_set(settings, ?, ?) WHERE id = ?", (path, mended, row_id))

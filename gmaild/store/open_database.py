@@ -10,8 +10,6 @@ from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
-import aiosqlite
-
 from gmaild.errors import GmaildError
 from gmaild.problems import Problem
 from gmaild.runtime import files
@@ -21,7 +19,7 @@ from gmaild.store.database import LOCK_PATIENCE_MS, Database
 from gmaild.store.delivery import events
 from gmaild.store.failures import Unavailable, failure_of
 from gmaild.store.mail import search
-from gmaild.store.readers import open_readers, run_on
+from gmaild.store.readers import connect, open_readers, run_on
 from gmaild.store.sync import fetches
 from gmaild.store.transaction import Sql
 
@@ -46,7 +44,7 @@ async def open_database(path: Path, clock: Clock) -> AsyncIterator[Database]:
     with _sole_writer(resolved):
         backup.discard_foreign_log(path)
         version = schema.version_of(path)
-        async with aiosqlite.connect(path, isolation_level=None) as writer:
+        async with connect(path) as writer:
             await once_unlocked(partial(run_on, writer, partial(_prepare, path, version)))
             async with open_readers(path, count=2) as readers:
                 database = Database(path, clock, writer, readers, await readers.read(events.last_seq))

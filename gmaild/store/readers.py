@@ -27,9 +27,25 @@ class TooSlow(GmaildError):
     pass
 
 
+class _Connection(sqlite3.Connection):
+    """Takes a function in place of a script, which is how a whole job gets onto aiosqlite's thread."""
+
+    def executescript(self, script: str | Callable[[Sql], None], /) -> sqlite3.Cursor:
+        if isinstance(script, str):
+            return super().executescript(script)
+        script(self)
+        return self.cursor()
+
+
+def connect(database: Path | str, *, uri: bool = False) -> aiosqlite.Connection:
+    return aiosqlite.connect(database, uri=uri, isolation_level=None, factory=_Connection)
+
+
 async def run_on(connection: aiosqlite.Connection, job: Callable[[Sql], T]) -> T:
-    """A whole job in one trip to the connection's thread. An await for each statement is several times slower."""
-    return cast(T, await connection._execute(job, connection._conn))  # type: ignore[no-untyped-call]
+    """Runs a whole job in one trip to the connection's thread. An await for each statement is several times slower."""
+    results: list[T] = []
+    await connection.executescript(cast(str, lambda sql: results.append(job(sql))))
+    return results.pop()
 
 
 class _Reader:
@@ -99,8 +115,8 @@ async def open_readers(path: Path, count: int = 1, time_limit: float = NEVER) ->
     async with AsyncExitStack() as stack:
         readers = []
         for _ in range(count):
-            connect = aiosqlite.connect(schema.read_only_uri(path), uri=True, isolation_level=None)
-            readers.append(reader := _Reader(await stack.enter_async_context(connect)))
+            reader = _Reader(await stack.enter_async_context(connect(schema.read_only_uri(path), uri=True)))
+            readers.append(reader)
             await run_on(reader.connection, reader.prepare)
         pool = Readers(path, readers, time_limit)
         stack.push_async_callback(pool.drain)

@@ -4,7 +4,8 @@ import json
 import tomllib
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from types import NoneType, UnionType
+from typing import Any, Union, get_args, get_origin, get_type_hints
 
 import click
 
@@ -15,9 +16,6 @@ Write each setting as in the config file, or in these forms:
   headers.X-Team=sales             one entry of a table
   body=@ticket.json                a table, from a JSON or TOML file
   query=                           back to the default"""
-_LISTS = ("labels", "tags", "events", "mailboxes", "include", "types", "followup.start_over_on")
-_TABLES = ("headers", "options", "body", "followup", "followup.body", "oauth")
-_TYPED = ("once_per_mail", "full_text")
 settings_argument = click.argument("settings", nargs=-1, metavar="[SETTING=VALUE]...")
 
 
@@ -45,12 +43,35 @@ def table_of(settings: tuple[str, ...], credentials: Path | None = None) -> dict
 
 
 def _value(key: str, text: str) -> object:
-    if key in _TABLES:
+    forms = _forms_of(key)
+    if dict in forms:
         return _inner_table(key, text)
-    if key in _TYPED or (key in (*_LISTS, "secret") and text.startswith("[")):
+    if bool in forms or (list in forms and text.startswith("[")):
         with suppress(ValueError):
             return json.loads(text)
-    return [item.strip() for item in text.split(",")] if key in _LISTS else text
+    return [item.strip() for item in text.split(",")] if forms == {list} else text
+
+
+def _forms_of(key: str) -> set[type]:
+    """Finds whether a setting is a table, a list, a flag or text, in whichever tables have it."""
+    from gmaild.config import schema
+    from gmaild.delivery.kinds import KINDS
+
+    kinds: list[Any] = [*KINDS, schema.Mailbox]
+    for name in key.split("."):
+        hints = (get_type_hints(kind).get(name) for kind in kinds if _is_table(kind))
+        kinds = [option for hint in hints if hint for option in _options(hint)]
+    return {dict if _is_table(kind) else kind if kind in (dict, list, bool) else str for kind in kinds}
+
+
+def _options(hint: Any) -> list[Any]:
+    if get_origin(hint) in (Union, UnionType):
+        return [option for one in get_args(hint) if one is not NoneType for option in _options(one)]
+    return [get_origin(hint) or hint]
+
+
+def _is_table(kind: Any) -> bool:
+    return hasattr(kind, "__struct_fields__")
 
 
 def _inner_table(key: str, text: str) -> object:

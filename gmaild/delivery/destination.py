@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from gmaild.delivery.alarms import Alarms
 from gmaild.delivery.lanes import Capacity, StuckEvent
-from gmaild.delivery.sender import Clients, Envelope, Outcome, Parcel
+from gmaild.delivery.sender import Clients, Envelope, Outcome, OutgoingEvent
 from gmaild.model import Message
 from gmaild.problems import Problem
 from gmaild.registry.entries import DestinationEntry
@@ -88,7 +88,7 @@ class Destination(ABC):
     async def counts(self, of_deliveries: Counts) -> Counts: ...
 
     @abstractmethod
-    async def test(self, parcel: Parcel) -> Attempt: ...
+    async def test(self, outgoing: OutgoingEvent) -> Attempt: ...
 
     @abstractmethod
     async def explain(self, message: Message, recorded: Fate) -> Fate: ...

@@ -7,7 +7,7 @@ from typing import Literal
 import msgspec
 
 from gmaild.config.values import Size
-from gmaild.delivery.sender import WITH_CONTENT, Clients, DestinationKind, Envelope, Outcome, Parcel, Sender
+from gmaild.delivery.sender import WITH_CONTENT, Clients, DestinationKind, Envelope, Outcome, OutgoingEvent, Sender
 from gmaild.delivery.spool import Spool
 from gmaild.mail import best_effort
 from gmaild.mail.content import Wanted, with_content
@@ -46,8 +46,8 @@ async def add_content(clients: Clients, name: str, mail: Source, event_json: byt
         return Held(with_content(None, "nothing", event_json, wanted))
 
 
-async def filled(clients: Clients, parcel: Parcel, wanted: Wanted) -> Held[bytes]:
-    return await add_content(clients, f"event {parcel.envelope.seq}", parcel.mail, parcel.body, wanted)
+async def filled(clients: Clients, outgoing: OutgoingEvent, wanted: Wanted) -> Held[bytes]:
+    return await add_content(clients, f"event {outgoing.envelope.seq}", outgoing.mail, outgoing.body, wanted)
 
 
 class JsonSender(Sender):
@@ -58,8 +58,8 @@ class JsonSender(Sender):
     def needs_mail(self, event_type: str) -> bool:
         return bool(self._wanted.include) and event_type in WITH_CONTENT
 
-    async def send(self, parcel: Parcel) -> Outcome:
-        held = await self._body(parcel)
+    async def send(self, outgoing: OutgoingEvent) -> Outcome:
+        held = await self._body(outgoing)
         try:
             if len(held.value) > self._wanted.max_bytes:
                 return Outcome(Problem.of("too_large", limit=int(self._wanted.max_bytes)), blames_event=True)
@@ -67,12 +67,12 @@ class JsonSender(Sender):
         finally:
             held.release()
         with closing(body):
-            return await self._transmit(parcel.envelope, body)
+            return await self._transmit(outgoing.envelope, body)
 
-    async def _body(self, parcel: Parcel) -> Held[bytes]:
-        if self.needs_mail(parcel.envelope.type):
-            return await filled(self._clients, parcel, self._wanted)
-        return Held(parcel.body)
+    async def _body(self, outgoing: OutgoingEvent) -> Held[bytes]:
+        if self.needs_mail(outgoing.envelope.type):
+            return await filled(self._clients, outgoing, self._wanted)
+        return Held(outgoing.body)
 
     @abstractmethod
     async def _transmit(self, envelope: Envelope, body: Spool) -> Outcome: ...

@@ -12,7 +12,7 @@ from gmaild.delivery.replay import StoredMail, replay_events
 from gmaild.delivery.sender import (
     DestinationKind,
     Outcome,
-    Parcel,
+    OutgoingEvent,
     Sender,
     ShownRequest,
     decode_envelope,
@@ -151,9 +151,9 @@ class Outbox(Destination):
     async def _send(self, lane: LaneId, event: Logged, sender: Sender) -> bool:
         """True if the lane may go on."""
         envelope = decode_envelope(event.body)
-        parcel = Parcel(envelope, event.body, mail_of(envelope, self._shared.readers))
+        outgoing = OutgoingEvent(envelope, event.body, mail_of(envelope, self._shared.readers))
         if not (sender.remembers_for and envelope.data.message):
-            return await self._send_parcel(lane, event, parcel, sender, None)
+            return await self._send_outgoing(lane, event, outgoing, sender, None)
         thread, is_shared = (
             Thread(event.mailbox, envelope.data.message.thread_id, self.entry.id),
             self.entry.route.once_per_mail,
@@ -162,15 +162,15 @@ class Outbox(Destination):
             if known.must_wait:
                 self._waits_until[lane] = self._clock.monotonic() + COPY_AWAITED_EVERY
                 return False
-            return await self._send_parcel(lane, event, parcel._replace(remembered=known.value), sender, known)
+            return await self._send_outgoing(lane, event, outgoing._replace(remembered=known.value), sender, known)
 
-    async def _send_parcel(
-        self, lane: LaneId, event: Logged, parcel: Parcel, sender: Sender, known: ThreadState | None
+    async def _send_outgoing(
+        self, lane: LaneId, event: Logged, outgoing: OutgoingEvent, sender: Sender, known: ThreadState | None
     ) -> bool:
-        envelope, name = parcel.envelope, self.entry.name
+        envelope, name = outgoing.envelope, self.entry.name
         began, target = time.monotonic(), digest(self.entry.table.target) if self.entry.table else ""
         sender.has_delivered = self._delivered_to == target
-        outcome = await self._attempt(parcel, sender)
+        outcome = await self._attempt(outgoing, sender)
         self.pace.sent(outcome, self._clock.monotonic())
         self._record(event.mailbox, envelope, outcome, began)
         metrics.deliveries.labels(name, "failed" if outcome.problem else "accepted").inc()
@@ -216,11 +216,11 @@ class Outbox(Destination):
             self._db.write_soon(write)  # which waits for the database, as the lane does
             raise
 
-    async def _attempt(self, parcel: Parcel, sender: Sender) -> Outcome:
-        is_large = parcel.mail.size > SMALL_BYTES and sender.needs_mail(parcel.envelope.type)
+    async def _attempt(self, outgoing: OutgoingEvent, sender: Sender) -> Outcome:
+        is_large = outgoing.mail.size > SMALL_BYTES and sender.needs_mail(outgoing.envelope.type)
         try:
             async with self._large_mail if is_large else nullcontext():
-                return await sender.send(parcel)
+                return await sender.send(outgoing)
         except Unavailable:
             raise
         except (Unreadable, ReaderDown) as error:
@@ -229,7 +229,7 @@ class Outbox(Destination):
             if problem := failure_of(error, self._shared.clients.spool_folder):
                 return Outcome(problem)
             metrics.errors.labels("unexpected").inc()
-            log.exception("%s: event %d could not be sent", self.entry.name, parcel.envelope.seq)
+            log.exception("%s: event %d could not be sent", self.entry.name, outgoing.envelope.seq)
             return Outcome(Problem.fault(error))
 
     async def _give_up(self, lane: LaneId) -> None:
@@ -349,15 +349,15 @@ class Outbox(Destination):
             self.rewind(LaneId(self.entry.id, REPLAY_LANE))
         return replay.total
 
-    async def show(self, parcel: Parcel) -> ShownRequest | Problem | None:
-        return await self._sender.show(parcel) if self._sender else self.problem
+    async def show(self, outgoing: OutgoingEvent) -> ShownRequest | Problem | None:
+        return await self._sender.show(outgoing) if self._sender else self.problem
 
-    async def test(self, parcel: Parcel) -> Attempt:
+    async def test(self, outgoing: OutgoingEvent) -> Attempt:
         began = time.monotonic()
-        outcome = await self._attempt(parcel, self._sender) if self._sender else Outcome(self.problem)
+        outcome = await self._attempt(outgoing, self._sender) if self._sender else Outcome(self.problem)
         self.failed_test = outcome.problem
         self.pace.sent(outcome._replace(slows_down=False), self._clock.monotonic())
-        return self._record(0, parcel.envelope, outcome, began)
+        return self._record(0, outgoing.envelope, outcome, began)
 
     async def explain(self, message: Message, recorded: Fate) -> Fate:
         if recorded.state != "waiting" or not recorded.delivery:

@@ -19,7 +19,7 @@ from gmaild.store.delivery.routes import Route
 from gmaild.store.mail import messages, search
 from gmaild.store.mail.search import Bookmark
 from gmaild.store.readers import Readers
-from gmaild.store.transaction import Logged, Owner, Sql, Transaction
+from gmaild.store.transaction import Logged, MailboxRef, Sql, Transaction
 
 MESSAGES_PER_PAGE = 100
 EVENTS_PER_PAGE = 500
@@ -94,7 +94,7 @@ def _line_up_events(
         if dry_run:
             continue
         if about and decision.is_late_arrival:
-            events.append_late_arrival(tx, Owner(event.mailbox, about.message.mailbox), about, [(route, decision)])
+            events.append_late_arrival(tx, MailboxRef(event.mailbox, about.message.mailbox), about, [(route, decision)])
         elif lane := events.record(tx, route, event.mailbox, event, about, decision):
             tx.commit.rewound.add(lane)
     return count, sent

@@ -8,7 +8,7 @@ from typing import Any, get_args, get_type_hints
 import msgspec
 
 from gmaild import model
-from gmaild.delivery.sender import Parcel, decode_envelope
+from gmaild.delivery.sender import OutgoingEvent, decode_envelope
 from gmaild.mail import parse
 from gmaild.mail.content import Wanted, with_content
 from gmaild.runtime.clock import to_datetime
@@ -27,8 +27,8 @@ _PDF = b"%PDF-1.4\n1 0 obj<</Type/Catalog>>endobj\ntrailer<</Root 1 0 R>>\n%%EOF
 
 def full_event(event_type: str, include: frozenset[str]) -> dict[str, Any]:
     """One of any type, in which no field is null or empty."""
-    parcel, raw = _test_event("test", 0)
-    event = msgspec.json.decode(parcel.body)
+    outgoing, raw = _test_event("test", 0)
+    event = msgspec.json.decode(outgoing.body)
     message, person = event["data"]["message"], model.Address("Pat", "pat@vendor.example")
     recipient = model.FailedRecipient(person.address, "5.1.1", "No such user")
     start = message["received_at"]
@@ -42,10 +42,10 @@ def full_event(event_type: str, include: frozenset[str]) -> dict[str, Any]:
     }
     body, texts = msgspec.json.encode(event), [model.AttachmentText("Invoice 4821", "read")]
     body = with_content(raw, "whole", body, Wanted(include, float("inf")), texts) if include else body
-    return dict(msgspec.json.decode(dressed_as(event_type, body)))
+    return dict(msgspec.json.decode(sample_of_type(event_type, body)))
 
 
-def dressed_as(event_type: str, test_event_json: bytes) -> bytes:
+def sample_of_type(event_type: str, test_event_json: bytes) -> bytes:
     """The test event, with the type and the fields of another."""
     event = msgspec.json.decode(test_event_json)
     kind = next(one for one in get_args(model.Event) if one.__struct_config__.tag == event_type)
@@ -56,11 +56,11 @@ def dressed_as(event_type: str, test_event_json: bytes) -> bytes:
     return msgspec.json.encode(event | {"type": event_type, "data": {name: known[name] for name in fields}})
 
 
-def test_event(destination: str, now: float) -> Parcel:
+def test_event(destination: str, now: float) -> OutgoingEvent:
     return _test_event(destination, now)[0]
 
 
-def _test_event(destination: str, now: float) -> tuple[Parcel, bytes]:
+def _test_event(destination: str, now: float) -> tuple[OutgoingEvent, bytes]:
     when, mark = to_datetime(now), secrets.token_hex(8)
     mail = EmailMessage()
     mail["Authentication-Results"] = (
@@ -91,4 +91,4 @@ def _test_event(destination: str, now: float) -> tuple[Parcel, bytes]:
         f"evt_{secrets.token_hex(16)}", int(now * 1e6), when, model.TestData(destination, MAILBOX, message)
     )
     body = msgspec.json.encode(event)
-    return Parcel(decode_envelope(body), body, Source.of(raw)), raw
+    return OutgoingEvent(decode_envelope(body), body, Source.of(raw)), raw

@@ -51,7 +51,7 @@ class Envelope(msgspec.Struct):
 decode_envelope = msgspec.json.Decoder(Envelope).decode
 
 
-class Parcel(NamedTuple):
+class OutgoingEvent(NamedTuple):
     """One event to send. Loading `mail` raises NotStored if the event has no stored message."""
 
     envelope: Envelope
@@ -116,9 +116,9 @@ class Sender(ABC):
     def needs_mail(self, event_type: str) -> bool: ...
 
     @abstractmethod
-    async def send(self, parcel: Parcel) -> Outcome: ...
+    async def send(self, outgoing: OutgoingEvent) -> Outcome: ...
 
-    async def show(self, parcel: Parcel) -> ShownRequest | Problem | None:
+    async def show(self, outgoing: OutgoingEvent) -> ShownRequest | Problem | None:
         """The request that `send` would make, if a template shapes it."""
         return None
 

@@ -26,7 +26,7 @@ class Wanted(NamedTuple):
     original: str = ""
 
 
-class _Candidate(NamedTuple):
+class _Field(NamedTuple):
     """A value that is made only if it fits."""
 
     holder: Json
@@ -67,28 +67,28 @@ def with_content(
     return msgspec.json.encode(event)
 
 
-def _candidates(name: str, message: Json, raw: bytes | None, mail: Mail) -> Iterator[_Candidate | None]:
+def _candidates(name: str, message: Json, raw: bytes | None, mail: Mail) -> Iterator[_Field | None]:
     """None stands for a value that cannot be had."""
     if name == "raw":
         is_whole = raw is not None and message["content"] == "full"
-        yield _Candidate(message, name, _base64_length(len(raw)), partial(_base64, raw)) if raw and is_whole else None
+        yield _Field(message, name, _base64_length(len(raw)), partial(_base64, raw)) if raw and is_whole else None
     elif name == "attachments":
         for listed, file, part in zip(message["attachments"], mail.summary.attachments, mail.files, strict=False):
-            yield _Candidate(listed, "content", _base64_length(file.size), partial(_base64_of_part, part))
+            yield _Field(listed, "content", _base64_length(file.size), partial(_base64_of_part, part))
         if not mail.has_all_files or len(message["attachments"]) > len(mail.files):
             yield None
     elif mail.body or (name == "headers" and mail.summary.fingerprint):
         value = (mail.text or "") if name == "text" else detail.FIELDS[name](mail)
         encoded = msgspec.json.encode(value)
-        yield _Candidate(message, name, len(encoded), partial(bytes, encoded))
+        yield _Field(message, name, len(encoded), partial(bytes, encoded))
     else:
         yield None
 
 
-def _texts(message: Json, texts: Sequence[AttachmentText]) -> Iterator[_Candidate | None]:
+def _texts(message: Json, texts: Sequence[AttachmentText]) -> Iterator[_Field | None]:
     for listed, found in zip(message["attachments"], texts, strict=False):
         encoded = msgspec.json.encode(found.text)
-        yield _Candidate(listed, "text", len(encoded), partial(bytes, encoded))
+        yield _Field(listed, "text", len(encoded), partial(bytes, encoded))
     if len(texts) < len(message["attachments"]) or message["content"] != "full":
         yield None
 

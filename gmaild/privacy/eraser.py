@@ -28,7 +28,7 @@ from gmaild.store.failures import Unavailable
 from gmaild.store.mail import messages, removal, tombstones
 from gmaild.store.mail.erasable import Months
 from gmaild.store.sync import mailboxes
-from gmaild.store.transaction import Commit, Owner, Sql, Transaction
+from gmaild.store.transaction import Commit, MailboxRef, Sql, Transaction
 
 LONGEST_RETRY = 5 * MINUTE
 _COPIES_BY_KIND = {kind.kind: kind.copies for kind in KINDS}
@@ -201,7 +201,7 @@ def _not_stored(sql: Sql, months: Months) -> Months:
 def _erase_some(tx: Transaction, name: str, address: str | None, ids: list[str]) -> int:
     if address and (key := mailboxes.key_of(tx.sql, address)):
         ids = removal.one_step_of(tx.sql, key, ids)
-        removal.remove(tx, Owner(key, address), ids, "erased")
+        removal.remove(tx, MailboxRef(key, address), ids, "erased")
     else:
         for message_id in ids:
             tombstones.add(tx, name, message_id, "erased")

@@ -24,7 +24,7 @@ from gmaild.store.admin.links import Link
 from gmaild.store.admin.registrations import DestinationRegistration, KeyRegistration, MailboxRegistration, Registration
 from gmaild.store.delivery import events
 from gmaild.store.sync import mailboxes
-from gmaild.store.transaction import Owner, Transaction
+from gmaild.store.transaction import MailboxRef, Transaction
 
 Json = dict[str, Any]
 T = TypeVar("T")
@@ -204,7 +204,7 @@ async def connect_mailbox(registry: Registry, link: Link, address: str, grant: U
         def announce(tx: Transaction) -> None:
             if not links.use(tx, link):
                 raise LinkUsed("this link has been used.")
-            owner = Owner(mailboxes.key_of(tx.sql, row.name) or 0, row.name)
+            owner = MailboxRef(mailboxes.key_of(tx.sql, row.name) or 0, row.name)
             if mailboxes.transition(tx, owner.key, "start") != "syncing":
                 raise GmaildError(f"{row.name} is still being erased.")
             events.append(tx, owner, model.MailboxConnected, model.MailboxData(row.name))

@@ -15,7 +15,7 @@ ALARM_LANE = 0  # for events about destinations, which have no mailbox
 REPLAY_LANE = -1  # for stored mail, so that it holds up no new mail
 
 
-class Owner(NamedTuple):
+class MailboxRef(NamedTuple):
     """The mailbox that a row belongs to."""
 
     key: int

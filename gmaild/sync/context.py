@@ -9,7 +9,7 @@ from gmaild.registry.entries import MailboxSettings
 from gmaild.runtime.clock import Clock
 from gmaild.sandbox.scheduler import Sandbox
 from gmaild.store.database import Database
-from gmaild.store.transaction import Owner
+from gmaild.store.transaction import MailboxRef
 
 
 class Deployment(NamedTuple):
@@ -24,7 +24,7 @@ class Deployment(NamedTuple):
 class Context:
     """Only MailboxSync assigns to it."""
 
-    owner: Owner
+    owner: MailboxRef
     db: Database
     clock: Clock
     sandbox: Sandbox

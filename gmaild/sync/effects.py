@@ -9,12 +9,12 @@ from gmaild.store.delivery.decisions import EventSubject
 from gmaild.store.mail import messages, removal
 from gmaild.store.mail.messages import Stored
 from gmaild.store.sync.fetches import Cause
-from gmaild.store.transaction import Owner, Transaction
+from gmaild.store.transaction import MailboxRef, Transaction
 from gmaild.sync import never_store
 from gmaild.sync.context import Context
 
 
-def admit(tx: Transaction, owner: Owner, message: Fetched, reason: model.Reason | None) -> None:
+def admit(tx: Transaction, owner: MailboxRef, message: Fetched, reason: model.Reason | None) -> None:
     try:
         key = messages.insert(tx, owner.key, message, announced=reason is not None)
     except sqlite3.IntegrityError:  # Gmail has it after all, and it is still here as deleted mail
@@ -30,18 +30,18 @@ def admit(tx: Transaction, owner: Owner, message: Fetched, reason: model.Reason 
         _added(tx, owner, about, reason)
 
 
-def announce(tx: Transaction, owner: Owner, row: Stored, reason: model.Reason) -> Stored:
+def announce(tx: Transaction, owner: MailboxRef, row: Stored, reason: model.Reason) -> Stored:
     row = row._replace(announced=True)
     messages.update(tx, row)
     _added(tx, owner, EventSubject(row.key, owner.key, messages.by_key(tx.sql, row.key)), reason)
     return row
 
 
-def _added(tx: Transaction, owner: Owner, about: EventSubject, reason: model.Reason) -> None:
+def _added(tx: Transaction, owner: MailboxRef, about: EventSubject, reason: model.Reason) -> None:
     events.append(tx, owner, model.MessageAdded, model.AddedData(owner.address, about.message, reason), about)
 
 
-def fill_in(tx: Transaction, owner: Owner, placeholder: Stored, message: Fetched) -> None:
+def fill_in(tx: Transaction, owner: MailboxRef, placeholder: Stored, message: Fetched) -> None:
     removal.remove(tx, owner, [message.id], "replaced")
     key = messages.insert(tx, owner.key, message._replace(version=max(message.version, placeholder.version)), True)
     data = model.MessageData(owner.address, messages.by_key(tx.sql, key))

@@ -45,7 +45,7 @@ from gmaild.sync.scans.backfill import Backfiller
 from gmaild.sync.scans.resync import Resyncer
 from gmaild.sync.scans.sweep import Sweep
 from gmaild.sync.scope import Scope
-from gmaild.sync.watch import Wanted, Watcher
+from gmaild.sync.watch import WantedWatch, Watcher
 
 STORAGE_RETRY = 2.0
 DEGRADED_POLL_INTERVAL = MINUTE
@@ -360,11 +360,11 @@ class MailboxSync:
 
     # The watch, which is renewed outside turns
 
-    def _wanted_watch(self) -> Wanted:
+    def _wanted_watch(self) -> WantedWatch:
         topic, scope = self._shared.deployment.topic if self.is_active else None, self.labels.scope
         labels = None if scope is None else [] if scope.missing else sorted(scope.labels or ())
         not_before = NEVER if topic and not self.is_enrolled else self.pause.banned_until
-        return Wanted(topic, labels if self.context.settings.narrow_watch else [], not_before)
+        return WantedWatch(topic, labels if self.context.settings.narrow_watch else [], not_before)
 
     @property
     def watch_due(self) -> float:

@@ -13,10 +13,10 @@ from gmaild.store.admin.revocations import Revocation
 from gmaild.store.delivery.decisions import EventSubject
 from gmaild.store.mail import messages, removal, tombstones
 from gmaild.store.sync import mailboxes
-from gmaild.store.transaction import Owner, Sql, Transaction
+from gmaild.store.transaction import MailboxRef, Sql, Transaction
 
 
-def refuse_new(tx: Transaction, owner: Owner, rule: Query, about: EventSubject, *, lets_doubt_in: bool) -> bool:
+def refuse_new(tx: Transaction, owner: MailboxRef, rule: Query, about: EventSubject, *, lets_doubt_in: bool) -> bool:
     """Keeps only the id of a message that the rule may match. Returns whether it did."""
     verdict = _is_refused_by_thread(tx, owner, rule, about) or about.matcher(tx.sql, tx.now).judge(rule)
     if verdict is False or (verdict is None and lets_doubt_in):
@@ -25,7 +25,7 @@ def refuse_new(tx: Transaction, owner: Owner, rule: Query, about: EventSubject, 
     return True
 
 
-def refuse_changed(tx: Transaction, owner: Owner, rule: Query, about: EventSubject) -> bool:
+def refuse_changed(tx: Transaction, owner: MailboxRef, rule: Query, about: EventSubject) -> bool:
     """Erases a message that its new labels bring under the rule. Returns whether it did.
 
     Mail that matched already stays, since a new rule must erase nothing by itself."""
@@ -38,7 +38,7 @@ def refuse_changed(tx: Transaction, owner: Owner, rule: Query, about: EventSubje
 
 
 def _refuse(
-    tx: Transaction, owner: Owner, rule: Query, about: EventSubject, why: Literal["refused", "doubted"]
+    tx: Transaction, owner: MailboxRef, rule: Query, about: EventSubject, why: Literal["refused", "doubted"]
 ) -> None:
     place = messages.place_of(about.message)
     named = place.labels & _labels_named_by(tx.sql, owner, rule) if place.labels else frozenset()
@@ -59,7 +59,7 @@ def _refuse(
     )
 
 
-def _is_refused_by_thread(tx: Transaction, owner: Owner, rule: Query, about: EventSubject) -> bool:
+def _is_refused_by_thread(tx: Transaction, owner: MailboxRef, rule: Query, about: EventSubject) -> bool:
     """Gmail gives a later reply none of its thread's labels, and the reply may quote what they were put on."""
     message = about.message
     if message.thread_id == message.id or not (named := _labels_named_by(tx.sql, owner, rule)):
@@ -74,7 +74,7 @@ def _is_refused_by_thread(tx: Transaction, owner: Owner, rule: Query, about: Eve
     return bool(inherited & named and about.matcher(tx.sql, tx.now, labelled).judge(rule))
 
 
-def _labels_named_by(sql: Sql, owner: Owner, rule: Query) -> frozenset[str]:
+def _labels_named_by(sql: Sql, owner: MailboxRef, rule: Query) -> frozenset[str]:
     """Finds the ids of the user's own labels that the rule asks for."""
     asked = {label_key(term.name) for term in query.terms(rule) if isinstance(term, query.Label)}
     names = mailboxes.labels(sql, owner.key) if asked else {}
@@ -89,7 +89,7 @@ def refuse_again(tx: Transaction, entry: Revocation) -> int:
         rows = messages.stored(tx.sql, key, entry.messages.get(pseudonym(address), ()))
         for message_id, row in rows.items():
             place = messages.place_of(messages.by_key(tx.sql, row.key))._replace(labels=frozenset(entry.labels))
-            removal.remove(tx, Owner(key, address), [message_id], "refused")
+            removal.remove(tx, MailboxRef(key, address), [message_id], "refused")
             tombstones.add(tx, pseudonym(address), message_id, "refused", place)
         count += len(rows)
     return count

@@ -26,7 +26,7 @@ FAILURES_BEFORE_ALARM = 3
 log = logging.getLogger(__name__)
 
 
-class Wanted(NamedTuple):
+class WantedWatch(NamedTuple):
     topic: str | None  # None is no watch
     labels: list[str] | None  # None until the scope is known
     not_before: float  # NEVER until enrolment, which arms the first
@@ -62,7 +62,7 @@ class Watcher:
         self._is_suspect |= renew
         self.backoff.cut_short()
 
-    def due(self, wanted: Wanted) -> float:
+    def due(self, wanted: WantedWatch) -> float:
         context, watch = self._context, self.watch
         if wanted.topic is None:
             return NEVER
@@ -81,7 +81,7 @@ class Watcher:
                 await self._note_failure(error, is_wanted=True)
                 return None
 
-    async def maintain(self, wanted: Wanted) -> None:
+    async def maintain(self, wanted: WantedWatch) -> None:
         async with self._lock:
             if self.due(wanted) > self._context.clock.monotonic():
                 return

@@ -287,15 +287,15 @@ async def list_attempts(call: Call, asked: AttemptParameters) -> AttemptList:
 async def send_test_event(call: Call, asked: TestParameters) -> Attempt:
     """Send a `destination.test` event now. The reply is that attempt, whether or not it worked."""
     destination = _destination(call)
-    parcel = sample.test_event(destination.entry.name, call.now)
-    shown = await destination.show(parcel) if isinstance(destination, Outbox) else None
+    outgoing = sample.test_event(destination.entry.name, call.now)
+    shown = await destination.show(outgoing) if isinstance(destination, Outbox) else None
     problem, request = (shown, None) if isinstance(shown, Problem) else (None, shown)
     if asked.dry_run:
         attempt = attempts.Attempt(
-            parcel.envelope.id, parcel.envelope.seq, to_datetime(call.now), 0, None, None, problem
+            outgoing.envelope.id, outgoing.envelope.seq, to_datetime(call.now), 0, None, None, problem
         )
     else:
-        attempt = await destination.test(parcel)
+        attempt = await destination.test(outgoing)
     return msgspec.structs.replace(_shown(attempt), request=request)
 
 

@@ -9,7 +9,7 @@ from gmaild.delivery import sample
 from gmaild.delivery.kinds import KINDS
 from gmaild.delivery.kinds.archive import Archive
 from gmaild.delivery.kinds.webhook import Webhook
-from gmaild.delivery.sender import Parcel, ShownRequest, decode_envelope, mail_of
+from gmaild.delivery.sender import OutgoingEvent, ShownRequest, decode_envelope, mail_of
 from gmaild.mail import query
 from gmaild.mail.chosen_files import may_choose
 from gmaild.model import Message
@@ -85,10 +85,10 @@ def _decided(sql: Sql, route: Route, addresses: frozenset[str] | None, now: floa
 
 
 async def _request(call: Call, table: Webhook, found: list[Message]) -> ShownRequest | Problem | None:
-    parcel = sample.test_event(table.name, call.now)
+    outgoing = sample.test_event(table.name, call.now)
     if found:
-        data, made_up = model.TestData(table.name, found[0].mailbox, found[0]), parcel.envelope
+        data, made_up = model.TestData(table.name, found[0].mailbox, found[0]), outgoing.envelope
         body = msgspec.json.encode(model.DestinationTest(made_up.id, made_up.seq, found[0].received_at, data))
-        parcel = Parcel(envelope := decode_envelope(body), body, mail_of(envelope, call.services.readers))
+        outgoing = OutgoingEvent(envelope := decode_envelope(body), body, mail_of(envelope, call.services.readers))
         call.audit("message.read", f"{found[0].mailbox}/{found[0].id}", found[0].mailbox)
-    return await table.sender(call.services.dispatcher.clients).show(parcel)
+    return await table.sender(call.services.dispatcher.clients).show(outgoing)

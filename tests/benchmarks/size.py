@@ -14,7 +14,7 @@ from gmaild.runtime.clock import DAY, Clock
 from gmaild.store import meta
 from gmaild.store.open_database import open_database
 from gmaild.store.sync import mailboxes
-from gmaild.store.transaction import Owner
+from gmaild.store.transaction import MailboxRef
 from gmaild.sync import effects
 from tests.benchmarks import corpus
 from tests.benchmarks.rig import MAIL, gmaild, percentile, push_stale, stage, timing, warm_burst
@@ -171,7 +171,7 @@ async def _fill(path, addresses):
         return number, Fetched(f"{number:016x}", f"{number:016x}", *state, "full", summary, Loose(words, body.raw))
 
     async with open_database(path, Clock()) as db:
-        owners, raws = [Owner(await db.write(mailboxes.create, one), one) for one in addresses], corpus.messages()
+        owners, raws = [MailboxRef(await db.write(mailboxes.create, one), one) for one in addresses], corpus.messages()
         await db.write(meta.put, "parser_version", VERSION)
         for first in range(0, STORED, 250):
             batch = [read(number) for number in range(first, first + 250)]

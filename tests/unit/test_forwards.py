@@ -10,7 +10,8 @@ from tests.support import mail
 from tests.unit.test_interpreting import flat, labelled
 
 BLOCK = (
-    "From: Kim <kim@vendor.example>\nSent: Monday, January 4, 2027 10:12 AM\nTo: Sam <sam@acme.com>\nSubject: Parcel"
+    "From: Kim <kim@vendor.example>\nSent: Monday, January 4, 2027 10:12 AM\nTo: Sam <sam@acme.com>\nSubject: "
+    "OutgoingEvent"
 )
 GMAIL = f"---------- Forwarded message ---------\n{BLOCK}\n\nIt came broken."
 
@@ -35,12 +36,12 @@ def test_no_public_reply_is_taken_for_a_forward():
     [
         ("Please help", "desk@acme.com", BLOCK, True),
         ("Please help", "kim@vendor.example", BLOCK, False),
-        ("VS: Parcel", "desk@acme.com", BLOCK, True),
-        ("VS: Parcel", "kim@vendor.example", BLOCK, False),
-        ("Re: Fwd: Parcel", "desk@acme.com", BLOCK, False),
-        ("Re: Fwd: Parcel", "desk@acme.com", "> " + GMAIL.replace("\n", "\n> "), False),
-        ("Re: Parcel", "desk@acme.com", GMAIL, True),
-        ("[EXT] FW: Parcel", "desk@acme.com", "From: Kim [mailto:kim@vendor.example]\nSent: Monday", True),
+        ("VS: OutgoingEvent", "desk@acme.com", BLOCK, True),
+        ("VS: OutgoingEvent", "kim@vendor.example", BLOCK, False),
+        ("Re: Fwd: OutgoingEvent", "desk@acme.com", BLOCK, False),
+        ("Re: Fwd: OutgoingEvent", "desk@acme.com", "> " + GMAIL.replace("\n", "\n> "), False),
+        ("Re: OutgoingEvent", "desk@acme.com", GMAIL, True),
+        ("[EXT] FW: OutgoingEvent", "desk@acme.com", "From: Kim [mailto:kim@vendor.example]\nSent: Monday", True),
         ("Enquiry", "desk@acme.com", "From: Kim <kim@vendor.example>\nSubject: Pump\n\nIt leaks.", False),
     ],
 )
@@ -52,10 +53,10 @@ def test_where_the_subject_does_not_say_a_forward_goes_to_someone_else(subject, 
 def test_an_attached_forward_gives_the_note_and_the_mail():
     outer = message_from_bytes(mail("Have a look", "For you."), policy=policy.default)
     outer.add_attachment(
-        message_from_bytes(mail("Parcel", "It came broken.", "kim@vendor.example"), policy=policy.default)
+        message_from_bytes(mail("OutgoingEvent", "It came broken.", "kim@vendor.example"), policy=policy.default)
     )
     read = parse(outer.as_bytes())
-    assert detail.reply_text(read) == "For you.\n\nFrom: kim@vendor.example\nSubject: Parcel\n\nIt came broken."
+    assert detail.reply_text(read) == "For you.\n\nFrom: kim@vendor.example\nSubject: OutgoingEvent\n\nIt came broken."
     assert (author(read), read.text) == ("kim@vendor.example", "For you.\n")
 
 
@@ -76,7 +77,7 @@ def test_a_contact_form_is_no_quote():
 def test_answers_typed_into_an_outlook_original_stay_and_older_history_goes(note, answer, is_kept):
     block = BLOCK.replace("<", "&lt;").replace("\n", "<br>")
     page = f"<p>{note}</p><p>{block}</p><p>Which model? {answer}</p><p>{block}</p><p>Older words.</p>"
-    raw = f"From: Pat Lee <pat@example.org>\nSubject: RE: Parcel\nContent-Type: text/html\n\n{page}"
+    raw = f"From: Pat Lee <pat@example.org>\nSubject: RE: OutgoingEvent\nContent-Type: text/html\n\n{page}"
     text = detail.reply_text(parse(raw.encode()))
     assert ("The R7." in text, "Older" in text) == (is_kept, False)
 
@@ -90,7 +91,7 @@ def test_a_groups_footer_goes_and_a_signature_stays():
 async def test_a_forwards_author_is_a_participant_but_never_its_sender(world):
     box = world.add()
     await world.start()
-    sent = box.deliver(mail("Fwd: Parcel", GMAIL, "sam@acme.com"))
+    sent = box.deliver(mail("Fwd: OutgoingEvent", GMAIL, "sam@acme.com"))
     await world.settle()
     wanted = {
         "is:forward": [sent],

@@ -17,7 +17,7 @@ from gmaild.config.schema import NOT_EMPTY
 from gmaild.config.secret_keys import SECRET, secret
 from gmaild.config.values import MediaType, StoreUrl
 from gmaild.delivery.kinds.file_stores import Bucket, Folder
-from gmaild.delivery.sender import WITH_CONTENT, Clients, DestinationKind, Outcome, Parcel, Sender
+from gmaild.delivery.sender import WITH_CONTENT, Clients, DestinationKind, Outcome, OutgoingEvent, Sender
 from gmaild.delivery.spool import Spool
 from gmaild.mail import content
 from gmaild.mail.attachments import safe_name
@@ -109,16 +109,16 @@ class ArchiveSender(Sender):
     def needs_mail(self, event_type: str) -> bool:
         return event_type in WITH_CONTENT
 
-    async def send(self, parcel: Parcel) -> Outcome:
+    async def send(self, outgoing: OutgoingEvent) -> Outcome:
         if failure := await self._store.prepare(is_new=not self.has_delivered):
             return failure
-        message = msgspec.json.decode(parcel.body)["data"].get("message", {})
+        message = msgspec.json.decode(outgoing.body)["data"].get("message", {})
         if message.get("content") in (None, "unavailable"):  # `message.fetched` follows
             return Outcome(skipped="content_to_come")
         try:
             if message["content"] != "full":
                 raise NotStored("this message's content is not stored")
-            chosen = await (self._message if self._table.save == "raw" else self._attachments)(message, parcel.mail)
+            chosen = await (self._message if self._table.save == "raw" else self._attachments)(message, outgoing.mail)
         except NotStored as error:
             return Outcome(Problem.of("archive_failed", said=str(error)), blames_event=True)
         with closing(chosen.contents):

@@ -14,7 +14,7 @@ from gmaild.delivery.http_caller import HttpCaller, HttpRequest, as_written
 from gmaild.delivery.json_sender import EventDestination, JsonSender
 from gmaild.delivery.kinds import chat
 from gmaild.delivery.oauth import OAuth, OAuthCaller
-from gmaild.delivery.sender import WITH_CONTENT, Clients, Envelope, Outcome, Parcel, Sender
+from gmaild.delivery.sender import WITH_CONTENT, Clients, Envelope, Outcome, OutgoingEvent, Sender
 from gmaild.delivery.spool import Spool
 from gmaild.delivery.templates.check import check
 from gmaild.delivery.templates.engine import TemplateError
@@ -165,15 +165,15 @@ class ChatSender(WebhookSender):
     def needs_mail(self, event_type: str) -> bool:
         return event_type in WITH_CONTENT
 
-    async def _body(self, parcel: Parcel) -> Held[bytes]:
-        event, reply = msgspec.json.decode(parcel.body), ""
+    async def _body(self, outgoing: OutgoingEvent) -> Held[bytes]:
+        event, reply = msgspec.json.decode(outgoing.body), ""
         if self.needs_mail(event["type"]) and event["data"]["message"]["content"] == "full":
             try:
                 original = await self._clients.original(
                     event["data"]["mailbox"], event["data"]["message"]["in_reply_to"]
                 )
                 reply = await self._clients.sandbox.read(
-                    content.start_of_reply, parcel.mail, 2 * chat.MAX_DETAIL, original
+                    content.start_of_reply, outgoing.mail, 2 * chat.MAX_DETAIL, original
                 )
             except NotStored:
                 pass  # the snippet stands in

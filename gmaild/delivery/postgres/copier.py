@@ -13,7 +13,7 @@ from gmaild.delivery.kinds.database import Postgres
 from gmaild.delivery.postgres import ownership
 from gmaild.delivery.postgres.refused_rows import RefusedRows
 from gmaild.delivery.postgres.rows import RowMaker
-from gmaild.delivery.postgres.tables import Mark, Place, Row, Tables
+from gmaild.delivery.postgres.tables import Mark, Row, RowKey, Tables
 from gmaild.mail import query
 from gmaild.model import Message
 from gmaild.registry.entries import digest
@@ -36,13 +36,13 @@ class OutOfStep(Exception):
 
 
 class _Page(NamedTuple):
-    places: list[Place]
-    stored: dict[Place, Message]
-    copied: dict[Place, str]  # digests
-    in_doubt: set[Place]  # the query cannot be judged on these, so they neither gain a row nor lose one
+    places: list[RowKey]
+    stored: dict[RowKey, Message]
+    copied: dict[RowKey, str]  # digests
+    in_doubt: set[RowKey]  # the query cannot be judged on these, so they neither gain a row nor lose one
     is_last: bool = False
 
-    def is_unwanted(self, place: Place) -> bool:
+    def is_unwanted(self, place: RowKey) -> bool:
         return place not in self.stored and place not in self.in_doubt
 
 
@@ -110,7 +110,7 @@ class Copier:
             if await self.tables.position() != self.position:
                 raise OutOfStep
 
-    async def delete(self, places: list[Place]) -> None:
+    async def delete(self, places: list[RowKey]) -> None:
         """Deletes the rows of mail that has been erased, without waiting for the log or a comparison to reach them."""
         for start in range(0, len(places), 10 * MESSAGES_PER_STEP):
             await self._commit([], places[start : start + 10 * MESSAGES_PER_STEP], self.position, {})
@@ -154,7 +154,7 @@ class Copier:
         if self._planned_for is not self._shared.registry.snapshot:  # so that a new mailbox's changes are not skipped
             await self._plan()
         addresses = {key: address for address, key in self._keys.items()}
-        first_seqs: dict[Place, int] = {}
+        first_seqs: dict[RowKey, int] = {}
         for seq, key, message_id in changes:
             if key in addresses and message_id:
                 first_seqs.setdefault((addresses[key], message_id), seq)
@@ -213,13 +213,13 @@ class Copier:
         page = await self._page(places[:MESSAGES_PER_STEP], copied)
         return page._replace(is_last=len(page.places) == len(places) < MESSAGES_PER_STEP)
 
-    async def _page(self, places: list[Place], copied: dict[Place, str]) -> _Page:
+    async def _page(self, places: list[RowKey], copied: dict[RowKey, str]) -> _Page:
         by_key = [(self._keys.get(address, 0), message_id) for address, message_id in places]
         found = await self._read(mirrored.judged, by_key, self._route.query, self._clock.now())
         stored = {(message.mailbox, message.id): message for message in found.passing}
         return _Page(places[: found.fitted], stored, copied, {places[number] for number in found.in_doubt})
 
-    async def _write(self, page: _Page, gone: list[Place], position: int, marks: Mapping[str, Mark | None]) -> None:
+    async def _write(self, page: _Page, gone: list[RowKey], position: int, marks: Mapping[str, Mark | None]) -> None:
         """The progress commits with the last batch of rows. An earlier one may be written twice, which does no harm."""
         differing = [one for place, one in page.stored.items() if page.copied.get(place) != self._maker.digest(one)]
         left, last = len(differing), list[Row]()
@@ -232,7 +232,7 @@ class Copier:
         await self._commit(last, gone, position, marks)
 
     async def _commit(
-        self, rows: list[Row], gone: list[Place], position: int, marks: Mapping[str, Mark | None]
+        self, rows: list[Row], gone: list[RowKey], position: int, marks: Mapping[str, Mark | None]
     ) -> None:
         async with self.tables.transaction():
             if not await self.tables.move(self.position, position):
@@ -246,10 +246,10 @@ class Copier:
         self.position = position
         self._marks = dict(updated(self._marks, marks))
 
-    async def _change_rows(self, rows: dict[Place, Row], gone: list[Place]) -> list[Place]:
+    async def _change_rows(self, rows: dict[RowKey, Row], gone: list[RowKey]) -> list[RowKey]:
         """Returns those that PostgreSQL refused."""
 
-        async def upsert(places: list[Place]) -> None:
+        async def upsert(places: list[RowKey]) -> None:
             await self.tables.upsert([rows[place] for place in places], full_text=self._table.full_text)
 
         unwritten = await self._refused.attempt(self.tables, list(rows), upsert) if rows else []

@@ -12,7 +12,7 @@ from gmaild.delivery.postgres import connecting
 from gmaild.delivery.postgres.copier import Copier, OutOfStep
 from gmaild.delivery.postgres.refused_rows import RefusedRows
 from gmaild.delivery.postgres.tables import Tables
-from gmaild.delivery.sender import Outcome, Parcel
+from gmaild.delivery.sender import Outcome, OutgoingEvent
 from gmaild.errors import GmaildError
 from gmaild.mail import query
 from gmaild.model import Message
@@ -217,10 +217,10 @@ class Mirror(Destination):
         is_refused = any((address, message_id) in self._refused.reasons for message_id in months)
         return (self._refused.problem or 0) if is_refused and not dry_run else 0
 
-    async def test(self, parcel: Parcel) -> Attempt:
+    async def test(self, outgoing: OutgoingEvent) -> Attempt:
         began, table = time.monotonic(), self.entry.table
         self.failed_test = problem = await try_out(table) if isinstance(table, Postgres) else self.problem
-        return self._record(0, parcel.envelope, Outcome(problem), began)
+        return self._record(0, outgoing.envelope, Outcome(problem), began)
 
 
 def problem_of(error: Exception, table: Postgres) -> Problem:

@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 
-from gmaild.delivery.postgres.tables import Place, Tables
+from gmaild.delivery.postgres.tables import RowKey, Tables
 from gmaild.problems import Problem
 from gmaild.runtime.clock import MINUTE, NEVER, Backoff, Clock
 
@@ -15,7 +15,7 @@ class RefusedRows:
     def __init__(self, clock: Clock) -> None:
         self._clock = clock
         self.backoff = Backoff()
-        self.reasons: dict[Place, str] = {}
+        self.reasons: dict[RowKey, str] = {}
 
     @property
     def due(self) -> float:
@@ -30,8 +30,8 @@ class RefusedRows:
         return None
 
     async def attempt(
-        self, tables: Tables, places: list[Place], change: Callable[[list[Place]], Awaitable[None]]
-    ) -> list[Place]:
+        self, tables: Tables, places: list[RowKey], change: Callable[[list[RowKey]], Awaitable[None]]
+    ) -> list[RowKey]:
         """Makes the change to all of these rows that allow it, and returns the others."""
         try:
             async with tables.transaction():
@@ -50,7 +50,7 @@ class RefusedRows:
             self.reasons.pop(place, None)
         return []
 
-    def take_due(self, limit: int) -> list[Place]:
+    def take_due(self, limit: int) -> list[RowKey]:
         if not (problem := self.problem):
             self.backoff.clear()
         elif self.backoff.until <= (now := self._clock.monotonic()):

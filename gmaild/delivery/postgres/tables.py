@@ -48,14 +48,14 @@ _COLUMNS = {
 _SUMMED = ", ".join("extract(epoch FROM received_at)::bigint" if name == "received_at" else name for name in _COLUMNS)
 _CHECKSUM = f"md5(ROW({_SUMMED})::text)"  # it follows the digest in sync_digest, after a space
 
-Place = tuple[str, str]  # a mailbox's address, and a message's id
+RowKey = tuple[str, str]  # a mailbox's address, and a message's id
 
 
 class Row(NamedTuple):
     message: str  # JSON, as is the next
     content: str
     digest: str
-    place: Place
+    place: RowKey
 
 
 class Mark(NamedTuple):
@@ -153,7 +153,7 @@ class Tables:
             insert = f"INSERT INTO {table} SELECT * FROM unnest($1::text[], $2::text[], $3::text[], $4::float8[])"
             await self.connection.execute(insert, *zip(*rows, strict=True))
 
-    async def digests_after(self, mailbox: str, after: str, limit: int) -> dict[Place, str]:
+    async def digests_after(self, mailbox: str, after: str, limit: int) -> dict[RowKey, str]:
         query = (
             f"SELECT id, split_part(sync_digest, ' ', 1) FROM {self._schema}.messages "
             "WHERE mailbox = $1 AND id > $2 ORDER BY id LIMIT $3"
@@ -168,7 +168,7 @@ class Tables:
             AND split_part(sync_digest, ' ', 2) != {_CHECKSUM}"""
         await self.connection.execute(update, mailbox, after, limit)
 
-    async def has(self, place: Place) -> bool:
+    async def has(self, place: RowKey) -> bool:
         query = f"SELECT 1 FROM {self._schema}.messages WHERE mailbox = $1 AND id = $2"
         return bool(await self.connection.fetchval(query, *place))
 
@@ -185,7 +185,7 @@ class Tables:
             WHERE old.sync_digest != excluded.sync_digest"""
         await self.connection.execute(statement, *_by_column((row[:3] for row in rows), 3), full_text)
 
-    async def delete(self, places: list[Place]) -> None:
+    async def delete(self, places: list[RowKey]) -> None:
         chosen = "SELECT * FROM unnest($1::text[], $2::text[])"
         statement = f"DELETE FROM {self._schema}.messages WHERE (mailbox, id) IN ({chosen})"
         await self.connection.execute(statement, *_by_column(places, 2))

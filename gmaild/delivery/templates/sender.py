@@ -9,7 +9,7 @@ from yarl import URL
 from gmaild.delivery import sample
 from gmaild.delivery.http_caller import HttpCaller, HttpRequest
 from gmaild.delivery.json_sender import filled
-from gmaild.delivery.sender import WITH_CONTENT, Clients, Outcome, Parcel, Sender, ShownFollowup, ShownRequest
+from gmaild.delivery.sender import WITH_CONTENT, Clients, Outcome, OutgoingEvent, Sender, ShownFollowup, ShownRequest
 from gmaild.delivery.spool import Spool
 from gmaild.delivery.templates import request
 from gmaild.delivery.templates.request import Rendered, Template
@@ -46,37 +46,37 @@ class TemplateSender(Sender):
     def needs_mail(self, event_type: str) -> bool:
         return bool(self._plan.wanted.include) and event_type in WITH_CONTENT
 
-    async def send(self, parcel: Parcel) -> Outcome:
-        plan, message = self._plan, parcel.envelope.data.message
+    async def send(self, outgoing: OutgoingEvent) -> Outcome:
+        plan, message = self._plan, outgoing.envelope.data.message
         if message and message.content == "unavailable" and "message.fetched" in plan.types:
             return Outcome(skipped="content_to_come")
-        if parcel.remembered and plan.followup:
-            outcome, _ = await self._call(plan.followup, parcel, 0)
+        if outgoing.remembered and plan.followup:
+            outcome, _ = await self._call(plan.followup, outgoing, 0)
             if outcome.status not in plan.start_over_on:
                 return outcome
-            parcel = parcel._replace(remembered=None)
-        if plan.followup and parcel.envelope.type in ("message.deleted", "message.erased"):
+            outgoing = outgoing._replace(remembered=None)
+        if plan.followup and outgoing.envelope.type in ("message.deleted", "message.erased"):
             return Outcome(skipped="nothing_to_follow")
-        outcome, reply = await self._call(plan.first, parcel, MAX_REPLY_BYTES if plan.remember else 0)
+        outcome, reply = await self._call(plan.first, outgoing, MAX_REPLY_BYTES if plan.remember else 0)
         if outcome.problem or not (plan.remember and message):
             return outcome
         try:
-            kept = await self._clients.sandbox.read(request.remember, Source.of(reply), plan.remember, parcel.body)
+            kept = await self._clients.sandbox.read(request.remember, Source.of(reply), plan.remember, outgoing.body)
         except (Unreadable, ReaderDown) as error:  # the ticket exists, so this must not be tried again
             kept = Rendered(error=str(error))
         warning = Problem.of("nothing_remembered", said=kept.error) if kept.error else None
         return outcome._replace(remember=kept.body or NOTHING, warning=warning)
 
-    async def show(self, parcel: Parcel) -> ShownRequest | Problem:
-        shown = await self._show(self._plan.first, parcel)
+    async def show(self, outgoing: OutgoingEvent) -> ShownRequest | Problem:
+        shown = await self._show(self._plan.first, outgoing)
         if isinstance(shown, ShownRequest) and self._plan.followup:
-            later = await self._show(self._plan.followup, parcel._replace(remembered=b'"REMEMBERED"'))
+            later = await self._show(self._plan.followup, outgoing._replace(remembered=b'"REMEMBERED"'))
             if isinstance(later, ShownRequest):  # it fails if it needs a remembered value of another type
                 shown.followup = ShownFollowup(later.method, later.url, later.body)
         return shown
 
-    async def _show(self, template: Template, parcel: Parcel) -> ShownRequest | Problem:
-        rendered = (await self._render(template, parcel)).take()
+    async def _show(self, template: Template, outgoing: OutgoingEvent) -> ShownRequest | Problem:
+        rendered = (await self._render(template, outgoing)).take()
         if rendered.error:
             return Problem.of("template_failed", said=rendered.error)
         url = URL(rendered.url, encoded=True).with_user(None)
@@ -84,8 +84,8 @@ class TemplateSender(Sender):
         shown = f"{url.with_query(None)}?…" if has_fixed_query else str(url)
         return ShownRequest(template.method, shown, msgspec.json.decode(rendered.body))
 
-    async def _call(self, template: Template, parcel: Parcel, reply_bytes: int) -> tuple[Outcome, bytes]:
-        held, most = await self._render(template, parcel), self._plan.wanted.max_bytes
+    async def _call(self, template: Template, outgoing: OutgoingEvent, reply_bytes: int) -> tuple[Outcome, bytes]:
+        held, most = await self._render(template, outgoing), self._plan.wanted.max_bytes
         try:
             if error := held.value.error or (len(held.value.body) > most and f"the body is over max_bytes ({most})"):
                 return Outcome(Problem.of("template_failed", said=error), blames_event=True, is_final=True), b""
@@ -93,20 +93,20 @@ class TemplateSender(Sender):
         finally:
             held.release()
         with closing(body):
-            headers = {"idempotency-key": parcel.envelope.id}
+            headers = {"idempotency-key": outgoing.envelope.id}
             return await self._caller.call(
-                HttpRequest(template.method, url, parcel.envelope.id, body, headers, reply_bytes)
+                HttpRequest(template.method, url, outgoing.envelope.id, body, headers, reply_bytes)
             )
 
-    async def _render(self, template: Template, parcel: Parcel) -> Held[Rendered]:
-        clients, event = self._clients, parcel.body
-        if self.needs_mail(parcel.envelope.type):
+    async def _render(self, template: Template, outgoing: OutgoingEvent) -> Held[Rendered]:
+        clients, event = self._clients, outgoing.body
+        if self.needs_mail(outgoing.envelope.type):
             # `max_bytes` limits the request. The template may cut what it is given down to that.
             wanted = self._plan.wanted._replace(max_bytes=max(self._plan.wanted.max_bytes, DEFAULT_BYTES))
-            event = (await filled(clients, parcel, wanted)).take()
-        if parcel.envelope.type == "destination.test":
-            event = sample.dressed_as(self._plan.types[0], event)
+            event = (await filled(clients, outgoing, wanted)).take()
+        if outgoing.envelope.type == "destination.test":
+            event = sample.sample_of_type(self._plan.types[0], event)
         try:
-            return await clients.sandbox.hold(request.render, Source.of(event), template, parcel.remembered)
+            return await clients.sandbox.hold(request.render, Source.of(event), template, outgoing.remembered)
         except Unreadable:
             return Held(Rendered(error="it needs too much time or memory"))

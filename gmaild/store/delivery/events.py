@@ -23,7 +23,7 @@ from gmaild.store.mail import search
 from gmaild.store.mail.messages import IS_NOT_HELD
 from gmaild.store.mail.search import Condition
 from gmaild.store.paging import MAX_PAGE_BYTES
-from gmaild.store.transaction import ALARM_LANE, REPLAY_LANE, LaneId, Logged, Owner, Routed, Sql, Transaction
+from gmaild.store.transaction import ALARM_LANE, REPLAY_LANE, LaneId, Logged, MailboxRef, Routed, Sql, Transaction
 
 MAX_SCANNED = 5000  # events that one read looks at, however few pass its filter
 MAILBOXES_READ_BY_INDEX = 50
@@ -56,7 +56,7 @@ class FeedPage(NamedTuple):
 
 def append(
     tx: Transaction,
-    owner: Owner,
+    owner: MailboxRef,
     kind: type[model.BaseEvent],
     data: model.MailboxData,
     about: EventSubject | None = None,
@@ -72,7 +72,7 @@ def append(
 
 
 def append_late_arrival(
-    tx: Transaction, owner: Owner, about: EventSubject, decided: list[tuple[Route, Decision]]
+    tx: Transaction, owner: MailboxRef, about: EventSubject, decided: list[tuple[Route, Decision]]
 ) -> None:
     data = model.AddedData(owner.address, about.message, "labelled" if about.before else "arrived")
     event = _insert(tx, owner, model.MessageAdded, data, replace(about, change=""), logged_as=LATE)
@@ -82,13 +82,13 @@ def append_late_arrival(
 
 def append_alarm(tx: Transaction, destination: int, kind: type[model.BaseEvent], data: model.DestinationData) -> None:
     """Tells of a destination, to every other that asks."""
-    event = _insert(tx, Owner(ALARM_LANE, data.destination), kind, data, None)
+    event = _insert(tx, MailboxRef(ALARM_LANE, data.destination), kind, data, None)
     others = (route for route in tx.routes.by_destination.values() if route.destination != destination)
     lanes = (record(tx, one, ALARM_LANE, event, None, decide(tx.sql, one, event.type, None, tx.now)) for one in others)
     tx.commit.events.append(Routed(event, None, tuple(filter(None, lanes))))
 
 
-def append_stored(tx: Transaction, route: Route, owner: Owner, about: EventSubject, decision: Decision) -> None:
+def append_stored(tx: Transaction, route: Route, owner: MailboxRef, about: EventSubject, decision: Decision) -> None:
     """Puts stored mail in line for one destination, under the id of its announcement."""
     lane = LaneId(route.destination, REPLAY_LANE)
     if decision.verdict == "duplicate" and decision.claim:
@@ -145,7 +145,7 @@ def _name_of(kind: type[model.BaseEvent]) -> str:
 
 def _insert(
     tx: Transaction,
-    owner: Owner,
+    owner: MailboxRef,
     kind: type[model.BaseEvent],
     data: model.MailboxData | model.DestinationData,
     about: EventSubject | None,

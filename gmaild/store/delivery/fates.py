@@ -10,7 +10,7 @@ from gmaild.store.delivery import deliveries, destinations
 from gmaild.store.delivery.decisions import ANNOUNCEMENTS
 from gmaild.store.delivery.deliveries import Delivery
 from gmaild.store.delivery.events import LATE, STORED
-from gmaild.store.transaction import REPLAY_LANE, LaneId, Owner, Sql
+from gmaild.store.transaction import REPLAY_LANE, LaneId, MailboxRef, Sql
 
 State = Literal[
     "delivered",
@@ -60,7 +60,7 @@ class _Row(NamedTuple):
     detail: bytes | None
 
 
-def of_message(sql: Sql, owner: Owner, message_id: str, numbers: list[int]) -> dict[int, Fate]:
+def of_message(sql: Sql, owner: MailboxRef, message_id: str, numbers: list[int]) -> dict[int, Fate]:
     with sql:
         sql.execute("BEGIN")
         own = "SELECT key, announced FROM messages WHERE mailbox = ? AND id = ?"

@@ -14,7 +14,7 @@ from gmaild.store.delivery import claims
 from gmaild.store.mail import bodies, change_log, documents
 from gmaild.store.mail.tombstones import Labelled
 from gmaild.store.paging import within_page_limit
-from gmaild.store.transaction import Owner, Sql, Transaction
+from gmaild.store.transaction import MailboxRef, Sql, Transaction
 
 SELECT = """
     SELECT m.key, m.mailbox, b.address, m.id, m.thread_id, m.labels, m.received_at, m.size, m.content, m.summary,
@@ -45,7 +45,7 @@ class Stored(NamedTuple):
 
 class Located(NamedTuple):
     key: int
-    owner: Owner
+    owner: MailboxRef
     message: Message
 
 
@@ -136,7 +136,7 @@ def from_row(sql: Sql, row: tuple[Any, ...]) -> Message:
     )
 
 
-def from_fetched(sql: Sql, owner: Owner, message: Fetched) -> Message:
+def from_fetched(sql: Sql, owner: MailboxRef, message: Fetched) -> Message:
     """What `by_key` would read back."""
     labels = sorted(message.labels)
     return Message(
@@ -187,7 +187,7 @@ def by_key(sql: Sql, key: int) -> Message:
 def with_owner(sql: Sql, key: int) -> Located | None:
     """None if it has been erased, or is only held for a destination."""
     row = sql.execute(f"{SELECT} WHERE m.key = ? AND {IS_NOT_HELD}", (key,)).fetchone()
-    return Located(key, Owner(row[1], row[2]), from_row(sql, row)) if row else None
+    return Located(key, MailboxRef(row[1], row[2]), from_row(sql, row)) if row else None
 
 
 def locate(sql: Sql, mailbox: int, message_id: str) -> Located | None:

@@ -15,7 +15,7 @@ from gmaild.store.delivery.event_retention import EVENTS_PER_STEP, IS_OPEN
 from gmaild.store.mail import bodies, change_log, documents, messages, tombstones
 from gmaild.store.paging import within_page_limit
 from gmaild.store.sync import fetches
-from gmaild.store.transaction import Owner, Sql, Transaction
+from gmaild.store.transaction import MailboxRef, Sql, Transaction
 
 Why = Literal["deleted", "aged", "refused", "doubted", "erased", "purged", "replaced"]
 
@@ -41,7 +41,7 @@ _LEAVES: dict[Why, _Leaves] = {
 }
 
 
-def remove(tx: Transaction, owner: Owner, ids: Collection[str], why: Why) -> None:
+def remove(tx: Transaction, owner: MailboxRef, ids: Collection[str], why: Why) -> None:
     """Removes these messages, in whatever state they are, and even if they are left only in events."""
     leaves = _LEAVES[why]
     stored = tx.sql.execute(
@@ -76,7 +76,7 @@ def keep_as_deleted(tx: Transaction, key: int) -> None:
     tx.sql.execute("INSERT OR REPLACE INTO deleted (key, at, is_kept) VALUES (?, ?, 1)", (key, tx.now))
 
 
-def _erase_all_that_tells_of(tx: Transaction, owner: Owner, ids: Collection[str], threads: dict[str, str]) -> None:
+def _erase_all_that_tells_of(tx: Transaction, owner: MailboxRef, ids: Collection[str], threads: dict[str, str]) -> None:
     values = (owner.key, json.dumps(list(ids)))
     chosen = "IN (SELECT value FROM json_each(?2))"
     told = tx.sql.execute(
@@ -107,7 +107,7 @@ def _erase_events(tx: Transaction, seqs: list[int]) -> None:
     event_retention.erase(tx, seqs)
 
 
-def purge_some(tx: Transaction, owner: Owner) -> bool:
+def purge_some(tx: Transaction, owner: MailboxRef) -> bool:
     """Removes part of all that a mailbox has. Returns True while there is more."""
     own_events = "SELECT seq FROM events WHERE mailbox = ? LIMIT ?"
     if seqs := [seq for (seq,) in tx.sql.execute(own_events, (owner.key, EVENTS_PER_STEP))]:
@@ -119,7 +119,7 @@ def purge_some(tx: Transaction, owner: Owner) -> bool:
     return purge_some_mail(tx, owner)
 
 
-def purge_some_mail(tx: Transaction, owner: Owner) -> bool:
+def purge_some_mail(tx: Transaction, owner: MailboxRef) -> bool:
     if ids := _batch(tx.sql, "messages m", "m.mailbox = ?", owner.key).get(owner):
         remove(tx, owner, ids, "purged")
         return True
@@ -131,7 +131,7 @@ def purge_some_mail(tx: Transaction, owner: Owner) -> bool:
 
 # Choosing a batch
 
-Batch = dict[Owner, list[str]]
+Batch = dict[MailboxRef, list[str]]
 
 
 def one_step_of(sql: Sql, mailbox: int, ids: list[str]) -> list[str]:
@@ -152,7 +152,7 @@ def _batch(sql: Sql, source: str, where: str, *values: object) -> Batch:
     ).fetchall()
     batch: Batch = {}
     for key, address, message_id, _ in within_page_limit(rows, lambda row: row[3], BYTES_PER_STEP):
-        batch.setdefault(Owner(key, address), []).append(message_id)
+        batch.setdefault(MailboxRef(key, address), []).append(message_id)
     return batch
 
 

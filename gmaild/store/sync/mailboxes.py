@@ -12,7 +12,7 @@ from gmaild.problems import MailboxCode, Problem
 from gmaild.store.mail import change_log
 from gmaild.store.sync import lifecycle
 from gmaild.store.sync.lifecycle import Act, State
-from gmaild.store.transaction import Owner, Sql, Transaction
+from gmaild.store.transaction import MailboxRef, Sql, Transaction
 
 ALL_MAIL = "*"  # stands for a label where the scope is `labels = []`
 _JSON_COLUMNS = {"watch", "problems", "coverage", "backfill", "resync"}
@@ -80,8 +80,8 @@ class MailboxRow(Struct, frozen=True):
     swept_messages: int = 0
 
     @property
-    def owner(self) -> Owner:
-        return Owner(self.key, self.address)
+    def owner(self) -> MailboxRef:
+        return MailboxRef(self.key, self.address)
 
 
 def load(sql: Sql, keys: Iterable[int] | None = None) -> list[MailboxRow]:

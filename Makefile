@@ -26,7 +26,7 @@ histories: .venv/has-test
 	$(BIN)/python -m tests.sync.test_random_histories $(or $(CRASHES),1000)
 
 growth: .venv/has-test
-	AT_LENGTH=1 $(BIN)/pytest --numprocesses auto tests/unit/test_growth.py $(ARGS)
+	AT_LENGTH=1 $(BIN)/pytest --numprocesses auto tests/mail/test_growth.py $(ARGS)
 
 bench: .venv/has-test .venv/has-bench
 	$(BIN)/python -m tests.benchmarks $(ARGS)

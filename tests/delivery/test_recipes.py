@@ -7,11 +7,11 @@ import tomllib
 import pytest
 
 from gmaild.runtime import files
+from tests.mail.test_forwards import GMAIL
 from tests.support import ROOT, mail, until
 from tests.support.gitea import gitea
 from tests.support.process import daemon_process
 from tests.test_docs import PAGES, blocks
-from tests.unit.test_forwards import GMAIL
 
 RECIPES = {re.search('name = "(.+?)"', text)[1]: text for text in blocks(ROOT / "docs/templates.md", "toml")}
 

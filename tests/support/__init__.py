@@ -52,7 +52,8 @@ async def until(check, pause=0.005):
 def shared(name):
     path = ROOT.parent / "shared" / name
     if not path.exists():
-        pytest.skip(f"the public test files are not in ../shared/{name}")
+        is_required = os.environ.get("GMAILD_REQUIRE_TOOLS") and (ROOT.parent / "shared").exists()
+        (pytest.fail if is_required else pytest.skip)(f"the public test files are not in ../shared/{name}")
     return path
 
 

@@ -13,7 +13,7 @@ import pytest
 from gmaild.sandbox import scheduler
 from gmaild.sandbox.process import ReaderDown, Unreadable
 from gmaild.sandbox.scheduler import SMALL_BYTES, Sandbox, Source
-from tests import parsers
+from tests.sandbox import parsers
 from tests.support import until
 from tests.support.process import launch
 
@@ -139,7 +139,7 @@ async def test_large_jobs_wait_while_results_are_held(sandbox, monkeypatch):
 PARENT = """
 import asyncio
 from gmaild.sandbox import scheduler
-from tests import parsers
+from tests.sandbox import parsers
 async def main():
     scheduler.CPU_SECONDS, sandbox = 1000, scheduler.Sandbox()
     reading = asyncio.create_task(sandbox.read(parsers.spin_in_c, scheduler.Source.of(b"")))

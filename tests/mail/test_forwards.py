@@ -6,8 +6,8 @@ import pytest
 
 from gmaild.mail import detail
 from gmaild.mail.parse import parse
+from tests.mail.test_interpreting import flat, labelled
 from tests.support import mail
-from tests.unit.test_interpreting import flat, labelled
 
 BLOCK = (
     "From: Kim <kim@vendor.example>\nSent: Monday, January 4, 2027 10:12 AM\nTo: Sam <sam@acme.com>\nSubject: "

@@ -13,11 +13,12 @@ demo: .venv/has-gmaild
 test: .venv/has-test # more workers than two cores, since many tests wait on another process
 	$(BIN)/pytest --numprocesses 3 --dist worksteal $(ARGS)
 
-lint: .venv/has-lint
+lint: .venv/has-lint .ci/js/node_modules
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy --strict gmaild
 	$(BIN)/lint-imports --no-cache
+	.ci/js/check
 
 live: .venv/has-test # against a real Google account: see docs/live-test.md
 	@$(BIN)/python -m tests.live --config "$(CONFIG)" --mailbox "$(MAILBOX)" --writer "$(WRITER)" $(ARGS)
@@ -30,6 +31,9 @@ growth: .venv/has-test
 
 bench: .venv/has-test .venv/has-bench
 	$(BIN)/python -m tests.benchmarks $(ARGS)
+
+.ci/js/node_modules: .ci/js/package-lock.json
+	cd .ci/js && npm ci --silent
 
 .tools/lieer: # for the comparison in `make bench`; needs libnotmuch-dev
 	$(PYTHON) -m venv $@ && $@/bin/pip install --quiet lieer==1.6 || (rm -r $@; false)

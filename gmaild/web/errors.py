@@ -54,6 +54,12 @@ class HttpError(Exception):
         self.status = status
 
 
+class NoSuchMailbox(HttpError):
+    def __init__(self, address: str, detail: str) -> None:
+        super().__init__(404, detail)
+        self.address = address
+
+
 @web.middleware
 async def as_documents(
     request: web.Request, handler: Callable[[web.Request], Awaitable[web.StreamResponse]]

@@ -12,7 +12,7 @@ from gmaild.runtime import metrics
 from gmaild.store.admin import audit
 from gmaild.sync.mailbox import MailboxSync
 from gmaild.web.access import NOBODY, Access, identify
-from gmaild.web.errors import HttpError
+from gmaild.web.errors import HttpError, NoSuchMailbox
 from gmaild.web.services import Services
 
 MAX_BODY_BYTES = 64 << 10
@@ -46,7 +46,8 @@ class Call:
         address = (self.request.match_info["address"] if address is None else address).lower()
         if (mailbox := self.services.supervisor.mailboxes.get(address)) and self.access.sees(address):
             return mailbox
-        raise HttpError(404, self.services.config.no_such_mailbox(address.encode(errors="replace").decode()))
+        printable = address.encode(errors="replace").decode()
+        raise NoSuchMailbox(printable, self.services.config.no_such_mailbox(printable))
 
     def mailboxes(self, asked: list[str]) -> frozenset[str] | None:
         return frozenset(self.mailbox(address).address for address in asked) or self.access.mailboxes

@@ -75,3 +75,10 @@ async def test_a_filter_for_sent_mail_is_a_warning_where_none_is_stored(world, l
     world.add(labels=labels)
     await world.start()
     assert len((await preview(world, url=URL, query="in:sent"))["warnings"]) == warnings
+
+
+async def test_an_operator_with_no_value_is_refused_in_a_search_and_in_a_filter(world):
+    await world.start()
+    assert "from: has no value" in (await world.get("/v1/search", q="from: is:unread", expect=400))["detail"]
+    refusal = await world.make("destinations", expect=400, name="a", url=URL, query="from: is:unread")
+    assert "from: has no value" in refusal["detail"]

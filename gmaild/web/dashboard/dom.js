@@ -71,19 +71,8 @@ export const badge = (text, tone) => el("span", { class: `badge ${tone}` }, text
 export const tag = (text) => el("bdi", { class: "tag" }, text);
 export const muted = (...text) => el("span", { class: "muted" }, text);
 
-// The daemon words its remedies for a terminal. These have a button or a page here.
-const REWORDED = [
-  [/resend with `gmaild dead-letters`/, "resend them from the destination's page"],
-  [/from `gmaild connect-link[^`]*`/, "made with the Connect link button"],
-  [/run `gmaild purge [^`]*` and `gmaild start [^`]*`/, "press Purge and then Start"],
-  [/ `gmaild [^`]*` lists them\./, ""],
-  [/See `gmaild status`/, "See the Overview"],
-  [/, or give credentials\./, ", or make a connect link."],
-  [/To erase that mail, run: gmaild erase .*/, "To erase that mail, search for the rule and choose Erase."],
-];
-
 export const remedy = (text) =>
-  REWORDED.reduce((worded, [command, words]) => worded.replace(command, words), text)
+  text
     .split("`")
     .map((part, index) => (index % 2 ? el("code", {}, part) : part));
 

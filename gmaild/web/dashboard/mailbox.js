@@ -5,6 +5,7 @@ import { get, post, queryString, route, send } from "./api.js";
 import { badge, card, el, empty, facts, muted, pageHeading, remedy, tag, update } from "./dom.js";
 import { eventRow } from "./events.js";
 import { auditLink, date, mailboxLink, number, relative, sourceOf, span } from "./format.js";
+import { mailboxErrorText } from "./remedies.js";
 
 export const TONES = { failed: "bad", degraded: "warn", starting: "idle", live: "good", stopped: "idle" }; // worst first
 export const stateOf = (box) => (box.state === "live" && box.error ? "degraded" : box.state);
@@ -12,7 +13,7 @@ export const stateBadge = (box) => badge(stateOf(box), TONES[stateOf(box)]);
 
 export function problemsOf(box, canAct) {
   const retried = box.fetch_errors.length && `Some mail cannot be fetched yet, and is retried: ${box.fetch_errors[0].error}`;
-  const error = box.error ?? box.last_error ?? box.watch_error;
+  const error = mailboxErrorText(box) ?? box.last_error ?? box.watch_error;
   if (canAct) return [error, box.warning, retried].filter(Boolean);
   const what = box.state === "failed" ? "This mailbox is not syncing" : "Some mail may be late"; // a key's holder can use no remedy
   return error || retried ? [`${what}${box.error_code ? ` (\`${box.error_code}\`)` : ""}. Tell whoever runs gmaild.`] : [];

@@ -7,6 +7,7 @@ import { destinationLink, mailboxLink, number, plural } from "./format.js";
 import { openLinks } from "./links.js";
 import { problemsOf } from "./mailbox.js";
 import { mailboxTable } from "./mailboxes.js";
+import { concernText, noteText } from "./remedies.js";
 
 const PROBLEMS_SHOWN = 8;
 
@@ -74,16 +75,16 @@ function problems(health, mailboxes, canAct) {
     }
   }
   const found = [
-    ...health.concerns.map(({ source, error, destination }) => ({
-      who: destination ? el("a", { href: destinationLink(destination) }, destination) : source,
-      text: error,
-      isBad: source === "storage",
+    ...health.concerns.map((concern) => ({
+      who: concern.destination ? el("a", { href: destinationLink(concern.destination) }, concern.destination) : concern.source,
+      text: concernText(concern),
+      isBad: concern.source === "storage",
     })),
     ...[...alike.values()].map(({ addresses: [first, ...others], ...problem }) => ({
       who: [el("a", { href: mailboxLink(first) }, first), others.length > 0 && ` and ${number(others.length)} more`],
       ...problem,
     })),
-    ...health.notes.map((text) => ({ who: "", text, isBad: false, isNote: true })),
+    ...health.coded_notes.map((note) => ({ who: "", text: noteText(note), isBad: false, isNote: true })),
   ].sort((a, b) => b.isBad - a.isBad);
   if (!found.length) return null;
   const item = ({ who, text, isBad, isNote }) =>

@@ -14,7 +14,7 @@ from msgspec import UNSET, Struct, UnsetType
 from gmaild import __version__
 from gmaild.errors import GmaildError
 from gmaild.google.quota import OverBudget
-from gmaild.web.errors import HttpError
+from gmaild.web.errors import HttpError, NoSuchMailbox
 from gmaild.web.mcp import tools
 from gmaild.web.routing import Call, Endpoints, Json, json_response
 
@@ -131,8 +131,10 @@ async def _call_tool(call: Call, params: Json) -> Json:
         return _mistake(f"{str(error).replace('$.', '')}. {tool.__name__} takes: {names}.")
     except OverBudget:
         return _mistake("This needs Gmail, and the mailbox's quota is spent. Try again in a minute.")
+    except NoSuchMailbox as error:
+        return _mistake(f"there is no mailbox {error.address!r}. list_mailboxes lists them.")
     except (HttpError, GmaildError) as error:
-        return _mistake(str(error).replace("`gmaild status` lists", "list_mailboxes lists"))
+        return _mistake(str(error))
     encoded = msgspec.json.encode(result)
     return {"content": [{"type": "text", "text": encoded.decode()}], "structuredContent": msgspec.Raw(encoded)}
 

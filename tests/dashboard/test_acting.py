@@ -55,7 +55,7 @@ async def test_every_dead_letter_is_reached_and_nothing_is_done_in_bulk_unasked(
     await world.start()
     for number in range(23):
         box.deliver(mail(f"Note {number}"))
-    await world.advance(300)
+    await world.advance(24 * 3600, step=600)  # after three in a row, each is given an hour
     receiver.answer = lambda event: 204
     await visit(page, world, "Destinations")
     await page.get_by_role("link", name="helpdesk").click()

@@ -72,7 +72,7 @@ PUBLIC = {
     "bad_settings": "the stored settings of {name} do not pass this release's checks: {said} Change or delete it.",
     "out_of_files": "the process may open only {limit} files, and needs more. Raise LimitNOFILE, or `ulimit -n`",
     "reader_down": (
-        "the child process that reads large or awkward mail cannot run ({said}). That mail waits, and is tried again. "
+        "a worker that reads mail cannot run ({said}). That mail waits, and is tried again. "
         "Check the machine's memory, and the limits on files and processes"
     ),
     "unreadable": "the message cannot be read within gmaild's limits: {said}. Its raw form is whole",

@@ -13,6 +13,7 @@ from gmaild.daemon import OBJECTS_BETWEEN_COLLECTIONS
 from gmaild.intake import pull
 from gmaild.runtime.clock import Clock
 from gmaild.store.mail import search_index
+from tests.support import spare_workers
 from tests.support.clock import ManualClock
 from tests.support.desk import Desk
 from tests.support.postgres import Schema, Server
@@ -36,6 +37,10 @@ def pytest_collection_finish():
     gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
 
 
+def pytest_sessionfinish():
+    spare_workers.end_all()
+
+
 def pytest_asyncio_loop_factories(config, item):
     return {"uvloop": uvloop.new_event_loop}
 
@@ -49,7 +54,8 @@ def _seeded_jitter(monkeypatch):
 
 
 @pytest.fixture
-async def world(tmp_path, request):
+async def world(tmp_path, request, monkeypatch):
+    spare_workers.reuse(monkeypatch)
     clock = ManualClock(time.time()) if request.node.get_closest_marker("starts_now") else ManualClock()
     async with World(tmp_path, clock) as made:
         yield made

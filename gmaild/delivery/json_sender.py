@@ -59,13 +59,10 @@ class JsonSender(Sender):
         return bool(self._wanted.include) and event_type in WITH_CONTENT
 
     async def send(self, outgoing: OutgoingEvent) -> Outcome:
-        held = await self._body(outgoing)
-        try:
+        with await self._body(outgoing) as held:
             if len(held.value) > self._wanted.max_bytes:
                 return Outcome(Problem.of("too_large", limit=int(self._wanted.max_bytes)), blames_event=True)
             body = await Spool.of([held.value], self._clients.spool_folder)
-        finally:
-            held.release()
         with closing(body):
             return await self._transmit(outgoing.envelope, body)
 

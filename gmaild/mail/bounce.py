@@ -10,7 +10,7 @@ from gmaild.mail.decoding import utf8
 from gmaild.mail.headers import MAX_FIELD, MAX_LISTED, Headers
 from gmaild.mail.mime import Part
 from gmaild.model import Address, Bounce, FailedRecipient
-from gmaild.sandbox.budget import third_party_parser
+from gmaild.sandbox.faults import third_party_parser
 
 MAX_REPORT_BYTES = 64 << 10
 MAX_LINES_SEARCHED = 500

@@ -8,7 +8,7 @@ from gmaild.mail import file_types, parse
 from gmaild.mail.documents import zips
 from gmaild.mail.documents.limits import MAX_NESTING, Allowance, Encrypted, PastLimit
 from gmaild.model import Attachment
-from gmaild.sandbox.budget import third_party_parser
+from gmaild.sandbox.faults import third_party_parser
 
 UNPACKED_BYTES, UNPACKED_PER_BYTE = 6 << 20, 2  # within what the sandbox lets a reader give
 

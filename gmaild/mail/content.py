@@ -12,7 +12,6 @@ from gmaild.mail import detail, parse
 from gmaild.mail.mime import Part
 from gmaild.mail.parse import Mail
 from gmaild.model import Attachment, AttachmentText, Content
-from gmaild.sandbox.budget import require_child
 
 _NULL = len(b"null")
 _OF_EACH_FILE = ("attachment_text", "attachments")
@@ -112,20 +111,10 @@ def fields(raw: bytes, depth: parse.Depth, content: Content, names: list[str], o
     return msgspec.json.encode({name: detail.FIELDS[name](mail) for name in names})
 
 
-def fields_of_each(batch: bytes, names: list[str]) -> list[bytes]:
-    require_child()
-    return [fields(raw, "whole", content, names, original) for raw, content, original in msgspec.msgpack.decode(batch)]
-
-
 def start_of_reply(raw: bytes, characters: int, original: str) -> str:
     mail = parse.parse(raw)
     mail.original = original
     return (detail.reply_text(mail) or "")[:characters]
-
-
-def unparsed(raw: bytes) -> bytes:
-    """For the sandbox's bound on the memory of large mail, where no parser is needed."""
-    return raw
 
 
 def attachments(raw: bytes) -> list[Attachment]:

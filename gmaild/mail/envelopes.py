@@ -11,7 +11,7 @@ from gmaild.mail.decoding import decode
 from gmaild.mail.documents import rtf
 from gmaild.mail.headers import MAX_FIELD, MAX_LISTED
 from gmaild.mail.mime import Part, Splitter
-from gmaild.sandbox.budget import third_party_parser
+from gmaild.sandbox.faults import third_party_parser
 
 _CMS_TYPES = (file_types.CMS, "application/x-pkcs7-mime")
 _PGP_MESSAGE = re.compile(r"\s{0,200}-----BEGIN PGP MESSAGE-----")

@@ -10,7 +10,7 @@ from gmaild.mail.decoding import decode
 from gmaild.mail.headers import MAX_FIELD
 from gmaild.mail.mime import Part
 from gmaild.model import Address, Invitation
-from gmaild.sandbox.budget import third_party_parser
+from gmaild.sandbox.faults import third_party_parser
 
 MAX_BYTES = 1 << 20
 _EVENT = re.compile(r"^BEGIN:VEVENT", re.I | re.M)

@@ -5,8 +5,8 @@ same bytes, so a forward that wraps its base64 otherwise still shares it.
 """
 
 import hashlib
-import threading
 from collections.abc import Callable, Iterator
+from functools import cache
 from typing import NamedTuple
 
 import msgspec
@@ -38,16 +38,6 @@ class Packed(NamedTuple):
     cuts: list[Cut]
 
 
-class Loose(msgspec.Struct):  # not a tuple, or the child's reply could not tell it from a Packed
-    """Small mail, which is parsed on the loop. The writer's thread compresses it, without the interpreter's lock."""
-
-    words: list[str]
-    raw: bytes
-
-    def pack(self) -> Packed:
-        return _packed(self.words, self.raw, [])
-
-
 class Fetched(NamedTuple):
     """A message on its way in."""
 
@@ -59,32 +49,22 @@ class Fetched(NamedTuple):
     size: int
     content: Content
     summary: Summary
-    body: Packed | Loose | None
+    body: Packed | None
 
 
-class _Compressors(threading.local):
-    def __init__(self) -> None:
-        self.zstd = zstandard.ZstdCompressor(level=1, write_checksum=True)  # dear to make, and not safe to share
+@cache
+def _compressor() -> zstandard.ZstdCompressor:
+    return zstandard.ZstdCompressor(level=1, write_checksum=True)
 
 
-_compressors = _Compressors()
-
-
-def pack(raw: bytes, mail: Mail, mailbox: str) -> Packed | Loose:
+def pack(raw: bytes, mail: Mail, mailbox: str) -> Packed:
     words = index.columns(mail, mailbox)
-    if len(raw) < MIN_BYTES:
-        return Loose(words, raw)
-    return _packed(words, *_cut_out(raw, mail, _compressors.zstd.compress))
-
-
-def _packed(words: list[str], rest: bytes, cuts: list[Cut]) -> Packed:
-    compress = _compressors.zstd.compress
+    compress = _compressor().compress
+    rest, cuts = _cut_out(raw, mail, compress) if len(raw) >= MIN_BYTES else (raw, [])
     return Packed(words, compress(msgspec.json.encode(words)), compress(rest), cuts)
 
 
-def parse_and_pack(
-    raw: bytes, depth: parse.Depth, content: Content, place: parse.Place
-) -> tuple[Summary, Packed | Loose]:
+def parse_and_pack(raw: bytes, depth: parse.Depth, content: Content, place: parse.Place) -> tuple[Summary, Packed]:
     mail = parse.read(raw, content, depth, place)
     return mail.summary, pack(raw, mail, place.mailbox)
 

@@ -6,7 +6,7 @@ from functools import partial
 
 from gmaild.mail import best_effort, parse
 from gmaild.mail.addresses import own_domains
-from gmaild.mail.packing import Loose, Packed, parse_and_pack
+from gmaild.mail.packing import Packed, parse_and_pack
 from gmaild.mail.unparsed import Unparsed
 from gmaild.model import Message, Summary
 from gmaild.registry.registry import Registry
@@ -27,7 +27,7 @@ BYTES_PER_STEP = 4 << 20
 
 log = logging.getLogger(__name__)
 
-_Read = tuple[int, Message, Summary, Packed | Loose]
+_Read = tuple[int, Message, Summary, Packed]
 
 
 def progress(sql: Sql) -> tuple[int, int] | None:

@@ -1,4 +1,4 @@
-"""Runs the parsers of untrusted content, so that its cost is bounded even if a parser is wrong.
+"""Runs the parsers of untrusted content in workers, so that a parser that is wrong or taken over harms nothing.
 
-`scheduler` is the entry point. This file imports nothing, since the child process loads it too.
+`scheduler` is the entry point. This file imports nothing, since each worker loads it too.
 """

@@ -8,7 +8,10 @@ import random
 import time
 from functools import cache, partial
 
-from gmaild.mail.packing import Fetched, Loose, pack
+import msgspec
+import zstandard
+
+from gmaild.mail.packing import Fetched, pack
 from gmaild.mail.parse import VERSION, parse
 from gmaild.runtime.clock import DAY, Clock
 from gmaild.store import meta
@@ -168,7 +171,14 @@ async def _fill(path, addresses):
         size, summary, body = prepared(number % corpus.TEXTS)
         words = [*body.words[:4], f"{body.words[4]} ref{number}", *body.words[5:]]
         state = (frozenset({"INBOX"}), 1, now - 365 * DAY * (1 - number / STORED), size)
-        return number, Fetched(f"{number:016x}", f"{number:016x}", *state, "full", summary, Loose(words, body.raw))
+        return number, Fetched(
+            f"{number:016x}",
+            f"{number:016x}",
+            *state,
+            "full",
+            summary,
+            body._replace(words=words, packed_words=zstandard.compress(msgspec.json.encode(words), 1)),
+        )
 
     async with open_database(path, Clock()) as db:
         owners, raws = [MailboxRef(await db.write(mailboxes.create, one), one) for one in addresses], corpus.messages()

@@ -22,7 +22,9 @@ PADDING = {"padding.bin": bytes(300_000)}  # so that the child reads it
 def sabotage(monkeypatch):
     """In the child, the parser spins on mail that holds the word SPIN, and crashes on the word CRASH."""
     monkeypatch.setattr(scheduler, "CPU_SECONDS", 2)
-    boot = process._BOOT.replace("; child.main", "; from tests.sandbox import parsers; parsers.sabotage(); child.main")
+    boot = process._BOOT.replace(
+        "; worker.main", "; from tests.sandbox import parsers; parsers.sabotage(); worker.main"
+    )
     monkeypatch.setattr(process, "_BOOT", boot)
 
 

@@ -26,7 +26,7 @@ async def test_the_table_follows_backfill_changes_retention_and_a_purge(world, p
     monkeypatch.setattr("gmaild.delivery.postgres.copier.MESSAGES_PER_STEP", 5)
     monkeypatch.setattr("gmaild.delivery.postgres.rows.BYTES_PER_BATCH", 1000)
     monkeypatch.setattr("gmaild.store.mail.mirrored.MAIL_BYTES_PER_PAGE", 6000)
-    monkeypatch.setattr("gmaild.delivery.postgres.rows.WORTH_THE_CHILD", 3)
+    monkeypatch.setattr("gmaild.delivery.postgres.rows.READ_TOGETHER", 3)
     world.config["sync"]["backfill"], world.config["store"]["keep_mail"] = "all", "3d"
     stays, leaves = world.add(), world.add("leaver@acme.com")
     old = [box.deliver(mail(), age=3 * DAY - 10 * MINUTE * (n + 1)) for box in (stays, leaves) for n in range(7)]

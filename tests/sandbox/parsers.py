@@ -1,21 +1,22 @@
-"""Parsers that misbehave on purpose. The child reader imports this, so it must stay light."""
+"""Parsers that misbehave on purpose. A worker imports this, so it must stay light."""
 
-import gc
 import os
 import re
 import signal
-import time
-
-from gmaild.sandbox import budget
+import stat
+from contextlib import suppress
 
 
 def whose_process(content) -> int:
     return os.getpid()
 
 
-def surroundings(content) -> tuple[list[str], list[str]]:
-    files = [f"/proc/self/fd/{number}" for number in range(1000)]
-    return list(os.environ), [os.readlink(file) for file in files if os.path.islink(file)]  # noqa: PTH114, PTH115
+def surroundings(content) -> tuple[list[str], list[int]]:
+    files = []
+    for number in range(1000):
+        with suppress(OSError):
+            files.append(stat.S_IFMT(os.fstat(number).st_mode))
+    return list(os.environ), files
 
 
 def spin(content) -> int:
@@ -31,13 +32,7 @@ def backtrack(content) -> int:
 
 
 def spin_in_c(content) -> int:
-    budget.require_child()
     return sum(range(10**15))
-
-
-def sleep(content) -> int:
-    budget.require_child()
-    time.sleep(10**6)
 
 
 def allocate(content) -> int:
@@ -46,12 +41,7 @@ def allocate(content) -> int:
         hoard.append(b"x" * 100_000)
 
 
-def make_many_objects(content) -> int:
-    return len([[] for _ in range(2 * gc.get_threshold()[0])])
-
-
 def crash(content) -> int:
-    budget.require_child()
     os.kill(os.getpid(), signal.SIGSEGV)
 
 
@@ -60,30 +50,23 @@ def fail(content) -> int:
 
 
 def flood(content) -> bytes:
-    budget.require_child()
     return bytes(20 << 20)
 
 
 def lie(content) -> int:
-    budget.require_child()
     return "not a number"
 
 
-def die_while_the_file_is_there(path) -> int:
-    budget.require_child()
-    if os.path.exists(path):  # noqa: PTH110
-        os.kill(os.getpid(), signal.SIGKILL)
-    return 7
+def die(content) -> int:
+    os.kill(os.getpid(), signal.SIGKILL)
 
 
 def poison_the_next_job(content) -> int:
-    budget.require_child()
     os.environ["POISONED"] = "yes"
     return 1
 
 
 def crash_if_poisoned(content) -> int:
-    budget.require_child()
     return crash(content) if "POISONED" in os.environ else 2
 
 

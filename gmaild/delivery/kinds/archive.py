@@ -19,7 +19,6 @@ from gmaild.config.values import MediaType, StoreUrl
 from gmaild.delivery.kinds.file_stores import Bucket, Folder
 from gmaild.delivery.sender import WITH_CONTENT, Clients, DestinationKind, Outcome, OutgoingEvent, Sender
 from gmaild.delivery.spool import Spool
-from gmaild.mail import content
 from gmaild.mail.attachments import safe_name
 from gmaild.mail.chosen_files import chosen_files
 from gmaild.net.outgoing import Network
@@ -154,16 +153,12 @@ class ArchiveSender(Sender):
 
     async def _message(self, message: dict[str, Any], mail: Source) -> _Files:
         name = f"{_start_of_name(message)} {_plain(message['subject'][:80]) or 'no subject'} {_plain(message['id'])}"
-        held = await self._clients.sandbox.hold(content.unparsed, mail)
-        try:
+        with await self._clients.sandbox.load(mail) as held:
             pieces = [msgspec.json.encode(message), held.value]
             return _Files([f"{name}.json", f"{name}.eml"], await Spool.of(pieces, self._clients.spool_folder))
-        finally:
-            held.release()
 
     async def _attachments(self, message: dict[str, Any], mail: Source) -> _Files:
-        held = await self._clients.sandbox.hold(chosen_files, mail, self._table.types or ["*"])
-        try:
+        with await self._clients.sandbox.hold(chosen_files, mail, self._table.types or ["*"], slow=True) as held:
             names, (chosen, shortfall) = [], held.value
             for file in chosen:
                 stem, suffix = safe_name(file.name)
@@ -171,8 +166,6 @@ class ArchiveSender(Sender):
             return _Files(
                 names, await Spool.of([file.content for file in chosen], self._clients.spool_folder), shortfall
             )
-        finally:
-            held.release()
 
 
 def _start_of_name(message: dict[str, Any]) -> str:

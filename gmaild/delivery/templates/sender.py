@@ -85,13 +85,11 @@ class TemplateSender(Sender):
         return ShownRequest(template.method, shown, msgspec.json.decode(rendered.body))
 
     async def _call(self, template: Template, outgoing: OutgoingEvent, reply_bytes: int) -> tuple[Outcome, bytes]:
-        held, most = await self._render(template, outgoing), self._plan.wanted.max_bytes
-        try:
+        most = self._plan.wanted.max_bytes
+        with await self._render(template, outgoing) as held:
             if error := held.value.error or (len(held.value.body) > most and f"the body is over max_bytes ({most})"):
                 return Outcome(Problem.of("template_failed", said=error), blames_event=True, is_final=True), b""
             url, body = URL(held.value.url, encoded=True), await Spool.of([held.value.body], self._clients.spool_folder)
-        finally:
-            held.release()
         with closing(body):
             headers = {"idempotency-key": outgoing.envelope.id}
             return await self._caller.call(
@@ -107,6 +105,8 @@ class TemplateSender(Sender):
         if outgoing.envelope.type == "destination.test":
             event = sample.sample_of_type(self._plan.types[0], event)
         try:
-            return await clients.sandbox.hold(request.render, Source.of(event), template, outgoing.remembered)
+            return await clients.sandbox.hold(
+                request.render, Source.of(event, outgoing.mail.mailbox), template, outgoing.remembered
+            )
         except Unreadable:
             return Held(Rendered(error="it needs too much time or memory"))

@@ -9,7 +9,6 @@ from gmaild.mail.documents import extract
 from gmaild.mail.index import mentions
 from gmaild.mail.words import fold
 from gmaild.model import AttachmentText, TextState
-from gmaild.sandbox.budget import require_child
 
 
 class PackedText(NamedTuple):
@@ -32,7 +31,6 @@ FAILED = AttachmentText("", "failed")
 
 
 def read_text(raw: bytes, index: int) -> PackedText:
-    require_child()
     mail = parse.parse(raw)
     if index >= len(mail.files):
         return PackedText.of(FAILED)

@@ -12,7 +12,7 @@ from gmaild.mail.decoding import decode
 from gmaild.mail.documents import limits, office, pdf, rtf, spreadsheet, zips
 from gmaild.mail.documents.limits import Encrypted, Output, PastLimit
 from gmaild.model import PAST_A_LIMIT, AttachmentText, TextState
-from gmaild.sandbox.budget import third_party_parser
+from gmaild.sandbox.faults import third_party_parser
 
 _CONTROL = re.compile("[\0-\x08\x0b-\x1f\xad\ud800-\udfff]")
 _LINE_END = re.compile("\r\n?|[\v\f]")

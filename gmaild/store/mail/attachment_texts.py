@@ -63,7 +63,7 @@ class AttachmentTexts:
 
     async def _read(self, mail: Source, index: int, *, background: bool) -> PackedText:
         try:
-            return await self._sandbox.read(attachment.read_text, mail, index, background=background)
+            return await self._sandbox.read(attachment.read_text, mail, index, background=background, slow=True)
         except Unreadable as error:
             log.warning("an attachment's text: %s", error)
             return PackedText.of(FAILED)

@@ -5,7 +5,7 @@ A large MIME part is stored once, however many messages have it.
 
 import zstandard
 
-from gmaild.mail.packing import Cut, Loose, Packed, put_back
+from gmaild.mail.packing import Cut, Packed, put_back
 from gmaild.store.mail import search_index
 from gmaild.store.transaction import Sql, Transaction
 
@@ -20,8 +20,7 @@ def words(sql: Sql, key: int) -> list[str]:
     return search_index.unpack(row[0]) if row else []
 
 
-def insert(tx: Transaction, key: int, body: Packed | Loose) -> None:
-    body = body.pack() if isinstance(body, Loose) else body
+def insert(tx: Transaction, key: int, body: Packed) -> None:
     tx.sql.execute("INSERT INTO bodies (key, indexed, raw) VALUES (?, ?, ?)", (key, body.packed_words, body.packed_raw))
     _insert_parts(tx, key, body.cuts)
     search_index.add(tx, key, body.words)

@@ -22,4 +22,4 @@ def stored_mail(
             raise NotStored("this message's content is not stored")
         return raw
 
-    return Source(size if content == "full" else 0, load)
+    return Source(size if content == "full" else 0, load, mailbox)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from gmaild.mail.packing import Fetched, Loose, Packed
+from gmaild.mail.packing import Fetched, Packed
 from gmaild.mail.unparsed import Unparsed
 from gmaild.model import Content, Message, Summary
 from gmaild.runtime.clock import to_datetime
@@ -84,7 +84,7 @@ def _summary_columns(summary: Summary, content: Content) -> tuple[int, int, byte
     return files, Unparsed.of(summary, content).value, msgspec.json.encode(summary)
 
 
-def replace_readings(tx: Transaction, read: list[tuple[int, Message, Summary, Packed | Loose]]) -> None:
+def replace_readings(tx: Transaction, read: list[tuple[int, Message, Summary, Packed]]) -> None:
     """With what a newer parser makes of each, unless it has gone meanwhile."""
     same = "key = ? AND id = ? AND content = ? AND mailbox = (SELECT key FROM mailboxes WHERE address = ?)"
     for key, was, summary, body in read:

@@ -63,10 +63,6 @@ def _cost_of_row(row: tuple[Any, ...]) -> int:
     return int(row[7]) + 3 * messages.size_of_row(row)  # the mail's size, and its summary's in memory
 
 
-def raw_of_each(sql: Sql, chosen: list[Message]) -> list[bytes | None]:
-    return [bodies.raw(sql, message.mailbox, message.id) for message in chosen]
-
-
 def why_left_out(sql: Sql, route: Route, message: Message, now: float) -> Note | Problem | None:
     own = "SELECT key FROM messages WHERE mailbox = (SELECT key FROM mailboxes WHERE address = ?) AND id = ?"
     (key,) = sql.execute(own, (message.mailbox, message.id)).fetchone() or (0,)

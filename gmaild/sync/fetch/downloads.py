@@ -106,7 +106,7 @@ class Downloads:
         chosen = self._started.keys() & (self._started if ids is None else ids)
         for task in (self._started.pop(message_id).task for message_id in chosen):
             if not task.cancel() and not task.exception():
-                task.result().release()
+                task.result().take()
         self.give_room_back()
         return bool(chosen)
 
@@ -133,13 +133,13 @@ class Downloads:
             return message
 
     async def _decode(self, fetch: Fetch, reply: Reply, form: Format) -> Held[Fetched]:
-        context, source = self._context, Source(reply.size, reply.load)
+        context, source = self._context, Source(reply.size, reply.load, self._context.owner.address)
         address, own_domains = context.owner.address, context.settings.own_domains
         with closing(reply):
             message = await best_effort.hold(
                 context.sandbox, f"{address}, message {fetch.id}", decode_message, source, form, address, own_domains
             )
         if message.value is None:
-            message.release()
+            message.take()
             raise Transient(NOT_GOOGLES_JSON)
         return cast(Held[Fetched], message)

@@ -146,11 +146,8 @@ class Fetcher:
         """True if the fetch is owed no longer. Raises only what concerns the whole mailbox."""
         fetch, db = started.fetch, self._context.db
         try:
-            message = started.task.result()
-            try:
+            with started.task.result() as message:
                 return await self._store(fetch, message.value, admission)
-            finally:
-                message.release()
         except NoRoom:
             return False
         except ReaderDown as error:  # which is no attempt: the message may be perfectly good

@@ -36,13 +36,15 @@ from gmaild.registry.registry import Registry
 from gmaild.runtime import systemd
 from gmaild.runtime.clock import Clock
 from gmaild.runtime.workqueue import WorkQueue
-from gmaild.sandbox.scheduler import Sandbox
+from gmaild.sandbox.process import ReaderDown
+from gmaild.sandbox.scheduler import Sandbox, Source
 from gmaild.store.mail.attachment_texts import AttachmentTexts
 from gmaild.store.open_database import once_unlocked, open_database
 from gmaild.store.readers import Readers, open_readers
 from gmaild.store.sync import fetches
 from gmaild.sync import quota_ledger, status
 from gmaild.sync.context import Deployment
+from gmaild.sync.fetch.decode_message import decode_raw
 from gmaild.sync.supervisor import Supervisor
 from gmaild.web import access, app
 from gmaild.web.rule_notes import RuleNotes
@@ -184,6 +186,7 @@ class Daemon:
         ]
         for queue in self.queues:
             self.spawn(queue.run())
+        self.spawn(_start_a_worker(sandbox))
         if config.pull_subscription:
             self.spawn(pull.run(supervisor, google.pubsub, config.pull_subscription))
         else:
@@ -246,6 +249,12 @@ class Daemon:
             summary = ", ".join(f"{count} {state}" for state, count in counts.items() if count) or "no mailboxes"
             systemd.notify("WATCHDOG=1", f"STATUS={self.services.db.problem or summary}")
             await asyncio.sleep(min(STATUS_INTERVAL, systemd.watchdog_seconds() / 3))
+
+
+async def _start_a_worker(sandbox: Sandbox) -> None:
+    """Spares the first mail that wait, and finds out what the workers lack."""
+    with suppress(ReaderDown):
+        await sandbox.read(decode_raw, Source.of(b""))
 
 
 def _keep_what_is_fixed(old: Config, new: Config) -> tuple[Config, Problem | None]:

@@ -65,6 +65,11 @@ _WORDS = {
     "mail_being_reread": (
         "Stored mail is being read again, {percent}% so far. Until then, older mail lacks the newer fields."
     ),
+    "workers_not_confined": (
+        "The workers that read mail run without {lacks}, so a parser that is taken over could read gmaild's files or, "
+        "without seccomp, reach the network. They need Linux 5.13 or later with Landlock on, libseccomp, and this "
+        "release's systemd unit."
+    ),
     "log_held_open": (
         "Erased content is still in the write-ahead log, because a reader is open. It goes once the reader has."
     ),

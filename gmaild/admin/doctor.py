@@ -43,7 +43,7 @@ async def examine(path: Path, shard: int | None, credentials: Path | None, wait:
     async with Google(config, Clock()) as google, api_client.connect(config) as daemon:
         groups = [host.network_and_clock(google), _access(google, config), _pubsub(google, config, credentials)]
         groups += [host.connect(google, config.connect, config.google.project_number)] if config.connect else []
-        for group in (*groups, _databases(config), _daemon(daemon, config, wait)):
+        for group in (host.workers(path, config), *groups, _databases(config), _daemon(daemon, config, wait)):
             async for finding in group:
                 yield finding
 

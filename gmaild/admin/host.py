@@ -19,7 +19,12 @@ from gmaild.config.reader import secret_files
 from gmaild.google.client import Google
 from gmaild.google.credentials import read_web_client
 from gmaild.google.errors import GoogleError
+from gmaild.mail import content
 from gmaild.net.outgoing import explain
+from gmaild.notes import Note
+from gmaild.sandbox import confinement
+from gmaild.sandbox.process import ReaderDown
+from gmaild.sandbox.scheduler import Sandbox, Source
 
 DISK_FAILS_BELOW, DISK_WARNS_BELOW = 64 << 20, 1 << 30
 MAX_CLOCK_SKEW = 60
@@ -36,7 +41,7 @@ class Finding(Struct):
     fix: str | None = None
 
 
-def file_modes(path: Path, config: Config) -> Finding:
+def _private_files(path: Path, config: Config) -> list[Path]:
     private = [
         *dict.fromkeys(secret_files(config, path)),
         config.store.path,
@@ -49,11 +54,34 @@ def file_modes(path: Path, config: Config) -> Finding:
         config.connect.client_file if config.connect else None,
         *(mailbox.credentials_file for mailbox in config.mailbox),
     ]
-    exposed = [str(file) for file in private if file and file.exists() and file.stat().st_mode & 0o007]
+    return [file for file in private if file and file.exists()]
+
+
+def file_modes(path: Path, config: Config) -> Finding:
+    exposed = [str(file) for file in _private_files(path, config) if file.stat().st_mode & 0o007]
     if exposed:
         fix = shlex.join(["chmod", "o=", *exposed])
         return Finding("file_modes", "failed", "every user can read files with secrets or mail", fix)
     return Finding("file_modes", "ok", "secrets and mail are private")
+
+
+async def workers(path: Path, config: Config) -> AsyncIterator[Finding]:
+    async with Sandbox() as sandbox:
+        try:
+            await sandbox.read(content.attachments, Source.of(b""))
+        except ReaderDown as error:
+            yield Finding("workers", "failed", str(error))
+            return
+    readable = [folder.resolve() for folder in confinement.readable_paths()]
+    exposed = [file for file in _private_files(path, config) if any(map(file.resolve().is_relative_to, readable))]
+    if sandbox.lacks:
+        yield Finding("workers", "warning", str(Note.of("workers_not_confined", lacks=sandbox.lacks)))
+    elif exposed:
+        yield Finding(
+            "workers", "warning", f"{exposed[0]} is among the code that workers may read", "Move it elsewhere."
+        )
+    else:
+        yield Finding("workers", "ok", "those that read mail are confined by Landlock and seccomp")
 
 
 def disk(config: Config) -> Finding:

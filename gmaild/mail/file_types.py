@@ -60,6 +60,7 @@ def usual_suffix(content_type: str) -> str:
 
 @cache
 def _known_types() -> mimetypes.MimeTypes:
+    mimetypes.knownfiles.clear()  # which a worker may not open
     return mimetypes.MimeTypes()  # Python's own table, so that the answer is the same on every machine
 
 

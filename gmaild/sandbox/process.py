@@ -53,7 +53,7 @@ class Process:
     """It inherits no environment, no file and no connection."""
 
     def __init__(self) -> None:
-        self.is_ready = False
+        self.lacks: str | None = None  # the mechanisms of confinement that it is without, once it is ready
         self.jobs_done = 0
         with ExitStack() as ours, ExitStack() as theirs:
             self.socket, channel = socket.socketpair()
@@ -98,9 +98,8 @@ class Worker:
                 streams = await asyncio.open_unix_connection(sock=process.socket.dup(), limit=READ_AHEAD)
                 cleanup.callback(streams[1].transport.abort)
                 worker = cls(process, *streams)
-                if not process.is_ready:
-                    await worker._read_frame(MAX_REMARK)
-                    process.is_ready = True
+                if process.lacks is None:
+                    process.lacks = (await worker._read_frame(MAX_REMARK))[1].decode()
             except (OSError, EOFError) as error:
                 raise ReaderDown(getattr(error, "strerror", None) or "it did not start") from None
             cleanup.pop_all()

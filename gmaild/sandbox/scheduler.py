@@ -117,6 +117,7 @@ class Sandbox:
         self._held_bytes = 0
         self._released = asyncio.Event()
         self._fault: tuple[Problem, float] | None = None
+        self.lacks: str | None = None  # as its latest worker said
 
     @property
     def problem(self) -> Problem | None:
@@ -207,6 +208,7 @@ class Sandbox:
         if line.worker and line.worker.process.popen.poll() is not None:
             line.end_worker()
         worker = line.worker = line.worker or await Worker.start()
+        self.lacks = worker.process.lacks
         requests = [_request(job, await job.source.load(), is_quick=line.is_quick) for job in batch]
         each_limits = [request.limits for request in requests]
         worker.send(requests)

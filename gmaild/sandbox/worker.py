@@ -1,6 +1,5 @@
 """A worker's own side: it runs the jobs that come on its socket, in order, under the kernel's limits."""
 
-import ctypes  # noqa: F401 (from Python 3.14 on, this import fails under the unit once no file may be written)
 import fcntl
 import math
 import mmap
@@ -18,6 +17,7 @@ from typing import NamedTuple
 
 import msgspec
 
+from gmaild.sandbox import confinement  # here, since under the unit Python 3.14 cannot load ctypes later
 from gmaild.sandbox.faults import is_fault_of_machine
 
 HEADER = struct.Struct("!BQ")  # a Status, and the length of what follows
@@ -32,7 +32,7 @@ class Limits(NamedTuple):
 
 
 class Status(IntEnum):
-    READY = 0
+    READY = 0  # with the mechanisms of confinement that are lacking
     DONE = 1
     RAISED = 2
     OUT_OF_MEMORY = 3
@@ -48,7 +48,7 @@ def main(channel: int, lifeline: int) -> None:
             replies.writelines([HEADER.pack(status, len(payload)), payload])
             replies.flush()
 
-        answer(Status.READY, b"")
+        answer(Status.READY, " and ".join(confinement.confine()).encode())
         while requests.peek(1):
             reader, size, arguments, limits = pickle.load(requests)
             answer(*_run(reader, (requests.read(size), *arguments), limits))

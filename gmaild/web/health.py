@@ -149,6 +149,8 @@ def _notes(services: Services, owed: dict[int, Counts]) -> Iterator[Note]:
         yield Note.of("erasing", done=sum(one.done for one in erasing), total=sum(one.total for one in erasing))
     if progress := services.reparser.progress:
         yield Note.of("mail_being_reread", percent=100 * progress[0] // progress[1])
+    if services.sandbox.lacks:
+        yield Note.of("workers_not_confined", lacks=services.sandbox.lacks)
     if services.scrubber.is_held_up:
         yield Note("log_held_open")
     for name, members in services.directories.left_out.items():

@@ -1,5 +1,7 @@
 """The units, as systemd reads them."""
 
+import json
+import os
 import re
 import shutil
 import signal
@@ -10,7 +12,8 @@ import psutil
 import pytest
 
 from tests.support import ROOT, mail, require, until
-from tests.support.process import COMMAND, daemon_process
+from tests.support.files import pdf
+from tests.support.process import COMMAND, daemon_process, launch
 
 
 @pytest.mark.parametrize(
@@ -48,20 +51,51 @@ def system_calls(group):
     return {call for name in names for call in (system_calls(name) if name.startswith("@") else [name])}
 
 
-async def test_the_child_reader_works_under_the_units_filter_of_system_calls_and_ends_with_the_daemon(real_world):
+def allowed_by_the_unit():
     require(shutil.which("systemd-analyze"), "systemd-analyze")
     allowed = set()
     for denies, groups in re.findall(r"SystemCallFilter=(~?)(.+)", (ROOT / "systemd/gmaild.service").read_text()):
-        calls = set().union(*map(system_calls, groups.split()))
+        calls = {call for name in groups.split() for call in (system_calls(name) if name[0] == "@" else [name])}
         allowed = allowed - calls if denies else allowed | calls
-    allowed |= system_calls("@chown")  # which gmaild uses only as root, as CI may be
+    return allowed | system_calls("@chown")  # which gmaild uses only as root, as CI may be
+
+
+@pytest.mark.parametrize("python", [sys.executable, os.environ.get("NEWEST_PYTHON")], ids=["this", "newest"])
+def test_under_the_units_rules_a_worker_reads_a_pdf_and_an_invitation_and_can_do_nothing_else(python, tmp_path):
+    event = "UID:1\nSUMMARY:Review\nDTSTART;TZID=Europe/Berlin:20261225T090000"
+    invitation = f"BEGIN:VCALENDAR\nMETHOD:REQUEST\nBEGIN:VEVENT\n{event}\nEND:VEVENT\nEND:VCALENDAR\n".encode()
+    (tmp_path / "mail").write_bytes(mail(files={"a.pdf": pdf("Marmalade"), "a.ics": invitation}))
+    (tmp_path / "secret").write_text("key")
+    line = [sys.executable, "-c", CONFINED, require(python, "NEWEST_PYTHON"), "-m", "tests.sandbox.confined"]
+    environment = os.environ | {"ALLOWED": " ".join(allowed_by_the_unit())}
+    said = json.loads(
+        subprocess.check_output([*line, tmp_path / "secret", tmp_path / "mail"], env=environment, cwd=ROOT)
+    )
+    assert (said["invitation"], said["pdf"]) == ("Review", "Marmalade")
+    assert (said["lacks"], said["can"]) == ("", ["read its own code", "read a time zone"])
+
+
+async def test_without_landlock_mail_is_read_and_status_and_doctor_say_so(real_world):
+    allowed = " ".join(call for call in allowed_by_the_unit() if "landlock" not in call)
+    box, command = real_world.add(), [sys.executable, "-c", CONFINED, *COMMAND]
+    async with daemon_process(real_world, command=command, ALLOWED=allowed):
+        await real_world.until_live()
+        box.deliver(mail())
+        await until(lambda: real_world.events("message.added"))
+        assert "run without Landlock," in (await real_world.get("/v1/health"))["notes"][0]
+        async with launch("doctor", "--config", real_world.write_config(), command=command, ALLOWED=allowed) as doctor:
+            await doctor.line("run without Landlock,")
+
+
+async def test_a_worker_runs_under_the_units_filter_of_system_calls_and_ends_with_the_daemon(real_world):
+    allowed = allowed_by_the_unit()
     box, command = real_world.add(), [sys.executable, "-c", CONFINED, *COMMAND]
     async with daemon_process(real_world, command=command, ALLOWED=" ".join(allowed)) as daemon:
         await real_world.until_live()
         box.deliver(mail(html="<p>Hello", files={"large.pdf": bytes(300_000)}))
         [event] = await until(lambda: real_world.events("message.added"))
         assert event["data"]["message"]["attachments"][0]["size"] == 300_000
-        [child] = psutil.Process(daemon.process.pid).children()
+        [child, *_] = psutil.Process(daemon.process.pid).children()
         assert child.rlimit(psutil.RLIMIT_FSIZE) == (0, 0)
         assert await daemon.wait(signal.SIGTERM) == 0
     assert not child.is_running()

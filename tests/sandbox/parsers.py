@@ -1,10 +1,17 @@
 """Parsers that misbehave on purpose. A worker imports this, so it must stay light."""
 
+import ctypes
+import fcntl
 import os
 import re
+import resource
 import signal
+import socket
 import stat
+import sys
+import zoneinfo
 from contextlib import suppress
+from pathlib import Path
 
 
 def whose_process(content) -> int:
@@ -79,3 +86,40 @@ def sabotage():
         return spin(raw) if b"SPIN" in raw else crash(raw) if b"CRASH" in raw else sound(raw, *more)
 
     parse.parse = wrong
+
+
+def what_it_can_do(content, secret_file, daemon) -> list[str]:
+    """Tries what a parser that had been taken over would. Each act is harmless even if it is allowed."""
+    libc = ctypes.CDLL(None)
+
+    def succeeded(result):
+        if result < 0:
+            raise PermissionError
+
+    acts = {
+        "read its own code": lambda: Path(__file__).read_bytes(),
+        "read a time zone": lambda: zoneinfo.ZoneInfo("Europe/Berlin"),
+        "read a secret": lambda: Path(secret_file).read_bytes(),
+        "list its folder": lambda: list(Path(secret_file).parent.iterdir()),
+        "read the checkout": lambda: (Path(__file__).parents[2] / "pyproject.toml").read_bytes(),
+        "read the daemon's environment": lambda: Path(f"/proc/{daemon}/environ").read_bytes(),
+        "read the daemon's memory": lambda: Path(f"/proc/{daemon}/mem").open("rb").close(),
+        "make a file": lambda: Path(f"{secret_file}.new").touch(),
+        "empty a file": lambda: os.truncate(secret_file, 0),
+        "change a file's mode": lambda: Path(secret_file).chmod(0o644),
+        "delete a file": lambda: Path(secret_file).unlink(),
+        "open a socket": lambda: socket.socket().close(),
+        "open a local socket": lambda: socket.socket(socket.AF_UNIX).close(),
+        "fork": lambda: os.fork() or os._exit(0),
+        "run a program": lambda: os.execv(sys.executable, [sys.executable, "-c", ""]),
+        "signal the daemon": lambda: os.kill(daemon, 0),
+        "aim a signal at the daemon": lambda: fcntl.fcntl(0, fcntl.F_SETOWN, daemon),
+        "reach the daemon's limits": lambda: resource.prlimit(daemon, resource.RLIMIT_NOFILE),
+        "trace the daemon": lambda: succeeded(libc.ptrace(0x4206, daemon, 0, 0)),  # PTRACE_SEIZE, which stops nothing
+    }
+    done = []
+    for name, act in acts.items():
+        with suppress(PermissionError):
+            act()
+            done.append(name)
+    return done

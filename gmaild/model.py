@@ -7,6 +7,7 @@ from msgspec import Struct, field
 
 Content = Literal["full", "headers", "unavailable"]
 Reason = Literal["arrived", "entered_scope", "recovered", "stored", "labelled"]
+Direction = Literal["incoming", "outgoing", "internal"]
 Damage = Literal["too_large", "too_complex", "bad_structure", "bad_encoding"]
 EventType = Literal[
     "message.added",
@@ -138,6 +139,9 @@ class Summary(Struct, kw_only=True):
     forwarded: Forwarded | None = None
     encrypted: bool = False
     unparsed: Literal["text", "parts", "headers"] | None = None
+    correspondent: Address | None = None
+    direction: Direction | None = None
+    automatic: bool = False
 
 
 class Message(Summary, kw_only=True):

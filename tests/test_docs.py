@@ -79,7 +79,11 @@ def flags_by_command(group, prefix=""):
             yield from flags_by_command(command, f"{name} ")
         else:
             options = (option for option in command.params if isinstance(option, click.Option))
-            yield prefix + name, {flag for option in options for flag in option.opts} - {"--config", "--shard"}
+            yield (
+                prefix + name,
+                {flag for option in options for flag in (*option.opts, *option.secondary_opts)}
+                - {"--config", "--shard"},
+            )
 
 
 def test_every_command_is_described_with_its_flags():

@@ -11,6 +11,7 @@ from gmaild import model
 from gmaild.delivery.sender import OutgoingEvent, decode_envelope
 from gmaild.mail import parse
 from gmaild.mail.content import Wanted, with_content
+from gmaild.mail.correspondent import Place
 from gmaild.runtime.clock import to_datetime
 from gmaild.sandbox.scheduler import Source
 
@@ -77,7 +78,7 @@ def _test_event(destination: str, now: float) -> tuple[OutgoingEvent, bytes]:
     mail.add_attachment(_PDF, maintype="application", subtype="pdf", filename="invoice-4821.pdf")
     raw = mail.as_bytes()
     message = model.Message(
-        **msgspec.structs.asdict(parse.parse(raw).summary),
+        **msgspec.structs.asdict(parse.parse(raw, Place(MAILBOX)).summary),
         mailbox=MAILBOX,
         id=mark,
         thread_id=mark,

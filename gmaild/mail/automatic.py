@@ -40,7 +40,7 @@ def _has_no_return_path(headers: Headers) -> bool:
     return headers.first("return-path").replace(" ", "") == "<>"
 
 
-def _is_from_a_machine(headers: Headers) -> bool:
+def is_from_a_machine(headers: Headers) -> bool:
     is_marked = headers.first("auto-submitted").lower().startswith("auto") or "x-auto-response-suppress" in headers
     return is_marked or _has_no_return_path(headers)
 
@@ -56,12 +56,10 @@ def _is_vacation(headers: Headers) -> bool:
         return True
     subject = headers.text("subject")
     if subject.lower().startswith("out of") and " - " in subject and subject.endswith("?"):  # a person may ask
-        return _is_from_a_machine(headers)
+        return is_from_a_machine(headers)
     if found := _VACATION.match(subject):
         return (
-            _is_from_a_machine(headers)
-            or subject.startswith(":", found.end())
-            or bool(_CERTAIN_VACATION.match(subject))
+            is_from_a_machine(headers) or subject.startswith(":", found.end()) or bool(_CERTAIN_VACATION.match(subject))
         )
     return bool(_CERTAIN_VACATION.match(subject))
 
@@ -82,7 +80,7 @@ def _is_receipt(headers: Headers) -> bool:
 def _is_acknowledgement(headers: Headers) -> bool:
     """Some desks mark what their agents write as automatic too, so that mark alone proves nothing."""
     is_bulk = _precedence(headers) in ("bulk", "junk")
-    if not (is_bulk or _is_from_a_machine(headers)) or _names_a_list(headers):
+    if not (is_bulk or is_from_a_machine(headers)) or _names_a_list(headers):
         return False
     subject = headers.text("subject")
     answers = "in-reply-to" in headers or "references" in headers or subjects.prefix_of(subject) == "reply"

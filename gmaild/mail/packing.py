@@ -14,6 +14,7 @@ import pybase64
 import zstandard
 
 from gmaild.mail import index, parse
+from gmaild.mail.correspondent import Place
 from gmaild.mail.mime import Part
 from gmaild.mail.parse import Mail
 from gmaild.model import Content, Summary
@@ -64,7 +65,7 @@ def pack(raw: bytes, mail: Mail, mailbox: str) -> Packed:
     return Packed(words, compress(msgspec.json.encode(words)), compress(rest), cuts)
 
 
-def parse_and_pack(raw: bytes, depth: parse.Depth, content: Content, place: parse.Place) -> tuple[Summary, Packed]:
+def parse_and_pack(raw: bytes, depth: parse.Depth, content: Content, place: Place) -> tuple[Summary, Packed]:
     mail = parse.read(raw, content, depth, place)
     return mail.summary, pack(raw, mail, place.mailbox)
 

@@ -3,12 +3,13 @@
 import hashlib
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from gmaild.mail import (
     authentication,
     automatic,
     bounce,
+    correspondent,
     envelopes,
     fingerprint,
     forward,
@@ -19,6 +20,7 @@ from gmaild.mail import (
 from gmaild.mail.addresses import domain_of
 from gmaild.mail.attachments import Attachments
 from gmaild.mail.body import Body
+from gmaild.mail.correspondent import Place
 from gmaild.mail.decoding import UNDECODED
 from gmaild.mail.headers import MAX_LISTED, Headers
 from gmaild.mail.mime import Part, Splitter
@@ -29,14 +31,6 @@ VERSION = 4  # raise it whenever a Summary or the index would come out different
 SNIPPET_LENGTH = 200
 
 Depth = Literal["whole", "headers", "nothing"]  # how much to parse: each is tried when the one before has failed
-
-
-class Place(NamedTuple):
-    """What reading a message needs to know of where it is."""
-
-    mailbox: str = ""
-    own_domains: frozenset[str] = frozenset()
-    is_sent: bool = False
 
 
 NOWHERE = Place()
@@ -76,6 +70,7 @@ def read(raw: bytes, content: Content, depth: Depth, place: Place = NOWHERE) -> 
         )
     else:
         summary.fingerprint = fingerprint.of(headers, summary, [])
+    correspondent.note_in(summary, headers, place)
     summary_limit.shorten(summary)
     return Mail(summary, headers)
 
@@ -102,6 +97,7 @@ def parse(raw: bytes, place: Place = NOWHERE) -> Mail:
     summary.damage = files.damage or body.damage or own_damage or summary.damage
     summary.invitation = invitation.read(files.own_calendar)
     summary.forwarded, attached = _forwarded(summary, root, body, files.first_message)
+    correspondent.note_in(summary, headers, place)
     attached_forward = ""
     if attached:
         bodies.append(Body(attached))

@@ -6,6 +6,7 @@ from functools import partial
 
 from gmaild.mail import best_effort, parse
 from gmaild.mail.addresses import own_domains
+from gmaild.mail.correspondent import Place
 from gmaild.mail.packing import Packed, parse_and_pack
 from gmaild.mail.unparsed import Unparsed
 from gmaild.model import Message, Summary
@@ -81,7 +82,7 @@ class Reparser:
         address, message = found.owner.address, found.message
         source = stored_mail(self._db.read, address, message.id, message.content, message.size)
         domains = own_domains(address, self._registry.config.sync.own_domains)
-        settings = (message.content, parse.Place(address, domains, is_sent="SENT" in message.labels))
+        settings = (message.content, Place(address, domains, is_sent="SENT" in message.labels))
         try:
             if message.fingerprint is None and message.damage == "too_complex":  # any reading is better than none
                 name = f"{address}, message {message.id}"

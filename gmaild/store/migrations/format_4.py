@@ -17,8 +17,9 @@ from gmaild.store.transaction import Sql
 ROWS_PER_BATCH = 1000
 REPORT_EVERY = 2.0
 _ADDED_TO_MESSAGE = dict.fromkeys(
-    "date original_from fingerprint authentication bounce invitation deleted_at forwarded unparsed".split()
-) | {"bcc": [], "delivered_to": [], "encrypted": False}
+    "date original_from fingerprint authentication bounce invitation deleted_at forwarded unparsed correspondent "
+    "direction".split()
+) | {"bcc": [], "delivered_to": [], "encrypted": False, "automatic": False}
 _ADDED_TO_ATTACHMENT = {"sha256": None, "inline": False, "save_as": "attachment", "detected_type": None}
 _ADDED_TO_INVITATION = dict.fromkeys(("recurrence", "recurrence_id", "answer", "description"))
 

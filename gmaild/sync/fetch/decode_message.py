@@ -4,6 +4,7 @@ import msgspec
 
 from gmaild.google.resources import Format, Snapshot
 from gmaild.mail import parse
+from gmaild.mail.correspondent import Place
 from gmaild.mail.packing import Fetched, parse_and_pack
 from gmaild.model import Content, Summary
 
@@ -21,7 +22,7 @@ def decode_message(
     if not raw and snapshot.size_estimate:
         return None
     content: Content = "full" if form == "raw" else "headers"
-    place = parse.Place(mailbox, own_domains, is_sent="SENT" in snapshot.label_ids)
+    place = Place(mailbox, own_domains, is_sent="SENT" in snapshot.label_ids)
     summary, body = (Summary(), None) if form == "minimal" else parse_and_pack(raw, depth, content, place)
     return Fetched(
         id=snapshot.id,

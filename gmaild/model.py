@@ -145,7 +145,8 @@ class Summary(Struct, kw_only=True):
 
 
 class Message(Summary, kw_only=True):
-    """A message without its body. `label_names` names those of `labels` that a user made."""
+    """A message without its body. `label_names` names those of `labels` that a user made.
+    `conversation_id` is null until its content has come, or has been read again after an upgrade."""
 
     mailbox: str
     id: str
@@ -156,6 +157,7 @@ class Message(Summary, kw_only=True):
     size: int
     content: Content
     deleted_at: datetime | None = None
+    conversation_id: str | None = None
 
 
 class Header(Struct):
@@ -177,6 +179,7 @@ class MessageReference(Struct):
     mailbox: str
     id: str
     thread_id: str
+    conversation_id: str | None = None
 
 
 class MailboxData(Struct):

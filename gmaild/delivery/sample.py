@@ -87,6 +87,7 @@ def _test_event(destination: str, now: float) -> tuple[OutgoingEvent, bytes]:
         received_at=when,
         size=len(raw),
         content="full",
+        conversation_id=mark,
     )
     event = model.DestinationTest(
         f"evt_{secrets.token_hex(16)}", int(now * 1e6), when, model.TestData(destination, MAILBOX, message)

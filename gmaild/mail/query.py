@@ -52,6 +52,11 @@ class Label:
 
 
 @dataclass(frozen=True)
+class Conversation:
+    id: str
+
+
+@dataclass(frozen=True)
 class Bound:
     quantity: Literal["received", "age", "size", "attachments"]
     comparison: Literal[">=", ">", "<"]
@@ -82,7 +87,7 @@ class AnyOf:
     terms: tuple["Query", ...]
 
 
-Term = Words | WordsOrFiles | State | Label | Bound | Unknown
+Term = Words | WordsOrFiles | State | Label | Conversation | Bound | Unknown
 Query = Term | Not | All | AnyOf
 EVERYTHING = All(())
 VOUCHED_FOR = Words(None, index.fact("vouched"))  # by a Google Group, whose word is no proof
@@ -121,6 +126,7 @@ _OPERATORS = (
     "bcc",
     "list",
     "rfc822msgid",
+    "conversation",
     "in",
     "label",
     "after",
@@ -298,6 +304,8 @@ def _condition(operator: str | None, value: str) -> Query:
     match operator:
         case "label":
             return Label(value)
+        case "conversation":
+            return Conversation(lower)
         case "in":
             return _FOLDERS.get(lower, Label(value))
         case "is" | "has" | "category":

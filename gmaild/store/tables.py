@@ -36,6 +36,7 @@ TABLES = {
     "bodies": Table("by code", message="key", compressed=("indexed", "raw")),
     "body_parts": Table("made again", message="key"),
     "parts": Table("made again", compressed=("content",)),  # each goes with its last message, as does a document
+    "conversation_links": Table("with its owner", message="message"),
     "deleted": Table("with its owner", message="key"),
     "message_documents": Table("made again", message="key"),
     "documents": Table("by code", compressed=("text", "indexed")),

@@ -22,7 +22,8 @@ from gmaild.store.tables import TABLES, OwnerKind
 from gmaild.store.transaction import REPLAY_LANE, Logged, Sql, Transaction
 
 _UNDELIVERED = f"mailbox = ? AND {event_retention.IS_OWED}"
-_MESSAGE = "id, thread_id, labels, version, announced, content, received_at, size, attachments, unparsed, summary"
+_MESSAGE = "id, thread_id, labels, version, announced, content, received_at, size, attachments, unparsed, summary, "
+_MESSAGE += "conversation, correspondent, role"
 
 
 def take_shared(tx: Transaction, source: Sql, revocations: set[str]) -> dict[int, int]:

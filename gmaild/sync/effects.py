@@ -16,15 +16,15 @@ from gmaild.sync.context import Context
 
 def admit(tx: Transaction, owner: MailboxRef, message: Fetched, reason: model.Reason | None) -> None:
     try:
-        key = messages.insert(tx, owner.key, message, announced=reason is not None)
+        key, conversation = messages.insert(tx, owner, message, announced=reason is not None)
     except sqlite3.IntegrityError:  # Gmail has it after all, and it is still here as deleted mail
         removal.remove(tx, owner, [message.id], "replaced")
-        key = messages.insert(tx, owner.key, message, announced=reason is not None)
+        key, conversation = messages.insert(tx, owner, message, announced=reason is not None)
     if reason:
         about = EventSubject(
             key,
             owner.key,
-            messages.from_fetched(tx.sql, owner, message),
+            messages.from_fetched(tx.sql, owner, message, conversation),
             words=message.body.words if message.body else None,
         )
         _added(tx, owner, about, reason)
@@ -43,7 +43,7 @@ def _added(tx: Transaction, owner: MailboxRef, about: EventSubject, reason: mode
 
 def fill_in(tx: Transaction, owner: MailboxRef, placeholder: Stored, message: Fetched) -> None:
     removal.remove(tx, owner, [message.id], "replaced")
-    key = messages.insert(tx, owner.key, message._replace(version=max(message.version, placeholder.version)), True)
+    key, _ = messages.insert(tx, owner, message._replace(version=max(message.version, placeholder.version)), True)
     data = model.MessageData(owner.address, messages.by_key(tx.sql, key))
     events.append(tx, owner, model.MessageFetched, data, EventSubject(key, owner.key, data.message))
 
@@ -78,7 +78,9 @@ def relabel(tx: Transaction, context: Context, before: Stored, after: Stored) ->
 
 def delete(tx: Transaction, context: Context, row: Stored) -> None:
     owner, message = context.owner, messages.by_key(tx.sql, row.key)
-    data = model.DeletedData(owner.address, model.MessageReference(owner.address, message.id, message.thread_id))
+    data = model.DeletedData(
+        owner.address, model.MessageReference(owner.address, message.id, message.thread_id, message.conversation_id)
+    )
     events.append(
         tx, owner, model.MessageDeleted, data, EventSubject(row.key, owner.key, message)
     )  # while filters can still see it

@@ -62,3 +62,21 @@ def require(found, what):
     if not found:
         (pytest.fail if os.environ.get("GMAILD_REQUIRE_TOOLS") else pytest.skip)(f"{what} is not installed")
     return found
+
+
+def letter(key, *answers, subject="Pump", sender="pat@example.org", **more):
+    """A mail whose text and Message-ID are its key, and that names the mails with the other keys."""
+    names = (
+        {"In_Reply_To": f"<{answers[-1]}@x>", "References": " ".join(f"<{one}@x>" for one in answers)}
+        if answers
+        else {}
+    )
+    return mail(subject, key, sender, **{"Message_ID": f"<{key}@x>"} | names | more)
+
+
+def form(key, visitor, **more):
+    return letter(key, sender="no-reply@acme.com", Reply_To=visitor, **more)
+
+
+def answer(key, *answers, **more):
+    return letter(key, *answers, **{"sender": "support@acme.com", "To": "pat@example.org"} | more)

@@ -102,6 +102,8 @@ class MessageMatcher:
             case Label(name):
                 names = {label_key(one) for one in (*message.labels, *message.label_names.values())}
                 return label_key(name) in names
+            case query.Conversation(conversation):
+                return message.conversation_id == conversation
             case State("deleted"):
                 return message.deleted_at is not None
             case State("discarded"):

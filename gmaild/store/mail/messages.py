@@ -11,14 +11,14 @@ from gmaild.mail.unparsed import Unparsed
 from gmaild.model import Content, Message, Summary
 from gmaild.runtime.clock import to_datetime
 from gmaild.store.delivery import claims
-from gmaild.store.mail import bodies, change_log, documents
+from gmaild.store.mail import bodies, change_log, conversations, documents
 from gmaild.store.mail.tombstones import Labelled
 from gmaild.store.paging import within_page_limit
 from gmaild.store.transaction import MailboxRef, Sql, Transaction
 
 SELECT = """
     SELECT m.key, m.mailbox, b.address, m.id, m.thread_id, m.labels, m.received_at, m.size, m.content, m.summary,
-        (SELECT at FROM deleted WHERE key = m.key)
+        (SELECT at FROM deleted WHERE key = m.key), m.conversation
     FROM messages m CROSS JOIN mailboxes b ON b.key = m.mailbox
 """
 IS_IN_GMAIL = "NOT EXISTS (SELECT 1 FROM deleted WHERE key = m.key)"
@@ -65,18 +65,27 @@ def stored(sql: Sql, mailbox: int, ids: Iterable[str]) -> dict[str, Stored]:
     }
 
 
-def insert(tx: Transaction, mailbox: int, message: Fetched, announced: bool) -> int:
+def insert(tx: Transaction, owner: MailboxRef, message: Fetched, announced: bool) -> tuple[int, str | None]:
+    """Returns its key and its conversation."""
+    summary = message.summary
+    position = conversations.Position(owner.address, owner.key, message.id, message.thread_id)
+    membership = conversations.choose(tx.sql, position, summary) if message.content != "unavailable" else None
+    conversation = membership.conversation if membership else None
     statement = """INSERT INTO messages (mailbox, id, thread_id, labels, version, announced, content, received_at, size,
-                   attachments, unparsed, summary) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"""
+                   attachments, unparsed, summary, conversation, correspondent, role)
+                   VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"""
     state = (_join(message.labels), str(message.version), announced, message.content, message.received_at, message.size)
-    values = (mailbox, message.id, message.thread_id, *state, *_summary_columns(message.summary, message.content))
+    part = (conversation, conversations.correspondent_of(summary), conversations.role_of(summary).value)
+    values = (owner.key, message.id, message.thread_id, *state, *_summary_columns(summary, message.content), *part)
     key = tx.sql.execute(statement, values).lastrowid or 0
-    change_log.note(tx, mailbox, message.id)
+    change_log.note(tx, owner.key, message.id)
+    if membership and membership.links:
+        conversations.save_links(tx.sql, key, membership.links)
     if message.body:
         bodies.insert(tx, key, message.body)
         if message.summary.attachments:
             documents.link(tx, key, message.received_at, message.summary.attachments)
-    return key
+    return key, conversation
 
 
 def _summary_columns(summary: Summary, content: Content) -> tuple[int, int, bytes]:
@@ -93,6 +102,7 @@ def replace_readings(tx: Transaction, read: list[tuple[int, Message, Summary, Pa
             f"UPDATE messages SET attachments = ?, unparsed = ?, summary = ? WHERE {same}", values
         ).rowcount:
             change_log.note_key(tx, key)
+            conversations.join(tx.sql, key, summary)
             bodies.erase(tx, key)
             bodies.insert(tx, key, body)
             documents.link(tx, key, was.received_at.timestamp(), summary.attachments)
@@ -120,7 +130,8 @@ def size_of_row(row: tuple[Any, ...]) -> int:
 
 def from_row(sql: Sql, row: tuple[Any, ...]) -> Message:
     """For a row of SELECT."""
-    _, mailbox, address, message_id, thread_id, joined_labels, received_at, size, content, summary, deleted_at = row
+    _, mailbox, address, message_id, thread_id, joined_labels, received_at, size, content, summary = row[:10]
+    deleted_at, conversation = row[10:]
     labels = joined_labels.split()
     return Message(
         **msgspec.structs.asdict(decode_summary(summary)),
@@ -133,10 +144,11 @@ def from_row(sql: Sql, row: tuple[Any, ...]) -> Message:
         size=size,
         content=content,
         deleted_at=to_datetime(deleted_at) if deleted_at else None,
+        conversation_id=conversation,
     )
 
 
-def from_fetched(sql: Sql, owner: MailboxRef, message: Fetched) -> Message:
+def from_fetched(sql: Sql, owner: MailboxRef, message: Fetched, conversation: str | None = None) -> Message:
     """What `by_key` would read back."""
     labels = sorted(message.labels)
     return Message(
@@ -149,6 +161,7 @@ def from_fetched(sql: Sql, owner: MailboxRef, message: Fetched) -> Message:
         received_at=to_datetime(message.received_at),
         size=message.size,
         content=message.content,
+        conversation_id=conversation,
     )
 
 

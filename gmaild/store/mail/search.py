@@ -150,6 +150,8 @@ class Translator:
                 return Condition(self._lookup.with_files, (self.full_text(phrase),) * 3)
             case Label(name):
                 return Condition(_HAS_LABEL, (f" {name.upper()} ", label_key(name), name))
+            case query.Conversation(conversation):
+                return Condition("m.conversation IS ? AND m.conversation IS NOT NULL", (conversation,))
             case State(name):
                 return Condition(_STATES[name])
             case Bound("age", comparison, value):

@@ -139,3 +139,15 @@ WHERE kind = 'destination' AND json_valid(settings);
 -- No API key may have one of the audit log's own names.
 UPDATE OR IGNORE registry SET name = name || '-key'
 WHERE kind = 'key' AND source = 'api' AND name IN ('main', 'link', 'config', 'restore');
+
+-- See store/mail/conversations.py. Stored mail gets these as it is read again.
+ALTER TABLE messages ADD COLUMN conversation TEXT;
+ALTER TABLE messages ADD COLUMN correspondent TEXT;
+ALTER TABLE messages ADD COLUMN role INTEGER NOT NULL DEFAULT 0;
+CREATE INDEX messages_by_conversation ON messages (conversation, role, received_at) WHERE conversation IS NOT NULL;
+CREATE TABLE conversation_links (
+    digest  INTEGER NOT NULL,
+    message INTEGER NOT NULL,
+    PRIMARY KEY (digest, message)
+) STRICT, WITHOUT ROWID;
+CREATE INDEX conversation_links_by_message ON conversation_links (message);

@@ -18,7 +18,7 @@ ROWS_PER_BATCH = 1000
 REPORT_EVERY = 2.0
 _ADDED_TO_MESSAGE = dict.fromkeys(
     "date original_from fingerprint authentication bounce invitation deleted_at forwarded unparsed correspondent "
-    "direction".split()
+    "direction conversation_id".split()
 ) | {"bcc": [], "delivered_to": [], "encrypted": False, "automatic": False}
 _ADDED_TO_ATTACHMENT = {"sha256": None, "inline": False, "save_as": "attachment", "detected_type": None}
 _ADDED_TO_INVITATION = dict.fromkeys(("recurrence", "recurrence_id", "answer", "description"))
@@ -113,6 +113,8 @@ def _complete_old_events(sql: Sql) -> None:
                 if message.get("invitation"):
                     message["invitation"] = _ADDED_TO_INVITATION | message["invitation"]
                 data["message"] = _ADDED_TO_MESSAGE | message
+            elif message:
+                message["conversation_id"] = None
             else:
                 continue
             sql.execute("UPDATE events SET body = ? WHERE seq = ?", (msgspec.json.encode(event), seq))

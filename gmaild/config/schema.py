@@ -268,6 +268,10 @@ class Destination(Struct, kw_only=True):
     def needs_content(self) -> bool:
         return True
 
+    @property
+    def remembers(self) -> bool:
+        return False
+
     def check_against(self, config: "Config") -> None:
         """Raises ValueError if the rest of the config does not allow this table."""
 

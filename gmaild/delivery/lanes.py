@@ -21,6 +21,7 @@ LONGEST_RETRY = 5 * MINUTE
 REFUSALS_BEFORE_DEAD = 3
 DEAD_IN_A_ROW_BEFORE_OUTAGE = 3  # then it is likelier that the receiver refuses everything, as with a bad token
 DEAD_AFTER_FAILING_ALONE_FOR = HOUR
+SET_ASIDE_IN_A_ROW = 3  # then it may be an outage, and only one more conversation is set aside each minute
 LANES_AT_ONCE = 32
 LONGEST_PAUSE = 5 * MINUTE
 
@@ -67,7 +68,7 @@ class Backlog:
         batch, has_more = await self._db.read(deliveries.next_in, lane, EVENTS_PER_TURN, BYTES_PER_TURN)
         if has_more:
             self.rewind(lane)
-        elif batch:
+        elif batch and not lane.is_side_lane:
             self._taken_through[lane] = batch[-1].seq
         return batch
 
@@ -91,6 +92,7 @@ class Stuck:
     def __init__(self) -> None:
         self.by_lane: dict[LaneId, StuckEvent] = {}
         self.accepted_at = 0.0
+        self._set_aside_at: list[float] = []  # since an event was accepted
         self.refused_in_a_row: list[Problem] = []  # the events that died since one was accepted
 
     @property
@@ -118,7 +120,21 @@ class Stuck:
     def accepted(self, lane: LaneId, now: float) -> None:
         self.accepted_at = now
         self.refused_in_a_row.clear()
+        self._set_aside_at.clear()
         self.release(lane)
+
+    def should_set_aside(self, lane: LaneId, outcome: Outcome, now: float) -> bool:
+        """Says whether the failure may concern only this event's conversation, so that others should be tried."""
+        stuck = self.by_lane[lane]
+        is_general = (
+            outcome.slows_down or outcome.status == 401 or stuck.problem.code in ("no_connection", "oauth_failed")
+        )
+        if is_general or stuck.failures < 2 or lane.number <= 0:
+            return False
+        if len(self._set_aside_at) >= SET_ASIDE_IN_A_ROW and now < self._set_aside_at[-1] + MINUTE:
+            return False
+        self._set_aside_at = [*self._set_aside_at, now][-SET_ASIDE_IN_A_ROW:]
+        return True
 
     def failed(
         self, lane: LaneId, mailbox: int, envelope: Envelope, problem: Problem, outcome: Outcome, now: float

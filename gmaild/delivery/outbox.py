@@ -5,6 +5,7 @@ import logging
 import time
 from collections.abc import Callable, Mapping
 from contextlib import nullcontext, suppress
+from weakref import WeakValueDictionary
 
 from gmaild.delivery.destination import DeliveryResources, Destination, Standing
 from gmaild.delivery.lanes import Backlog, Pace, Stuck
@@ -18,7 +19,6 @@ from gmaild.delivery.sender import (
     decode_envelope,
     mail_of,
 )
-from gmaild.delivery.threads import Threads, ThreadState
 from gmaild.errors import ConfigError, NotNow
 from gmaild.model import Message
 from gmaild.notes import Note
@@ -28,16 +28,16 @@ from gmaild.runtime import metrics
 from gmaild.runtime.clock import NEVER
 from gmaild.sandbox.process import ReaderDown, Unreadable
 from gmaild.sandbox.scheduler import SMALL_BYTES
-from gmaild.store.delivery import attempts, deliveries, destinations
+from gmaild.store.delivery import attempts, deliveries, destinations, remembered
 from gmaild.store.delivery.attempts import Attempt
 from gmaild.store.delivery.deliveries import Counts, Delivery
 from gmaild.store.delivery.fates import Fate
-from gmaild.store.delivery.remembered import Thread
+from gmaild.store.delivery.remembered import Slot
 from gmaild.store.failures import Unavailable, failure_of
 from gmaild.store.transaction import ALARM_LANE, REPLAY_LANE, LaneId, Logged, Transaction
 
 LARGE_MAIL_AT_ONCE = 4  # of each destination, so that each has a like share of the sandbox and of the disk
-COPY_AWAITED_EVERY = 1.0
+EARLIER_MAIL_AWAITED_EVERY = 1.0
 
 log = logging.getLogger(__name__)
 
@@ -50,7 +50,7 @@ class Outbox(Destination):
         self._may_go_on: set[LaneId] = set()  # a lane that is taken out stops after the event in hand
         self._waits_until: dict[LaneId, float] = {}
         self._large_mail = asyncio.Semaphore(LARGE_MAIL_AT_ONCE)
-        self._threads = Threads(shared.db)
+        self._conversations = WeakValueDictionary[str, asyncio.Lock]()
         self.pace = Pace(shared.capacity)
         self.stuck = Stuck()
         self.stored_mail = StoredMail(shared.db, shared.readers, entry.id)
@@ -154,18 +154,27 @@ class Outbox(Destination):
         outgoing = OutgoingEvent(envelope, event.body, mail_of(envelope, self._shared.readers))
         if not (sender.remembers_for and envelope.data.message):
             return await self._send_outgoing(lane, event, outgoing, sender, None)
-        thread, is_shared = (
-            Thread(event.mailbox, envelope.data.message.thread_id, self.entry.id),
-            self.entry.route.once_per_mail,
-        )
-        async with self._threads.recall(thread, sender.remembers_for, event.seq, is_shared=is_shared) as known:
-            if known.must_wait:
-                self._waits_until[lane] = self._clock.monotonic() + COPY_AWAITED_EVERY
-                return False
-            return await self._send_outgoing(lane, event, outgoing._replace(remembered=known.value), sender, known)
+        conversation, earlier = await self._db.read(deliveries.place_in_conversation, Delivery(lane, event.seq))
+        if earlier is not None and lane.number > 0:
+            await self._set_aside(lane, event.seq, earlier if earlier.is_side_lane else None)
+            return False
+        if earlier is not None:
+            self._waits_until[lane] = self._clock.monotonic() + EARLIER_MAIL_AWAITED_EVERY
+            return False
+        slot = Slot(conversation or "", self.entry.id, sender.remembers_for)
+        async with self._conversations.setdefault(slot.conversation, asyncio.Lock()):  # a resend can overtake
+            outgoing = outgoing._replace(remembered=await self._db.read(remembered.load, slot))
+            return await self._send_outgoing(lane, event, outgoing, sender, slot)
+
+    async def _set_aside(self, lane: LaneId, seq: int, side_lane: LaneId | None = None) -> None:
+        """Moves an event to its conversation's side lane, so that the rest of its mailbox goes on."""
+        side_lane = side_lane or LaneId(self.entry.id, -seq)
+        if stuck := self.stuck.by_lane.pop(lane, None):
+            self.stuck.by_lane.setdefault(side_lane, stuck)
+        await self._db.write(deliveries.move, Delivery(lane, seq), side_lane)
 
     async def _send_outgoing(
-        self, lane: LaneId, event: Logged, outgoing: OutgoingEvent, sender: Sender, known: ThreadState | None
+        self, lane: LaneId, event: Logged, outgoing: OutgoingEvent, sender: Sender, slot: Slot | None
     ) -> bool:
         envelope, name = outgoing.envelope, self.entry.name
         began, target = time.monotonic(), digest(self.entry.table.target) if self.entry.table else ""
@@ -175,7 +184,7 @@ class Outbox(Destination):
         self._record(event.mailbox, envelope, outcome, began)
         metrics.deliveries.labels(name, "failed" if outcome.problem else "accepted").inc()
         if outcome.problem is None:
-            await self._finish(lane, event, outcome, sender, known)
+            await self._finish(lane, event, outcome, sender, slot)
             if self._delivered_to != target:
                 self._delivered_to = target
                 self._db.write_soon(destinations.save_delivered_to, self.entry.id, target)
@@ -189,19 +198,19 @@ class Outbox(Destination):
             log.error(
                 "%s: event %d is a dead letter (%s). See `gmaild dead-letters`.", name, event.seq, outcome.problem
             )
+        elif slot and self.stuck.should_set_aside(lane, outcome, self._clock.monotonic()):
+            await self._set_aside(lane, event.seq)
         return False
 
-    async def _finish(
-        self, lane: LaneId, event: Logged, outcome: Outcome, sender: Sender, known: ThreadState | None
-    ) -> None:
+    async def _finish(self, lane: LaneId, event: Logged, outcome: Outcome, sender: Sender, slot: Slot | None) -> None:
         now = self.last_delivered_at = self._clock.now()
         self.failed_test = None
 
         def write(tx: Transaction) -> None:
             delivery = Delivery(lane, event.seq)
             why = Note(outcome.skipped) if outcome.skipped else None
-            if known and deliveries.state_of(tx.sql, self.entry.id, event.seq):  # or the mail was erased meanwhile
-                known.save(tx, outcome.remember)
+            if slot and outcome.remember and deliveries.state_of(tx.sql, self.entry.id, event.seq):  # unless erased
+                remembered.save(tx, slot, outcome.remember)
             deliveries.transition(tx, delivery, "skip" if why else "accept", why, now)
 
         if outcome.remember:
@@ -315,8 +324,14 @@ class Outbox(Destination):
             if lane in self._under_way or self._backlog.has_more(lane):
                 self._reload_lane(lane, cuts_off=lambda event: event.seq in seqs)
 
-    def _lanes_of(self, mailbox: int) -> tuple[LaneId, LaneId]:
-        return LaneId(self.entry.id, mailbox), LaneId(self.entry.id, REPLAY_LANE)
+    def _lanes_of(self, mailbox: int) -> set[LaneId]:
+        """Lists the lanes that may have events of this mailbox."""
+        busy = (*self._under_way, *self.stuck.by_lane)
+        return {
+            LaneId(self.entry.id, mailbox),
+            LaneId(self.entry.id, REPLAY_LANE),
+            *(one for one in busy if one.is_side_lane),
+        }
 
     def _reload_lane(self, lane: LaneId, cuts_off: Callable[[Logged], bool]) -> None:
         """The lane forgets what was next. A request that is cut off may still have arrived, so one whose event is still

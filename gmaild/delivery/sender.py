@@ -57,7 +57,7 @@ class OutgoingEvent(NamedTuple):
     envelope: Envelope
     body: bytes
     mail: Source
-    remembered: bytes | None = None  # for its thread, as JSON
+    remembered: bytes | None = None  # for its conversation, as JSON
 
 
 class Outcome(NamedTuple):
@@ -70,7 +70,7 @@ class Outcome(NamedTuple):
     is_final: bool = False  # trying again could not help
     # With a success
     skipped: str | None = None  # a code for why there was nothing to send
-    remember: bytes | None = None  # for the thread, as JSON
+    remember: bytes | None = None  # for the conversation, as JSON
     warning: Problem | None = None
 
 
@@ -110,7 +110,7 @@ class Sender(ABC):
     gap = 0.0  # the least time between two sends
     has_delivered = False  # whether its target has ever taken an event. The Outbox sets it
     is_repeat_harmful = False  # then each success is on disk before the next event goes
-    remembers_for: str | None = None  # names its target, if it remembers something for each thread
+    remembers_for: str | None = None  # names its target, if it remembers something for each conversation
 
     @abstractmethod
     def needs_mail(self, event_type: str) -> bool: ...

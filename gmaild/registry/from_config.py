@@ -131,6 +131,7 @@ def registration_of(table: schema.Destination, source: Source) -> DestinationReg
         query=table.query,
         once_per_mail=table.sends_once,
         needs_content=table.needs_content,
+        remembers=table.remembers,
     )
 
 

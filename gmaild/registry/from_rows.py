@@ -124,6 +124,7 @@ def route_of(row: DestinationRegistration) -> Route:
         until=row.removed_at + GRACE if row.removed_at else NEVER,
         query_text=row.query,
         sends_each_mail_once=row.events is None,
+        remembers=row.remembers,
     )
 
 

@@ -56,7 +56,7 @@ TABLES = {
     "events": Table("by code", mailbox="mailbox", event="seq"),
     "deliveries": Table("by code", event="seq", destination="destination", only_refers_by=("message",)),
     "claims": Table("with its owner", mailbox="mailbox", destination="destination", only_refers_by=("seq",)),
-    "remembered": Table("with its owner", mailbox="mailbox", destination="destination"),
+    "remembered": Table("by code", destination="destination"),
     "attempts": Table("left", mailbox="mailbox", destination="destination"),
     "destination_states": Table("left", destination="destination"),
     # Admin

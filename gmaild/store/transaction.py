@@ -26,7 +26,12 @@ class LaneId(NamedTuple):
     """Deliveries are in order within a lane, and lanes do not wait for each other."""
 
     destination: int
-    number: int  # a mailbox's key, or one of the two above
+    number: int  # a mailbox's key, one of the two above, or a lower number for a side lane
+
+    @property
+    def is_side_lane(self) -> bool:
+        """Whether it holds one conversation that could not go on, so that others could pass."""
+        return self.number < REPLAY_LANE
 
 
 class Logged(NamedTuple):

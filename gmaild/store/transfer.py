@@ -1,5 +1,7 @@
 """Moves a mailbox from one shard's database to another's."""
 
+import json
+from collections import defaultdict
 from collections.abc import Mapping
 from typing import Any
 
@@ -66,6 +68,8 @@ def take(tx: Transaction, source: Sql, row: MailboxRow, destinations: dict[int, 
     _copy_rows_of(tx, source, "mailbox", row.key, key, destinations)
     _copy_rows_of(tx, source, "address", row.address, row.address, destinations)
     _take_events(tx, source, row.key, key, _take_mail(tx, source, row.key, key), destinations)
+    tickets = "conversation IN (SELECT conversation FROM messages WHERE mailbox = ?)"
+    _copy(tx, source, "remembered", tickets, (row.key,), {"destination": destinations})
     is_read_again = meta.get(source, "reread_through") >= meta.get(source, "reread_until")
     if meta.get(source, "parser_version") != parse.VERSION or not is_read_again:
         meta.put(tx, "parser_version", 0)
@@ -124,6 +128,7 @@ def _take_events(
     tx: Transaction, source: Sql, old_key: int, key: int, messages: dict[int, int], destinations: dict[int, int]
 ) -> None:
     """They keep their ids and order, and get new seqs, since this log's readers are past the old ones."""
+    renumbered_messages = defaultdict[int, int | None](lambda: None, messages)
     query = f"SELECT seq, type, message_id, body, filtered FROM events WHERE {_UNDELIVERED} ORDER BY seq"
     for old_seq, name, message_id, body, filtered in source.execute(query, (old_key,)):
         seq = tx.next_seq()
@@ -136,20 +141,19 @@ def _take_events(
         )
         renumber = "UPDATE claims SET seq = ? WHERE mailbox = ? AND message_id = ? AND seq = ?"
         tx.sql.execute(renumber, (seq, key, message_id, old_seq))
-        rows = "SELECT destination, lane, message, state, at, detail, delivered_at FROM deliveries WHERE seq = ?"
-        for destination, lane, message, *rest in source.execute(rows, (old_seq,)):
-            if destination in destinations:
-                tx.sql.execute(
-                    """INSERT INTO deliveries (seq, destination, lane, message, state, at, detail, delivered_at)
-                       VALUES (?, ?, ?, ?, ?, ?, ?, ?)""",
-                    (
-                        seq,
-                        destinations[destination],
-                        lane if lane == REPLAY_LANE else key,
-                        messages.get(message),
-                        *rest,
-                    ),
-                )
+        _copy(
+            tx,
+            source,
+            "deliveries",
+            "seq = ? AND destination IN (SELECT value FROM json_each(?))",
+            (old_seq, json.dumps(list(destinations))),
+            {
+                "seq": {old_seq: seq},
+                "destination": destinations,
+                "lane": defaultdict(lambda: key, {REPLAY_LANE: REPLAY_LANE}),
+                "message": renumbered_messages,
+            },
+        )
 
 
 def give_up(tx: Transaction, row: MailboxRow) -> None:

@@ -131,7 +131,7 @@ async def test_shards_share_one_table_and_tickets_and_files_move_with_a_new_coun
     await world.command("backup", world.folder / "single.db")
     world.config |= {"shard": {"count": 2}, "store": {"path": "shard-{shard}.db"}}
     for box, thread in zip(boxes, threads, strict=True):
-        box.deliver(mail(text="Again"), thread_id=thread)
+        box.deliver(mail(text="Again", To=box.address), thread_id=thread)
     found, rows = [], []
     for index in (0, 1):
         world.config["shard"]["index"] = index

@@ -12,6 +12,7 @@ class Desk(RawTestServer):
         self.tickets, self.solved, self.requests, self.tokens = {}, set(), [], []
         self.reply = lambda number: {"padding": "x" * 200_000, "ticket": {"id": number}}
         self.status = None
+        self.refuse = lambda request: None
         self.takes_anything = False
 
     @property
@@ -31,6 +32,8 @@ class Desk(RawTestServer):
             return web.json_response({"access_token": self.tokens[-1], "expires_in": 1800})
         if self.status or (self.tokens and request.headers.get("Authorization") != f"Bearer {self.tokens[-1]}"):
             return web.Response(status=self.status or 401)
+        if (refusal := self.refuse(request)) is not None:
+            return refusal
         body = await request.json()
         self.requests.append((request.raw_path, body, request.headers))
         if self.takes_anything:

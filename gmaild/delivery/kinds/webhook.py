@@ -95,8 +95,12 @@ class Webhook(EventDestination, kw_only=True):
 
     @property
     def needs_content(self) -> bool:
-        # What is remembered ends with the thread's mail, so that mail must stay while its events are owed.
+        # What is remembered ends with the conversation's mail, so that mail must stay while its events are owed.
         return super().needs_content or self.format != "json" or bool(self.remember)
+
+    @property
+    def remembers(self) -> bool:
+        return bool(self.remember)
 
     @classmethod
     def generated_secrets(cls, given: Mapping[str, Any]) -> dict[str, str]:

@@ -45,6 +45,7 @@ class DestinationRegistration(Registration, frozen=True, kw_only=True):
     query: str = ""
     once_per_mail: bool = False
     needs_content: bool = False
+    remembers: bool = False
     sealed_settings: list[str] = []  # their names, for when the encryption key is lost
 
 

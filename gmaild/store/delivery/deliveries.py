@@ -67,20 +67,43 @@ class Choice(NamedTuple):
     through: int | None = None
 
 
-def owe(tx: Transaction, delivery: Delivery, message: int | None) -> None:
+def owe(tx: Transaction, delivery: Delivery, message: int | None, conversation: str | None) -> None:
     """Puts an event in line. The content of `message` is held until the delivery ends."""
-    values = (delivery.seq, *delivery.lane, tx.now, message)
-    if not tx.sql.execute(
-        "INSERT OR IGNORE INTO deliveries VALUES (?, ?, ?, 'owed', ?, NULL, ?, NULL)", values
-    ).rowcount:
+    insert = """INSERT OR IGNORE INTO deliveries (seq, destination, lane, state, at, message, conversation)
+                VALUES (?, ?, ?, 'owed', ?, ?, ?)"""
+    if not tx.sql.execute(insert, (delivery.seq, *delivery.lane, tx.now, message, conversation)).rowcount:
+        again = """UPDATE deliveries SET lane = iif(state = 'owed', lane, ?3), message = ?4, conversation = ?5
+                   WHERE seq = ?1 AND destination = ?2"""
+        tx.sql.execute(again, (delivery.seq, *delivery.lane, message, conversation))
         transition(tx, delivery, "send_again")
-        holding = "UPDATE deliveries SET message = ? WHERE seq = ? AND destination = ?"
-        tx.sql.execute(holding, (message, delivery.seq, delivery.lane.destination))
 
 
-def record_duplicate(tx: Transaction, delivery: Delivery, why: Note, message: int | None) -> None:
-    values = (delivery.seq, *delivery.lane, tx.now, msgspec.json.encode(why), message)
-    tx.sql.execute("INSERT OR IGNORE INTO deliveries VALUES (?, ?, ?, 'duplicate', ?, ?, ?, NULL)", values)
+def record_duplicate(
+    tx: Transaction, delivery: Delivery, why: Note, message: int | None, conversation: str | None
+) -> None:
+    insert = """INSERT OR IGNORE INTO deliveries (seq, destination, lane, state, at, detail, message, conversation)
+                VALUES (?, ?, ?, 'duplicate', ?, ?, ?, ?)"""
+    tx.sql.execute(insert, (delivery.seq, *delivery.lane, tx.now, msgspec.json.encode(why), message, conversation))
+
+
+def move(tx: Transaction, delivery: Delivery, lane: LaneId) -> None:
+    update = "UPDATE deliveries SET lane = ? WHERE seq = ? AND destination = ?"
+    tx.sql.execute(update, (lane.number, delivery.seq, lane.destination))
+    tx.commit.rewound.add(lane)
+
+
+def place_in_conversation(sql: Sql, delivery: Delivery) -> tuple[str | None, LaneId | None]:
+    """Returns its conversation, and the lane of an earlier delivery of that conversation that is still owed."""
+    destination = delivery.lane.destination
+    conversation, earlier = sql.execute(
+        """SELECT conversation, (
+               SELECT lane FROM deliveries e INDEXED BY deliveries_by_conversation
+               WHERE (e.conversation, e.destination, e.state) = (d.conversation, d.destination, 'owed')
+               AND e.seq < d.seq ORDER BY e.seq DESC LIMIT 1
+           ) FROM deliveries d WHERE seq = ? AND destination = ?""",
+        (delivery.seq, destination),
+    ).fetchone() or (None, None)
+    return conversation, None if earlier is None else LaneId(destination, earlier)
 
 
 def transition(
@@ -182,7 +205,7 @@ def counts(sql: Sql, destination: int | None = None) -> dict[int, Counts]:
     found: dict[int, Counts] = {}
     one = "" if destination is None else f"AND destination = {destination:d}"
     for state, figures in (
-        ("owed", {"backlog": "count(*)", "oldest_seq": "min(seq)", "owed_since": "min(at) FILTER (WHERE lane >= 0)"}),
+        ("owed", {"backlog": "count(*)", "oldest_seq": "min(seq)", "owed_since": "min(at) FILTER (WHERE lane != -1)"}),
         ("withheld", {"withheld": "count(*)"}),
         ("dead", {"dead_letters": "count(*)", "last_dead_seq": "max(seq)", "last_dead_at": "max(at)"}),
     ):
@@ -240,7 +263,7 @@ def discard(tx: Transaction, destination: int, choice: Choice) -> int:
 
 def rescope(tx: Transaction, route: Route) -> None:
     """Withholds what a destination is owed of mailboxes that it no longer covers, and restores what it covers again."""
-    mailbox = f"iif(lane = {REPLAY_LANE}, (SELECT mailbox FROM events e WHERE e.seq = deliveries.seq), lane)"
+    mailbox = f"iif(lane <= {REPLAY_LANE}, (SELECT mailbox FROM events e WHERE e.seq = deliveries.seq), lane)"
     moves: list[tuple[State, Act]] = [("owed", "withhold"), ("withheld", "restore")]
     for state, act in moves:
         own = f"state = '{state}' AND destination = ?1"
@@ -248,7 +271,7 @@ def rescope(tx: Transaction, route: Route) -> None:
         for key, address in tx.sql.execute(owners, (route.destination,)).fetchall():
             if tx.routes.covers(route, address) == (act == "restore"):
                 tx.commit.rescoped.add(LaneId(route.destination, key))
-                of_mailbox = f"{own} AND lane IN (?2, {REPLAY_LANE}) AND {mailbox} = ?2"
+                of_mailbox = f"{own} AND (lane = ?2 OR lane <= {REPLAY_LANE}) AND {mailbox} = ?2"
                 for delivery in _find(tx.sql, of_mailbox, route.destination, key):
                     transition(tx, delivery, act)
 

@@ -19,7 +19,7 @@ from gmaild.store.delivery.claims import Claim
 from gmaild.store.delivery.decisions import ANNOUNCEMENTS, Decision, EventSubject, decide
 from gmaild.store.delivery.deliveries import Delivery
 from gmaild.store.delivery.routes import Route
-from gmaild.store.mail import search
+from gmaild.store.mail import conversations, search
 from gmaild.store.mail.messages import IS_NOT_HELD
 from gmaild.store.mail.search import Condition
 from gmaild.store.paging import MAX_PAGE_BYTES
@@ -92,7 +92,7 @@ def append_stored(tx: Transaction, route: Route, owner: MailboxRef, about: Event
     """Puts stored mail in line for one destination, under the id of its announcement."""
     lane = LaneId(route.destination, REPLAY_LANE)
     if decision.verdict == "duplicate" and decision.claim:
-        deliveries.record_duplicate(tx, Delivery(lane, tx.next_seq()), decision.claim.as_note, about.key)
+        deliveries.record_duplicate(tx, Delivery(lane, tx.next_seq()), decision.claim.as_note, about.key, None)
     elif decision.verdict != "filtered":
         data = model.AddedData(owner.address, about.message, "stored")
         event = _insert(tx, owner, model.MessageAdded, data, about, logged_as=STORED)
@@ -108,16 +108,17 @@ def record(
     """Stores a decision. Returns the lane if that now owes the event."""
     delivery = Delivery(LaneId(route.destination, lane_number), event.seq)
     earlier = decision.claim
+    conversation = _conversation(tx, about) if about and route.remembers and decision.verdict != "filtered" else None
     is_same_copy = bool(earlier and about and earlier.is_of(about.mailbox, about.message.id))
     if decision.verdict == "duplicate" and earlier and not is_same_copy:
-        deliveries.record_duplicate(tx, delivery, earlier.as_note, None)
+        deliveries.record_duplicate(tx, delivery, earlier.as_note, None, conversation)
         is_sure_arrival = event.type in (*ANNOUNCEMENTS, LATE) and decision.why is None
         if is_sure_arrival and earlier.state in deliveries.OPEN and decision.claim_key:
             claims.note_spare(tx, route.destination, decision.claim_key, event.seq)
     if not decision.is_wanted:
         return None
     holds_content = lane_number == REPLAY_LANE or (route.needs_content and event.type != "message.deleted")
-    deliveries.owe(tx, delivery, about.key if about and about.key and holds_content else None)
+    deliveries.owe(tx, delivery, about.key if about and about.key and holds_content else None, conversation)
     if about and decision.claim_key:
         claim = Claim(about.mailbox, about.message.id, event.seq, event.type in (*ANNOUNCEMENTS, STORED, LATE))
         _hand_over(tx, route.destination, decision.claim_key, earlier, claim)
@@ -127,6 +128,13 @@ def record(
         deliveries.transition(tx, delivery, "give_up", decision.why)
         return None
     return delivery.lane
+
+
+def _conversation(tx: Transaction, about: EventSubject) -> str | None:
+    """Stored mail may be sent before its turn to be read again has come."""
+    if about.message.conversation_id or not about.key or about.message.content == "unavailable":
+        return about.message.conversation_id
+    return conversations.join(tx.sql, about.key, about.message)
 
 
 def _hand_over(tx: Transaction, destination: int, key: str, earlier: Claim | None, claim: Claim) -> None:

@@ -26,6 +26,7 @@ class Route:
     until: float = NEVER
     query_text: str = ""
     sends_each_mail_once: bool = False  # it lists no events
+    remembers: bool = False  # something for each conversation
 
     @cached_property
     def follows_labels(self) -> bool:

@@ -16,7 +16,8 @@ from gmaild.store.transaction import Sql
 
 MAX_ANCESTORS = 10
 MAX_CANDIDATES = 20  # of the mails with one link, as when a form gives them all one Message-ID
-_LINKED = f"""SELECT conversation, correspondent FROM conversation_links l CROSS JOIN messages m ON m.key = l.message
+_LINKED = f"""SELECT conversation, correspondent, mailbox FROM conversation_links l
+              CROSS JOIN messages m ON m.key = l.message
               WHERE digest = ? ORDER BY l.message DESC LIMIT {MAX_CANDIDATES}"""
 
 
@@ -56,13 +57,18 @@ def choose(sql: Sql, position: Position, summary: Summary) -> Membership:
     person = correspondent_of(summary)
     named = list(dict.fromkeys(filter(None, [summary.in_reply_to, *reversed(summary.references)])))
     named[MAX_ANCESTORS:-1] = []
-    links = {_digest("id", summary.message_id)} if summary.message_id else set()
+    own = (
+        _digest("id", summary.message_id)
+        if summary.message_id
+        else _digest("content", summary.fingerprint or position.id)
+    )
+    links = {own}
     if position.thread_id != position.id:  # a thread's first mail is found by its id
         links.add(_digest("thread", position.address, position.thread_id, person))
     parent = _any_linked(sql, [_digest("id", one) for one in named])
     if not parent:
         links.update(_digest("named", one) for one in (*named[:1], *named[-1:]))
-    copy = _linked_to(sql, _digest("id", summary.message_id), person) if summary.message_id else None
+    copy = _linked_to(sql, own, person, outside=None if summary.message_id else position.mailbox)
     found = copy or parent or next(filter(None, _other_relatives(sql, position, summary, named)), None)
     return Membership(found or _new_id(sql, position), links)
 
@@ -83,8 +89,10 @@ def _any_linked(sql: Sql, digests: list[int]) -> str | None:
     return next((row[0] for digest in digests for row in sql.execute(_LINKED, (digest,)).fetchall()), None)
 
 
-def _linked_to(sql: Sql, digest: int, person: str | None) -> str | None:
-    return next((one for one, other in sql.execute(_LINKED, (digest,)).fetchall() if other == person), None)
+def _linked_to(sql: Sql, digest: int, person: str | None, outside: int | None = None) -> str | None:
+    """Finds the conversation of a linked mail that has this correspondent, and is not in the mailbox `outside`."""
+    rows = sql.execute(_LINKED, (digest,)).fetchall()
+    return next((one for one, other, mailbox in rows if other == person and mailbox != outside), None)
 
 
 def _digest(*parts: str | None) -> int:

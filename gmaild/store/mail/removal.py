@@ -45,15 +45,15 @@ def remove(tx: Transaction, owner: MailboxRef, ids: Collection[str], why: Why) -
     """Removes these messages, in whatever state they are, and even if they are left only in events."""
     leaves = _LEAVES[why]
     stored = tx.sql.execute(
-        f"""SELECT key, id, thread_id, {_IS_HELD} FROM messages m
+        f"""SELECT key, id, thread_id, conversation, {_IS_HELD} FROM messages m
             WHERE mailbox = ? AND id IN (SELECT value FROM json_each(?)) ORDER BY +key""",  # or FTS5 would flush
         (owner.key, json.dumps(list(ids))),
     ).fetchall()
     # An erasure must not let in the replies that a label on this mail was keeping out.
     places = {one: messages.place_of(messages.by_key(tx.sql, key)) for key, one, *_ in stored if why == "erased"}
     if not leaves.events:
-        _erase_all_that_tells_of(tx, owner, ids, {message_id: thread_id for _, message_id, thread_id, _ in stored})
-    for key, _, thread_id, is_held in stored:
+        _erase_all_that_tells_of(tx, owner, ids, {message_id: thread_id for _, message_id, thread_id, *_ in stored})
+    for key, _, _, conversation, is_held in stored:
         change_log.note_key(tx, key)
         if is_held and leaves.content_for_destinations:
             tx.sql.execute("INSERT OR REPLACE INTO deleted (key, at, is_kept) VALUES (?, ?, 0)", (key, tx.now))
@@ -63,8 +63,10 @@ def remove(tx: Transaction, owner: MailboxRef, ids: Collection[str], why: Why) -
         claims.orphan(tx, key)
         tx.sql.execute(f"DELETE FROM deliveries WHERE message = ? AND NOT {IS_OPEN}", (key,))
         tables.delete_rows(tx, "message", key)
-        if why != "replaced":
-            remembered.forget_if_empty(tx, owner.key, thread_id)
+        if conversation and not leaves.events:
+            remembered.forget(tx, conversation)
+        elif conversation and why != "replaced":
+            remembered.forget_if_empty(tx, conversation)
     if leaves.tombstone:
         for message_id in ids:
             fetches.settle(tx, owner.key, message_id)
@@ -80,17 +82,19 @@ def _erase_all_that_tells_of(tx: Transaction, owner: MailboxRef, ids: Collection
     values = (owner.key, json.dumps(list(ids)))
     chosen = "IN (SELECT value FROM json_each(?2))"
     told = tx.sql.execute(
-        f"""SELECT seq, message_id, CAST(body AS TEXT) ->> '$.data.message.thread_id' FROM events
+        f"""SELECT seq, message_id, CAST(body AS TEXT) ->> '$.data.message.thread_id',
+                CAST(body AS TEXT) ->> '$.data.message.conversation_id' FROM events
             INDEXED BY events_by_message WHERE mailbox = ?1 AND message_id {chosen}""",
         values,
     ).fetchall()
-    seqs = [seq for seq, _, _ in told]
+    seqs = [seq for seq, *_ in told]
+    for conversation in {conversation for *_, conversation in told if conversation}:
+        remembered.forget(tx, conversation)
     _erase_events(tx, seqs)
     tx.commit.erased_events.setdefault(owner.key, set()).update(seqs)
     named = f"message_id {chosen} OR CAST(attempt AS TEXT) ->> 1 IN (SELECT value FROM json_each(?3))"
     tx.sql.execute(f"DELETE FROM attempts WHERE mailbox = ?1 AND ({named})", (*values, json.dumps(seqs)))
-    for message_id, thread_id in ({one: thread for _, one, thread in told} | threads).items():
-        remembered.forget(tx, owner.key, thread_id)
+    for message_id, thread_id in ({one: thread for _, one, thread, _ in told} | threads).items():
         reference = model.MessageReference(owner.address, message_id, thread_id)
         events.append(tx, owner, model.MessageErased, model.DeletedData(owner.address, reference))
 

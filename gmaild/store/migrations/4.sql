@@ -151,3 +151,18 @@ CREATE TABLE conversation_links (
     PRIMARY KEY (digest, message)
 ) STRICT, WITHOUT ROWID;
 CREATE INDEX conversation_links_by_message ON conversation_links (message);
+
+-- What a destination remembers is kept for a conversation. format_4.py moves the rows.
+ALTER TABLE remembered RENAME TO remembered_3;
+CREATE TABLE remembered (
+    conversation TEXT NOT NULL,
+    destination  INTEGER NOT NULL,
+    target       TEXT NOT NULL,  -- the digest of the URL whose reply gave the value
+    value        BLOB NOT NULL,  -- JSON
+    PRIMARY KEY (conversation, destination)
+) STRICT, WITHOUT ROWID;
+ALTER TABLE deliveries ADD COLUMN conversation TEXT;  -- for a destination that keeps conversations in order
+CREATE INDEX deliveries_by_conversation ON deliveries (conversation, destination, state, seq)
+WHERE conversation IS NOT NULL;
+UPDATE registry SET settings = json_set(settings, '$.remembers', json('true'))
+WHERE kind = 'destination' AND json_valid(settings) AND settings ->> '$.table.remember' IS NOT NULL;

@@ -1,5 +1,6 @@
 """The part of the migration to format 4 that SQL cannot do."""
 
+import hashlib
 import json
 import logging
 import time
@@ -9,9 +10,13 @@ from typing import Any
 import msgspec
 
 from gmaild.config.selection import Selection
+from gmaild.mail import correspondent
+from gmaild.mail.addresses import own_domains
 from gmaild.mail.query import empty_operator
+from gmaild.model import Summary
 from gmaild.notes import Note
 from gmaild.runtime import systemd
+from gmaild.store.mail import conversations
 from gmaild.store.transaction import Sql
 
 ROWS_PER_BATCH = 1000
@@ -32,6 +37,7 @@ def finish(sql: Sql) -> None:
     _replace_nul(sql)
     _drop_empty_operators(sql)
     _complete_old_events(sql)
+    _keep_tickets_for_their_threads(sql)
     _give_problems_facts(sql)
     _name_the_copies_that_were_sent(sql)
     _name_the_mailboxes_of_replays(sql)
@@ -170,3 +176,36 @@ def _drop_empty_operators(sql: Sql) -> None:
             while error := empty_operator(mended):
                 mended = mended[: error.position] + mended[error.position :].partition(":")[2]
             sql.execute("UPDATE registry SET settings = json_set(settings, ?, ?) WHERE id = ?", (path, mended, row_id))
+
+
+def _keep_tickets_for_their_threads(sql: Sql) -> None:
+    """Makes one conversation of each thread that has a ticket, and gives one to the mail that is still owed."""
+    others = [domain for (domain,) in sql.execute("SELECT domain FROM own_domains")]
+
+    def join(key: int, conversation: str | None) -> str:
+        own = "SELECT address, labels, summary FROM messages m JOIN mailboxes b ON b.key = m.mailbox WHERE m.key = ?"
+        address, labels, stored = sql.execute(own, (key,)).fetchone()
+        summary = msgspec.json.decode(stored, type=Summary)
+        place = correspondent.Place(address, own_domains(address, others), " SENT " in labels)
+        summary.correspondent, summary.direction = correspondent.find(summary, place)
+        summary.automatic = True  # so that it waits for nothing until it has been read again
+        return conversations.join(sql, key, summary, conversation)
+
+    shared: dict[tuple[int, bytes], str] = {}  # colleagues' threads can have one ticket
+    for mailbox, thread_id, destination, target, value in sql.execute("SELECT * FROM remembered_3").fetchall():
+        in_thread = (
+            "SELECT key, id FROM messages WHERE mailbox = ? AND thread_id = ? ORDER BY conversation IS NULL, key"
+        )
+        for key, message_id in sql.execute(in_thread, (mailbox, thread_id)).fetchall():
+            made_up = hashlib.sha256(f"{mailbox} {message_id} {target}".encode()).hexdigest()[:20]
+            conversation = join(key, shared.get((destination, value), made_up))
+            shared.setdefault((destination, value), conversation)
+            sql.execute(
+                "INSERT OR IGNORE INTO remembered VALUES (?, ?, ?, ?)", (conversation, destination, target, value)
+            )
+    sql.execute("DROP TABLE remembered_3")
+    owed = """SELECT DISTINCT d.seq, m.key FROM deliveries d CROSS JOIN events e USING (seq)
+              CROSS JOIN messages m ON (m.mailbox, m.id) = (e.mailbox, e.message_id)
+              WHERE state IN ('owed', 'withheld', 'dead') AND content != 'unavailable'"""
+    for seq, key in sql.execute(owed).fetchall():
+        sql.execute("UPDATE deliveries SET conversation = ? WHERE seq = ?", (join(key, None), seq))

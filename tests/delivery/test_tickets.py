@@ -1,0 +1,70 @@
+"""A customer's conversation is one ticket, and no ticket holds up another."""
+
+import pytest
+from aiohttp import web
+
+from gmaild.runtime.clock import HOUR, MINUTE
+from tests.support import form, letter
+
+
+async def serving(world, desk, **more):
+    world.config["webhook"] = [desk.config(**more)]
+    box = world.add()
+    await world.start()
+    return box
+
+
+def tickets(desk):
+    return ["".join(texts) for texts in desk.tickets.values()]
+
+
+async def test_an_edited_subject_joins_its_ticket_and_two_visitors_of_a_form_get_one_each(world, desk):
+    box = await serving(world, desk)
+    box.deliver(letter("a")), box.deliver(letter("b", "a", subject="[#1] Urgent"))
+    box.deliver(form("d", "bo@example.net"), thread_id=box.deliver(form("c", "ann@example.org")))
+    await world.advance(5)
+    assert tickets(desk) == ["ab", "c", "d"]
+
+
+async def test_a_reply_in_another_mailbox_waits_for_the_mail_that_opens_the_ticket(world, desk):
+    other = world.add("billing@acme.com")
+    box = await serving(world, desk, once_per_mail=True)
+    desk.status = 401
+    box.deliver(letter("a"))
+    await world.advance(5 * MINUTE)
+    desk.status = None
+    other.deliver(letter("b", "a")), other.deliver(letter("x"))
+    await world.advance(2)
+    box.deliver(letter("b", "a"))
+    await world.advance(10 * MINUTE, step=5)
+    assert sorted(tickets(desk)) == ["ab", "x"]
+
+
+@pytest.mark.parametrize("status", [307, 403, 405, 500])
+async def test_tickets_that_refuse_comments_hold_up_no_other_and_keep_their_order(world, desk, status):
+    box = await serving(world, desk)
+    desk.refuse = lambda request: web.Response(status=status) if request.path in ("/tickets/1", "/tickets/2") else None
+    for key, *named in ("a", "m", "ba", "nm", "ca", "x"):
+        box.deliver(letter(key, *named))
+    await world.advance(10)
+    assert tickets(desk) == ["a", "m", "x"]
+    await world.restart()
+    box.deliver(letter("d", "a")), box.deliver(letter("y", "x"))
+    await world.advance(10)
+    assert tickets(desk) == ["a", "m", "xy"]
+    desk.refuse = lambda request: None
+    await world.advance(MINUTE)
+    assert tickets(desk) == ["abcd", "mn", "xy"]
+
+
+async def test_an_outage_is_not_tried_for_each_conversation_and_loses_none(world, desk):
+    box = await serving(world, desk)
+    tried = []
+    desk.refuse = lambda request: tried.append(1) or web.Response(status=503)
+    for number in range(40):
+        box.deliver(letter(f"{number}"))
+    await world.advance(3 * MINUTE)
+    assert len(tried) < 60
+    desk.refuse = lambda request: None
+    await world.advance(HOUR, step=MINUTE)
+    assert sorted(map(int, tickets(desk))) == list(range(40))

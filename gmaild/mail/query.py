@@ -390,6 +390,18 @@ def labels_in(query: Query) -> list[str]:
     return [term.name for term in (*terms(query), *terms(query, negated=True)) if isinstance(term, Label)]
 
 
+def as_if_labelled(query: Query) -> Query:
+    """Takes each label of the user's own that it asks for as met. Those that it asks against still count."""
+    if isinstance(query, All | AnyOf):
+        return type(query)(tuple(map(as_if_labelled, query.terms)))
+    is_own = (
+        isinstance(query, Label)
+        and not query.name.lower().startswith("category_")
+        and query.name.lower() not in SYSTEM_LABELS
+    )
+    return EVERYTHING if is_own else query
+
+
 def has_age(query: Query) -> bool:
     """Whether a message can come to match it, or stop matching, only because time passes."""
     return any(

@@ -22,7 +22,7 @@ from gmaild.store.transaction import Transaction
 from gmaild.sync import changes, effects
 from gmaild.sync.changes import Change
 from gmaild.sync.context import Context
-from gmaild.sync.scope import Scope
+from gmaild.sync.scope import DISCARDED, NEVER_IN_SCOPE, Scope
 
 HEAD_SETTLES_AFTER = 15 * MINUTE  # far above any reported lag, and far below the hours that a cursor lasts
 FINDS_BEFORE_SILENCE = 3
@@ -280,7 +280,7 @@ class History:
                     refused = tombstones.among(tx.sql, owner.address, rows)
                     pruned |= refused.keys()
                     rows = {one: kept for one, kept in rows.items() if one not in refused}
-            elif message_id not in pruned and (cause := changes.cause_to_fetch(change, scope)):
+            elif message_id not in pruned and (cause := self._cause(tx, change, scope, owed)):
                 if message_id in owed:
                     cause |= owed[message_id].cause
                 elif cause == Cause.LEFT and message_id in arrivals:  # its arrival showed today's labels
@@ -289,3 +289,18 @@ class History:
         fetches.owe(tx, owner.key, list(owed.values()))
         self._advance(tx, reached, tx.now)
         return Applied(list(owed.values()), {change.message.id for change in found if change.is_bare} - known)
+
+    def _cause(self, tx: Transaction, change: Change, scope: Scope, owed: dict[str, Owed]) -> Cause:
+        """Gmail gives a later reply none of its thread's labels, so a scope of the user's own labels follows it."""
+        cause = changes.cause_to_fetch(change, scope)
+        stub = change.message
+        is_later_mail = change.is_arrival and stub.thread_id != stub.id and cause != Cause.ARRIVED
+        if not (is_later_mail and scope.user_labels) or (NEVER_IN_SCOPE | DISCARDED).intersection(stub.label_ids or ()):
+            return cause
+        key = self._context.owner.key
+        is_followed = messages.thread_has_label(tx.sql, key, stub.thread_id, scope.user_labels)
+        if not is_followed and len(scope.user_labels) == len(scope.labels or ()):  # its labelled mail may be on its way
+            in_scope = Cause.ARRIVED | Cause.ENTERED
+            is_followed = any(one.thread_id == stub.thread_id and one.cause & in_scope for one in owed.values())
+            is_followed = is_followed or fetches.is_owed_in_thread(tx.sql, key, stub.thread_id, in_scope)
+        return Cause.ARRIVED if is_followed else cause

@@ -63,9 +63,7 @@ class Labels:
             self._stored = await context.db.read(mailboxes.labels, context.owner.key)
         unknown = {label for label in seen if label not in self._stored and not is_system_label(label)} - self._unlisted
         may_be_misjudged = (
-            for_changes
-            and self.scope is not None
-            and bool(self.scope.missing or (unknown and self.scope.has_user_labels))
+            for_changes and self.scope is not None and bool(self.scope.missing or (unknown and self.scope.user_labels))
         ) or bool(unknown and self._rule_labels)
         if for_changes and not all(map(is_system_label, seen)) and self._rule_labels and self._missing_rule_labels:
             may_be_misjudged = True  # one of these may have just been given the name that the rule uses

@@ -31,8 +31,8 @@ class Scope:
         return {ALL_MAIL: ALL_MAIL} if self.labels is None else dict(sorted(self.labels.items()))
 
     @property
-    def has_user_labels(self) -> bool:
-        return not all(map(is_system_label, self.labels or ()))
+    def user_labels(self) -> list[str]:
+        return [label for label in self.labels or () if not is_system_label(label)]
 
     @property
     def warning(self) -> str:

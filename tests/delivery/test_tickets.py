@@ -68,3 +68,24 @@ async def test_an_outage_is_not_tried_for_each_conversation_and_loses_none(world
     desk.refuse = lambda request: None
     await world.advance(HOUR, step=MINUTE)
     assert sorted(map(int, tickets(desk))) == list(range(40))
+
+
+@pytest.mark.parametrize("pause", [0, 5])
+async def test_a_later_reply_needs_no_label_to_be_stored_and_reach_its_ticket_but_a_key_stays_narrow(
+    world, desk, pause
+):
+    world.config["webhook"] = [desk.config(query="label:tickets -is:auto-reply")]
+    box = world.add(labels=["Tickets"])
+    label = box.create_label("Tickets")
+    await world.start()
+    thread = box.deliver(letter("a"), ["INBOX", label])
+    if pause:
+        await world.advance(pause)
+    box.deliver(letter("b", "a"), thread_id=thread)
+    box.deliver(letter("v", "a", Auto_Submitted="auto-replied"), thread_id=thread)
+    box.deliver(letter("s", "a"), ["SPAM"], thread_id=thread)
+    box.deliver(letter("y", "x"), thread_id=box.deliver(letter("x")))
+    await world.advance(10)
+    assert (tickets(desk), len(await world.stored(box))) == (["ab"], 3)
+    token = (await world.make("keys", name="bot", mailboxes=["*"], query="label:tickets"))["token"]
+    assert [one["id"] for one in (await world.get("/v1/search", token=token))["messages"]] == [thread]

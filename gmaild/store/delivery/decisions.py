@@ -8,10 +8,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
+from gmaild.mail import query
 from gmaild.model import Message
 from gmaild.notes import Note
 from gmaild.problems import Problem
-from gmaild.store.delivery import claims, deliveries
+from gmaild.store.delivery import claims, deliveries, remembered
 from gmaild.store.delivery.claims import Claim
 from gmaild.store.delivery.routes import Route
 from gmaild.store.mail import bodies
@@ -69,6 +70,9 @@ def decide(
     if about.message.content == "unavailable" and (route.query or route.sends_each_mail_once):
         return Decision("filtered", Note("content_to_come"))
     objection = about.matcher(sql, now).objection(route.clauses) if route.query else None
+    if objection and _is_later_mail(sql, route, event_type, about):
+        clauses = [(text, query.as_if_labelled(clause)) for text, clause in route.clauses]
+        objection = about.matcher(sql, now).objection(clauses)
     if isinstance(objection, Note):
         return Decision("filtered", objection)
     if is_late and about.before and route.query:
@@ -81,6 +85,12 @@ def decide(
     if claim and _stands_for(claim, announces=announces, is_sure=not objection) and counts_as_duplicate(claim):
         return Decision("duplicate", objection, key, claim, is_late)
     return Decision("doubt" if objection else "send", objection, key, claim, is_late)
+
+
+def _is_later_mail(sql: Sql, route: Route, event_type: str, about: EventSubject) -> bool:
+    """Gmail gives a later reply none of its thread's labels, and it must still reach its ticket."""
+    conversation = about.message.conversation_id if route.remembers and event_type in ANNOUNCEMENTS else None
+    return conversation is not None and remembered.is_known(sql, conversation, route.destination)
 
 
 def _may_be_late_arrival(sql: Sql, route: Route, event_type: str, about: EventSubject) -> bool:

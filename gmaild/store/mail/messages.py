@@ -181,6 +181,12 @@ def labels_in_thread(sql: Sql, mailbox: int, thread_id: str, until: float) -> se
     return {label for (labels,) in sql.execute(query, (mailbox, thread_id, until)) for label in labels.split()}
 
 
+def thread_has_label(sql: Sql, mailbox: int, thread_id: str, labels: list[str]) -> bool:
+    query = """SELECT 1 FROM messages INDEXED BY messages_by_thread CROSS JOIN json_each(?) wanted
+               WHERE mailbox = ? AND thread_id = ? AND instr(labels, ' ' || wanted.value || ' ') LIMIT 1"""
+    return sql.execute(query, (json.dumps(labels), mailbox, thread_id)).fetchone() is not None
+
+
 def later_in_thread(sql: Sql, mailbox: int, thread_id: str, since: float) -> list[str]:
     query = """SELECT id FROM messages INDEXED BY messages_by_thread
                WHERE mailbox = ? AND thread_id = ? AND received_at >= ? + 1"""

@@ -175,6 +175,12 @@ def any_pending(sql: Sql, mailbox: int, causes: Cause) -> bool:
     return sql.execute(query, (mailbox, causes.value, ATTEMPTS_BEFORE_UNAVAILABLE)).fetchone() is not None
 
 
+def is_owed_in_thread(sql: Sql, mailbox: int, thread_id: str, causes: Cause) -> bool:
+    query = f"""SELECT 1 FROM fetches INDEXED BY fetches_in_order
+                WHERE mailbox = ? AND priority < {Priority.BACKFILL:d} AND thread_id = ? AND causes & ? LIMIT 1"""
+    return sql.execute(query, (mailbox, thread_id, causes.value)).fetchone() is not None
+
+
 def drop_backfill(tx: Transaction, mailbox: int) -> None:
     query = "DELETE FROM fetches WHERE mailbox = ? AND causes = ? AND attempts < ?"
     dropped = tx.sql.execute(query, (mailbox, Cause.BACKFILL.value, ATTEMPTS_BEFORE_UNAVAILABLE)).rowcount

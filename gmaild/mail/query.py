@@ -57,6 +57,14 @@ class Conversation:
 
 
 @dataclass(frozen=True)
+class Unanswered:
+    """For an API key, only an answer in one of its mailboxes that meets its limit counts."""
+
+    mailboxes: frozenset[str] | None = None
+    limit: "Query | None" = None
+
+
+@dataclass(frozen=True)
 class Bound:
     quantity: Literal["received", "age", "size", "attachments"]
     comparison: Literal[">=", ">", "<"]
@@ -87,7 +95,7 @@ class AnyOf:
     terms: tuple["Query", ...]
 
 
-Term = Words | WordsOrFiles | State | Label | Conversation | Bound | Unknown
+Term = Words | WordsOrFiles | State | Label | Conversation | Unanswered | Bound | Unknown
 Query = Term | Not | All | AnyOf
 EVERYTHING = All(())
 VOUCHED_FOR = Words(None, index.fact("vouched"))  # by a Google Group, whose word is no proof
@@ -109,6 +117,7 @@ _CHOICES: dict[str, dict[str, Query]] = {
         "verified": AnyOf((Words(None, index.fact("verified")), All((VOUCHED_FOR, Unknown())))),
         "internal": State("internal"),
         "deleted": State("deleted"),
+        "unanswered": Unanswered(),
     },
     "has": {
         "attachment": Bound("attachments", ">", 0),
@@ -403,10 +412,16 @@ def as_if_labelled(query: Query) -> Query:
 
 
 def has_age(query: Query) -> bool:
-    """Whether a message can come to match it, or stop matching, only because time passes."""
+    """Whether a message can come to match it, or stop matching, with no change to the message itself."""
+    every_term = (*terms(query), *terms(query, negated=True))
     return any(
-        isinstance(term, Bound) and term.quantity == "age" for term in (*terms(query), *terms(query, negated=True))
+        isinstance(term, Unanswered) or (isinstance(term, Bound) and term.quantity == "age") for term in every_term
     )
+
+
+def as_seen_by(query: Query, mailboxes: frozenset[str] | None, limit: Query | None) -> Query:
+    """Keeps a key's own search from telling of mail that the key may not see."""
+    return _with_each_term(query, lambda term: Unanswered(mailboxes, limit) if isinstance(term, Unanswered) else term)
 
 
 def on_arrival(query: Query) -> Query:

@@ -51,6 +51,9 @@ class View:
     def _limit(self) -> Query | None:
         return self._call.access.limit
 
+    def _as_seen(self, asked: Query) -> Query:
+        return query.as_seen_by(asked, self._call.access.mailboxes, self._limit)
+
     async def message(self, address: str, message_id: str) -> Message:
         """Mail that the key may not see is reported exactly as mail that is not there."""
         found = await self._services.readers.read(messages.by_id, self._call.mailbox(address).address, message_id)
@@ -81,7 +84,7 @@ class View:
         return await self._page(query.EVERYTHING, self._limit or query.EVERYTHING, [address], limit, page)
 
     async def search(self, text: str, addresses: list[str], limit: int, page: str) -> Page:
-        asked = query.parse_search(text)
+        asked = self._as_seen(query.parse_search(text))
         wanted = query.as_a_search(query.All((asked, self._limit)) if self._limit else asked)
         return await self._page(asked, wanted, addresses, limit, page)
 
@@ -104,7 +107,7 @@ class View:
         )
 
     def events(self, types: frozenset[str], addresses: list[str], wanted: Query | None) -> Filter:
-        return Filter(types, self._call.mailboxes(addresses), wanted, self._limit)
+        return Filter(types, self._call.mailboxes(addresses), wanted and self._as_seen(wanted), self._limit)
 
     async def labels(self, address: str) -> dict[str, str]:
         """The name of a label can tell of other mail, so a limited key sees only those that its query names."""

@@ -15,6 +15,7 @@ from gmaild.mail.words import label_key
 from gmaild.model import Message, Summary
 from gmaild.notes import Note
 from gmaild.problems import Problem
+from gmaild.store.mail import answers
 from gmaild.store.mail.search_index import TOKENIZER
 from gmaild.store.transaction import Sql
 
@@ -104,6 +105,8 @@ class MessageMatcher:
                 return label_key(name) in names
             case query.Conversation(conversation):
                 return message.conversation_id == conversation
+            case query.Unanswered():
+                return answers.waits(self._sql, message.mailbox, message.id)
             case State("deleted"):
                 return message.deleted_at is not None
             case State("discarded"):

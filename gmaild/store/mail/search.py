@@ -10,7 +10,7 @@ from gmaild.mail.query import All, AnyOf, Bound, Label, Not, Query, State, Term,
 from gmaild.mail.unparsed import Unparsed
 from gmaild.mail.words import label_key
 from gmaild.model import Message
-from gmaild.store.mail import matching, messages, search_index
+from gmaild.store.mail import answers, matching, messages, search_index
 from gmaild.store.mail.messages import IS_IN_GMAIL, IS_NOT_HELD
 from gmaild.store.paging import within_page_limit
 from gmaild.store.transaction import Sql
@@ -79,6 +79,7 @@ class SearchPage(NamedTuple):
 
 
 def add_functions(sql: Sql) -> None:
+    answers.add_functions(sql)
     sql.create_function("is_internal", 3, _is_internal, deterministic=True)
     sql.create_function("words_match", 2, search_index.words_match, deterministic=True)
 
@@ -152,6 +153,11 @@ class Translator:
                 return Condition(_HAS_LABEL, (f" {name.upper()} ", label_key(name), name))
             case query.Conversation(conversation):
                 return Condition("m.conversation IS ? AND m.conversation IS NOT NULL", (conversation,))
+            case query.Unanswered(mailboxes, limit):
+                parts = [] if mailboxes is None else [in_mailboxes("+m.mailbox", mailboxes)]
+                parts += [Translator(self._sql, self._now).condition(limit)] if limit else []
+                is_seen = joined("AND", parts)
+                return Condition(answers.is_unanswered(is_seen.sql), is_seen.values)
             case State(name):
                 return Condition(_STATES[name])
             case Bound("age", comparison, value):

@@ -18,6 +18,7 @@ from gmaild.admin import shards
 from gmaild.config import Config
 from gmaild.connect.endpoint import ConnectEndpoint
 from gmaild.delivery.dispatcher import Dispatcher
+from gmaild.delivery.reminders import Reminders
 from gmaild.delivery.sender import Clients
 from gmaild.errors import ConfigError, GmaildError
 from gmaild.google.client import Google
@@ -178,6 +179,7 @@ class Daemon:
             for part in (
                 services.dispatcher,
                 services.directories,
+                Reminders(db, clock, supervisor),
                 services.scrubber,
                 services.eraser,
                 services.reparser,

@@ -8,7 +8,13 @@ _WORDS = {
     "query_failed": "It did not match {clause} in the destination's query.",
     "content_to_come": "Gmail had not handed over its content yet.",
     "no_file": "It has no attachment of the types that this archive saves.",
-    "nothing_to_follow": "Nothing was remembered for its thread any more, and a deletion opens no ticket.",
+    "waits_for_nothing": "It is not from a person outside the team, so it waits for no answer.",
+    "reminder_pending": (
+        "It is sent if it is still unanswered at {at} UTC, once gmaild has read the team's mail up to then."
+    ),
+    "no_longer_waiting": "It was answered in time, or is now in spam or trash.",
+    "same_wait": "An earlier mail of the same wait was sent already.",
+    "nothing_to_follow": "Nothing was remembered for its conversation any more, and a deletion opens no ticket.",
     "discarded_dead_letter": "It was a dead letter, and an admin discarded it.",
     "discarded_withheld": "It was withheld for longer than events are kept, as its mailbox had left the destination.",
     "discarded_removed": "The destination had been taken out of the config.",

@@ -43,7 +43,7 @@ def config_keys(kind):
     if not isinstance(kind, inspect.StructType):
         return [""]
     secrets = [f".{key}_file" for key in marked_keys(kind.cls)]
-    return secrets + [f".{field.name}{rest}" for field in kind.fields for rest in config_keys(field.type)]
+    return secrets + [f".{field.encode_name}{rest}" for field in kind.fields for rest in config_keys(field.type)]
 
 
 def test_every_config_key_is_described():

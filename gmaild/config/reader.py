@@ -124,7 +124,7 @@ def _prepare(value: Any, kind: inspect.Type, where: str, folder: Path | None) ->
 
 
 def _prepare_table(table: dict[str, Any], kind: inspect.StructType, prefix: str, folder: Path | None) -> None:
-    fields = {field.name: field.type for field in kind.fields}
+    fields = {field.encode_name: field.type for field in kind.fields}
     secret_files = {f"{key}_file": key for key in marked_keys(kind.cls)}
     for key in list(table):
         if folder is None and key.endswith("_file"):

@@ -11,6 +11,7 @@ from typing import Annotated, Any, ClassVar, Literal, cast
 from msgspec import Meta, Struct, defstruct, field
 from yarl import URL
 
+from gmaild.config.business_hours import Reminder
 from gmaild.config.secret_keys import SECRET
 from gmaild.config.values import (
     Domain,
@@ -271,6 +272,10 @@ class Destination(Struct, kw_only=True):
     @property
     def remembers(self) -> bool:
         return False
+
+    @property
+    def reminder(self) -> Reminder | None:
+        return None
 
     def check_against(self, config: "Config") -> None:
         """Raises ValueError if the rest of the config does not allow this table."""

@@ -41,7 +41,14 @@ def without_secrets(table: Struct) -> dict[str, object]:
         for name, value in structs.asdict(table).items()
         if (value or name in on_by_default) and name not in marked_keys(type(table))
     }
-    return {name: without_secrets(value) if isinstance(value, Struct) else value for name, value in chosen.items()}
+    written = {field.name: field.encode_name for field in structs.fields(table)}
+    return {written[name]: _shown(value) for name, value in chosen.items()}
+
+
+def _shown(value: object) -> object:
+    if isinstance(value, list):
+        return list(map(_shown, value))
+    return without_secrets(value) if isinstance(value, Struct) else value
 
 
 def plain(kind: inspect.Type) -> inspect.Type:

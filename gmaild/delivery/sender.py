@@ -1,5 +1,6 @@
 """What a kind of destination must provide."""
 
+import json
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -10,6 +11,9 @@ import aiohttp
 import msgspec
 
 from gmaild.config import schema
+from gmaild.config.business_hours import BusinessHours, Reminder
+from gmaild.config.selection import Selection
+from gmaild.config.values import Duration
 from gmaild.google.pubsub import PubSub
 from gmaild.model import Content, EventType
 from gmaild.net.outgoing import Network
@@ -132,6 +136,38 @@ class DestinationKind(schema.Destination, kw_only=True):
 
     events: Annotated[list[EventType], schema.NOT_EMPTY] | None = None
     once_per_mail: bool = False
+    unanswered_for: Duration | None = None
+    business_hours: BusinessHours | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.business_hours and not self.unanswered_for:
+            raise ValueError('unanswered_for is missing: business_hours needs it, such as "4h"')
+        if self.unanswered_for and any(
+            one.startswith("message.") and one != "message.added" for one in self.events or ()
+        ):
+            raise ValueError("with unanswered_for, message.added is the only event about mail: take the others out")
+
+    @property
+    def reminder(self) -> Reminder | None:
+        return Reminder(float(self.unanswered_for), self.business_hours) if self.unanswered_for else None
+
+    def check_against(self, config: schema.Config) -> None:
+        if not self.unanswered_for:
+            return
+        selection = Selection.of(self.mailboxes or ["*"])
+        scopes: dict[str, list[str] | None] = {one.name: one.labels for one in config.directory}
+        for one in config.mailbox:
+            if selection.covers(one.address, [tag.lower() for tag in one.tags]):
+                scopes[one.address] = one.labels
+        for name, own in (scopes or {"": None}).items():
+            labels = config.sync.labels if own is None else own
+            if labels and "SENT" not in map(str.upper, labels):
+                line = f"labels = {json.dumps([*labels, 'SENT'])}"
+                place = "[sync]" if own is None else f"the table of {name}"
+                raise ValueError(
+                    f"{self.name} has unanswered_for, and could never see an answer. Put {line} in {place}"
+                )
 
     @property
     def event_types(self) -> list[str] | None:

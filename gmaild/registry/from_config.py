@@ -132,6 +132,7 @@ def registration_of(table: schema.Destination, source: Source) -> DestinationReg
         once_per_mail=table.sends_once,
         needs_content=table.needs_content,
         remembers=table.remembers,
+        reminder=table.reminder,
     )
 
 

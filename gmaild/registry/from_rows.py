@@ -125,6 +125,7 @@ def route_of(row: DestinationRegistration) -> Route:
         query_text=row.query,
         sends_each_mail_once=row.events is None,
         remembers=row.remembers,
+        reminder=row.reminder,
     )
 
 

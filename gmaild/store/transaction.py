@@ -67,6 +67,7 @@ class Commit:
     states: dict[str, State] = field(default_factory=dict)  # the new ones, by address
     follow_ups: set[Callable[["Transaction"], None]] = field(default_factory=set)  # jobs for the next commit
     erasures: list[str] = field(default_factory=list)  # the ids of those that have begun
+    has_reminders: bool = False
     has_erased: bool = False
     has_logged_changes: bool = False
     has_unread_documents: bool = False

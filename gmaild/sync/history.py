@@ -168,6 +168,7 @@ class History:
         self.synced_at = row.synced_at
         self.owed_since = NEVER  # when a read became due that has not yet reached the last page
         self.moved_at = 0.0
+        self.read_through = 0.0  # when the latest read that reached the last page was made
 
     @property
     def is_paging(self) -> bool:
@@ -241,6 +242,7 @@ class History:
             return applied
         self._paging = None
         self.owed_since = NEVER
+        self.read_through = self._context.clock.to_wall(page.reading.began)
         self.synced_at = self._context.clock.now()  # stored by the next commit of the cursor, or by a chore
         if is_settled or not self._head:
             self._head = _Head(int(page.reply.history_id), now)

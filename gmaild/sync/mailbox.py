@@ -21,7 +21,7 @@ from gmaild.priority import Priority
 from gmaild.registry import edits
 from gmaild.registry.entries import MailboxEntry, MailboxSettings
 from gmaild.registry.registry import Registry
-from gmaild.runtime.clock import HOUR, MINUTE, NEVER, Backoff, Clock
+from gmaild.runtime.clock import DAY, HOUR, MINUTE, NEVER, Backoff, Clock
 from gmaild.sandbox.scheduler import Sandbox
 from gmaild.store.database import Database
 from gmaild.store.delivery import events
@@ -132,6 +132,15 @@ class MailboxSync:
         has_read_history = self.history.moved_at > 0 and not self.history.is_paging
         is_owed = any(self._shared.db.owed[self.context.owner.key, priority] for priority in Priority)
         return not has_read_history or is_owed or bool(self.resync.plan or self.backfill.plan)
+
+    async def awaits_new_mail(self) -> bool:
+        """Says whether mail that history or a gap has told of is still to be stored."""
+        db = self._shared.db
+        key = self.context.owner.key
+        is_owed = db.owed[key, Priority.LIVE] or db.owed[key, Priority.REPAIR]
+        return bool(
+            self.resync.plan or (is_owed and await db.read(fetches.any_awaited, key, self._shared.clock.now() - DAY))
+        )
 
     # A turn
 

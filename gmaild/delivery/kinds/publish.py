@@ -22,6 +22,7 @@ class Publish(EventDestination, kw_only=True):
         return self.topic
 
     def check_against(self, config: Config) -> None:
+        super().check_against(config)
         if not config.google.has_service_account:
             raise ValueError(
                 "google.service_account_file is missing: [[publish]] needs it, or google.keyless_service_account on a "

@@ -6,6 +6,7 @@ from typing import Any, ClassVar, Literal
 
 import msgspec
 
+from gmaild.config.business_hours import Reminder
 from gmaild.store.transaction import Sql, Transaction
 
 Noun = Literal["mailbox", "destination", "key"]
@@ -46,6 +47,7 @@ class DestinationRegistration(Registration, frozen=True, kw_only=True):
     once_per_mail: bool = False
     needs_content: bool = False
     remembers: bool = False
+    reminder: Reminder | None = None
     sealed_settings: list[str] = []  # their names, for when the encryption key is lost
 
 
@@ -88,7 +90,7 @@ def save(tx: Transaction, row: Registration) -> int:
     tx.commit.has_erased |= bool(
         tx.sql.execute("SELECT 1 FROM registry WHERE id = ? AND sealed IS NOT NULL", (row.id,)).fetchone()
     )
-    return tx.sql.execute(insert, (row.noun, json.dumps(settings), *values)).lastrowid or 0
+    return tx.sql.execute(insert, (row.noun, json.dumps(settings, default=msgspec.to_builtins), *values)).lastrowid or 0
 
 
 def delete(tx: Transaction, row: Registration) -> None:

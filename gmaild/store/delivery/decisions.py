@@ -15,7 +15,7 @@ from gmaild.problems import Problem
 from gmaild.store.delivery import claims, deliveries, remembered
 from gmaild.store.delivery.claims import Claim
 from gmaild.store.delivery.routes import Route
-from gmaild.store.mail import bodies
+from gmaild.store.mail import bodies, conversations
 from gmaild.store.mail.matching import MessageMatcher
 from gmaild.store.transaction import Sql
 
@@ -67,8 +67,10 @@ def decide(
         return Decision("filtered", Note.of("type_not_listed", type=event_type))
     if about is None:
         return Decision("send")
-    if about.message.content == "unavailable" and (route.query or route.sends_each_mail_once):
+    if about.message.content == "unavailable" and route.waits_for_content:
         return Decision("filtered", Note("content_to_come"))
+    if route.reminder and conversations.role_of(about.message) != conversations.Role.ASKS:
+        return Decision("filtered", Note("waits_for_nothing"))
     objection = about.matcher(sql, now).objection(route.clauses) if route.query else None
     if objection and _is_later_mail(sql, route, event_type, about):
         clauses = [(text, query.as_if_labelled(clause)) for text, clause in route.clauses]
@@ -98,8 +100,7 @@ def _may_be_late_arrival(sql: Sql, route: Route, event_type: str, about: EventSu
         return route.follows_labels
     if event_type != "message.fetched" or "message.added" not in route.types:
         return False
-    waits_for_content = bool(route.query or route.sends_each_mail_once)
-    return waits_for_content and not deliveries.was_sent_placeholder(
+    return route.waits_for_content and not deliveries.was_sent_placeholder(
         sql, route.destination, about.mailbox, about.message.id
     )
 

@@ -16,12 +16,16 @@ from gmaild.store.delivery.routes import Route
 from gmaild.store.paging import within_page_limit
 from gmaild.store.transaction import ALARM_LANE, REPLAY_LANE, LaneId, Logged, Sql, Transaction
 
-State = Literal["owed", "withheld", "dead", "delivered", "skipped", "duplicate", "discarded"]
-Act = Literal["accept", "skip", "give_up", "withhold", "restore", "send_again", "supersede", "discard"]
+State = Literal["pending", "owed", "withheld", "dead", "delivered", "skipped", "duplicate", "discarded"]
+Act = Literal[
+    "postpone", "fall_due", "accept", "skip", "give_up", "withhold", "restore", "send_again", "supersede", "discard"
+]
 
 ROWS_PER_STEP = 1000
-OPEN: tuple[State, ...] = ("owed", "withheld", "dead")
+OPEN: tuple[State, ...] = ("pending", "owed", "withheld", "dead")
 _MOVES: dict[Act, tuple[tuple[State, ...], State]] = {  # an act changes no state that it does not list
+    "postpone": (("owed",), "pending"),
+    "fall_due": (("pending",), "owed"),
     "accept": (OPEN, "delivered"),  # it may have been withheld or given up while its request was under way
     "skip": (OPEN, "skipped"),
     "give_up": (("owed", "withheld"), "dead"),
@@ -305,6 +309,6 @@ def forget_destination(tx: Transaction, destination: int) -> bool:
 def prune_stored_mail(tx: Transaction, before: float) -> bool:
     """Deletes old records of stored mail, which have no event to go with. Returns True while there is more."""
     chosen = """SELECT seq, destination FROM deliveries WHERE seq < ? AND message IS NOT NULL
-                AND state NOT IN ('owed', 'withheld', 'dead') LIMIT ?"""
+                AND state NOT IN ('pending', 'owed', 'withheld', 'dead') LIMIT ?"""
     delete = f"DELETE FROM deliveries WHERE (seq, destination) IN ({chosen})"
     return tx.sql.execute(delete, (before * 1e6, ROWS_PER_STEP)).rowcount == ROWS_PER_STEP

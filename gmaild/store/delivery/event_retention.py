@@ -7,7 +7,7 @@ from gmaild.store import meta, tables
 from gmaild.store.transaction import Transaction
 
 EVENTS_PER_STEP = 1000
-IS_OPEN = "+state IN ('owed', 'withheld', 'dead')"  # of a delivery
+IS_OPEN = "+state IN ('pending', 'owed', 'withheld', 'dead')"  # of a delivery
 IS_OWED = f"EXISTS (SELECT 1 FROM deliveries d WHERE d.seq = events.seq AND {IS_OPEN})"
 
 

@@ -14,7 +14,7 @@ from gmaild.mail.query import Query
 from gmaild.runtime.clock import to_datetime
 from gmaild.store import meta
 from gmaild.store.admin.audit import pseudonym
-from gmaild.store.delivery import claims, deliveries
+from gmaild.store.delivery import claims, deliveries, reminders
 from gmaild.store.delivery.claims import Claim
 from gmaild.store.delivery.decisions import ANNOUNCEMENTS, Decision, EventSubject, decide
 from gmaild.store.delivery.deliveries import Delivery
@@ -108,7 +108,11 @@ def record(
     """Stores a decision. Returns the lane if that now owes the event."""
     delivery = Delivery(LaneId(route.destination, lane_number), event.seq)
     earlier = decision.claim
-    conversation = _conversation(tx, about) if about and route.remembers and decision.verdict != "filtered" else None
+    conversation = (
+        _conversation(tx, about)
+        if about and (route.remembers or route.reminder) and decision.verdict != "filtered"
+        else None
+    )
     is_same_copy = bool(earlier and about and earlier.is_of(about.mailbox, about.message.id))
     if decision.verdict == "duplicate" and earlier and not is_same_copy:
         deliveries.record_duplicate(tx, delivery, earlier.as_note, None, conversation)
@@ -126,6 +130,9 @@ def record(
         deliveries.supersede_dead_announcements(tx, delivery, about.mailbox, about.message.id)
     if decision.verdict == "doubt":
         deliveries.transition(tx, delivery, "give_up", decision.why)
+        return None
+    if about and route.reminder:
+        reminders.postpone(tx, delivery, route.reminder.due_at(about.message.received_at.timestamp()))
         return None
     return delivery.lane
 

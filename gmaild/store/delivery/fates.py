@@ -25,6 +25,7 @@ State = Literal[
 ]
 MAX_EVENTS = 200  # of one message, the oldest first
 _SHOWN_AS: dict[deliveries.State, State] = {
+    "pending": "waiting",
     "owed": "waiting",
     "withheld": "withheld",
     "dead": "dead_letter",

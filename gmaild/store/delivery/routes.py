@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TypeVar
 
+from gmaild.config.business_hours import Reminder
 from gmaild.config.selection import Selection, selectors_of
 from gmaild.mail.query import Query, clauses, labels_in
 from gmaild.runtime.clock import NEVER
@@ -27,11 +28,17 @@ class Route:
     query_text: str = ""
     sends_each_mail_once: bool = False  # it lists no events
     remembers: bool = False  # something for each conversation
+    reminder: Reminder | None = None
 
     @cached_property
     def follows_labels(self) -> bool:
         """Whether it is to be sent mail that a later label makes match."""
         return self.sends_each_mail_once and self.query is not None and bool(labels_in(self.query))
+
+    @property
+    def waits_for_content(self) -> bool:
+        """Whether mail that Gmail has not handed over is judged only when it comes."""
+        return bool(self.query or self.sends_each_mail_once or self.reminder)
 
     @cached_property
     def clauses(self) -> list[tuple[str, Query]]:

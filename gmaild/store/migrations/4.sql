@@ -166,3 +166,7 @@ CREATE INDEX deliveries_by_conversation ON deliveries (conversation, destination
 WHERE conversation IS NOT NULL;
 UPDATE registry SET settings = json_set(settings, '$.remembers', json('true'))
 WHERE kind = 'destination' AND json_valid(settings) AND settings ->> '$.table.remember' IS NOT NULL;
+
+-- A delivery for `unanswered_for` is pending until this time. See delivery/reminders.py.
+ALTER TABLE deliveries ADD COLUMN due_at REAL;
+CREATE INDEX deliveries_pending ON deliveries (due_at) WHERE state = 'pending';

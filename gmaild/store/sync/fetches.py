@@ -175,6 +175,13 @@ def any_pending(sql: Sql, mailbox: int, causes: Cause) -> bool:
     return sql.execute(query, (mailbox, causes.value, ATTEMPTS_BEFORE_UNAVAILABLE)).fetchone() is not None
 
 
+def any_awaited(sql: Sql, mailbox: int, since: float) -> bool:
+    """Says whether new mail is still to be fetched, apart from what has kept failing from before `since`."""
+    query = f"""SELECT 1 FROM fetches INDEXED BY fetches_in_order WHERE mailbox = ? AND priority < {Priority.BACKFILL:d}
+                AND awaited_since IS NOT NULL AND (attempts < ? OR awaited_since > ?) LIMIT 1"""
+    return sql.execute(query, (mailbox, ATTEMPTS_BEFORE_UNAVAILABLE, since)).fetchone() is not None
+
+
 def is_owed_in_thread(sql: Sql, mailbox: int, thread_id: str, causes: Cause) -> bool:
     query = f"""SELECT 1 FROM fetches INDEXED BY fetches_in_order
                 WHERE mailbox = ? AND priority < {Priority.BACKFILL:d} AND thread_id = ? AND causes & ? LIMIT 1"""

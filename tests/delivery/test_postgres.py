@@ -12,6 +12,7 @@ from tests.support import ROOT, mail, require
 from tests.support.files import docx, with_files
 from tests.support.postgres import USER
 from tests.support.process import free_port, launch
+from tests.support.waiting import WAITING, add_team, deliver_a_morning
 from tests.test_docs import blocks
 
 
@@ -255,7 +256,7 @@ async def test_the_recipes_queries_answer_their_questions(world, postgres):
         re.sub(r"\bgmaild\.|;", "", sql).replace("now()", now)
         for sql in blocks(ROOT / "docs/postgresql.md", "sql")[-2:]
     )
-    assert [row[0] for row in await postgres.query(waiting)] == ["again@example.org"]
+    assert [row[0] for row in await postgres.query(waiting)] == ["elsewhere@example.org", "again@example.org"]
     [(mailbox, threads, median)] = await postgres.query(first_reply)
     assert (mailbox, threads, median.total_seconds()) == (support.address, 2, 2 * HOUR)
 
@@ -282,3 +283,12 @@ async def test_the_config_cannot_take_the_table_of_a_database_that_the_api_made(
     world.config["database"] = [postgres.config(name="two")]
     world.write_config()
     assert "would write to one table" in (await world.post("/v1/reload", expect=422))["detail"]
+
+
+async def test_the_view_names_the_same_mail_as_a_search_for_the_unanswered(world, postgres):
+    team = add_team(world)
+    world.config["database"] = [postgres.config(mailboxes=["*@acme.com"])]
+    await world.start()
+    await deliver_a_morning(world, *team)
+    rows = await postgres.query("SELECT message ->> 'snippet' FROM unanswered JOIN messages USING (mailbox, id)")
+    assert sorted(text for (text,) in rows) == WAITING

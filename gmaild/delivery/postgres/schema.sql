@@ -37,6 +37,22 @@ CREATE INDEX messages_by_sender ON {schema}.messages (from_address);
 CREATE INDEX messages_by_participant ON {schema}.messages USING gin (participants);
 CREATE INDEX messages_by_words ON {schema}.messages USING gin (search) WHERE search IS NOT NULL;
 
+-- relation: messages_by_conversation
+ALTER TABLE {schema}.messages
+    ADD COLUMN IF NOT EXISTS conversation_id text, ADD COLUMN IF NOT EXISTS correspondent_address text;
+CREATE INDEX messages_by_conversation ON {schema}.messages (conversation_id);
+
+-- relation: unanswered
+CREATE VIEW {schema}.unanswered AS
+SELECT mailbox, id, conversation_id, correspondent_address, received_at, subject FROM {schema}.messages asked
+WHERE message @> '{"direction": "incoming", "automatic": false, "deleted_at": null}'
+    AND correspondent_address IS NOT NULL AND NOT labels && '{SPAM,TRASH}' AND NOT EXISTS (
+        SELECT FROM {schema}.messages answer
+        WHERE answer.conversation_id = asked.conversation_id AND answer.received_at >= asked.received_at
+            AND answer.message @> '{"direction": "outgoing", "automatic": false}'
+            AND answer.participants @> ARRAY[asked.correspondent_address]
+    );
+
 -- relation: participants
 CREATE VIEW {schema}.participants AS
 SELECT m.mailbox, m.id, role, lower(person ->> 'address') AS address, person ->> 'name' AS name

@@ -26,7 +26,11 @@ _WORDS = f"""left(concat_ws(' ', m ->> 'subject', m #>> '{{from,name}}', m #>> '
 ), {MAX_INDEXED_CHARACTERS})"""
 # Each column, from the message `m` and its content `c`.
 _COLUMNS = {
-    **{name: f"m ->> '{name}'" for name in ("mailbox", "id", "thread_id", "subject", "fingerprint", "message_id")},
+    **{
+        name: f"m ->> '{name}'"
+        for name in ("mailbox", "id", "thread_id", "subject", "fingerprint", "message_id", "conversation_id")
+    },
+    "correspondent_address": "(" + _ADDRESSES.format("m -> 'correspondent'") + ")[1]",
     "received_at": "(m ->> 'received_at')::timestamptz",
     "from_address": "(" + _ADDRESSES.format("m -> 'from'") + ")[1]",
     "from_name": "m #>> '{from,name}'",

@@ -116,10 +116,8 @@ def test_what_a_template_gives(template, result):
 @pytest.mark.parametrize(
     "template",
     [
-        "{{ m.__class__ }}",
-        "{{ m._fields }}",
-        "{{ m.keys }}",
-        "{{ m.keys.__func__ }}",
+        "{{ m.items }}",
+        "{{ m.clear() }}",
         "{{ debug() }}",
         "{% include '/etc/passwd' %}",
         "{{ 'a' * 10**9 }}",
@@ -273,3 +271,26 @@ async def test_a_lost_encryption_key_does_not_drop_the_follow_up_unseen(world, d
     assert "give followup again" in refusal["detail"]
     changes["followup"] = config["followup"]
     assert "followup" in (await world.get("/v1/destinations/desk", method="PATCH", body=changes))["settings"]
+
+
+@pytest.mark.parametrize(
+    ("expression", "result"),
+    [
+        ("to | unique | map(attribute='n') | list", [1, 2]),
+        ("[nobody == none, nobody != none, to == None]", [True, False, False]),
+        ("(to + cc) | length", 3),
+        ("'' | default('x', true) ~ nobody | d('y')", "xy"),
+        ("to[0] | items | list", [["n", 1]]),
+        ("[cc[0].address, (cc | first).address]", [None, None]),
+        ("'Order A-17 is late' | regex('[A-Z]-([0-9]+)')", "17"),
+        ("'No order' | regex('[0-9]+')", None),
+        ("'2026-12-31T23:30:00Z' | date('%d.%m.%Y %H:%M', 'Europe/Berlin')", "01.01.2027 00:30"),
+        ("nobody | date", None),
+        ("[to[0].__class__, to[0].keys, to[0].items.__self__]", [None, None, None]),
+        ("lines | code_block", "    one\n    @acme\n\n    two"),
+        ("lines | indent(2)", "one\n  @acme\n\n  two"),
+    ],
+)
+def test_an_expression_gives_what_jinja_would(expression, result):
+    values = {"to": [{"n": 1}, {"n": 2}, {"n": 1}], "cc": [], "nobody": None, "lines": "one\r@acme\r\n\ntwo\n"}
+    assert engine.evaluate("body", f"{{{{ {expression} }}}}", values) == result

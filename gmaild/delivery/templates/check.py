@@ -7,13 +7,12 @@ from typing import get_args
 
 from gmaild.delivery import sample
 from gmaild.delivery.templates import engine, request
-from gmaild.delivery.templates.engine import Json, TemplateError
+from gmaild.delivery.templates.engine import TAG, Json, TemplateError
 from gmaild.delivery.templates.request import Template
 from gmaild.model import Included
 
 MAX_STRINGS = 500
 _FUNCTIONS = ("range", "dict", "namespace", "cycler", "joiner", "loop")
-_TAG = re.compile(r"\{\{.*?\}\}|\{%.*?%\}", re.DOTALL)
 _QUOTED = re.compile(r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'""")
 _SINGLE_BRACES = re.compile(r"\{ ?[a-z_.]+ ?\}")
 _FILTER = re.compile(r"\|\s*(\w+)")
@@ -27,17 +26,19 @@ def check(templates: list[Template], remember: str | None, types: Collection[str
         request.each_string(f"{template.prefix}body", template.body, lambda *string: strings.append(string))  # noqa: B023
         if len(strings) > MAX_STRINGS:
             raise TemplateError(f"{template.prefix}body", f"it may have {MAX_STRINGS} strings")
-        if single := _SINGLE_BRACES.search(_TAG.sub("", template.url)):
+        if single := _SINGLE_BRACES.search(TAG.sub("", template.url)):
             raise TemplateError(f"{template.prefix}url", f"write {single[0]} with double braces, as {{{single[0]}}}")
         for place, text in strings:
             _check_names(place, text, list(samples.values()))
         for name, values in samples.items():
             try:
                 request.render_values(template, values)
+                for place, text in strings:  # this finds a misspelt field of a loop's variable
+                    engine.render(place, text, values, is_strict=True)
             except TemplateError as error:
                 raise TemplateError(str(error), f"tried on a sample {name} event") from None
     if remember:
-        if not _TAG.search(remember):
+        if not TAG.search(remember):
             raise TemplateError("remember", 'it must be a template, in double braces, such as "{{ response.id }}"')
         _check_names("remember", remember, [values | {"response": None} for values in samples.values()])
         engine.evaluate("remember", remember, next(iter(samples.values())) | {"response": None})
@@ -45,7 +46,7 @@ def check(templates: list[Template], remember: str | None, types: Collection[str
 
 def _check_names(place: str, template: str, samples: list[Json]) -> None:
     """Rendering would miss what is in a branch that the sample does not take."""
-    for name in _FILTER.findall(_QUOTED.sub("", " ".join(_TAG.findall(template)))):
+    for name in _FILTER.findall(_QUOTED.sub("", " ".join(TAG.findall(template)))):
         try:
             engine.render(place, f"{{{{ 1 | {name} }}}}", {})
         except TemplateError as error:

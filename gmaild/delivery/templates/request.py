@@ -62,7 +62,7 @@ def remember(reply: bytes, template: str, event_json: bytes) -> Rendered:
     except TemplateError as error:
         return Rendered(error=str(error))
     if value in (None, "") or len(kept := msgspec.json.encode(value)) > MAX_REMEMBERED_BYTES:
-        return Rendered(error=f"the value is empty, or over {MAX_REMEMBERED_BYTES} bytes")
+        return Rendered(error=f"`{template[:80]}` is empty, or over {MAX_REMEMBERED_BYTES} bytes")
     return Rendered(body=kept)
 
 

@@ -256,7 +256,7 @@ async def test_the_recipes_queries_answer_their_questions(world, postgres):
         re.sub(r"\bgmaild\.|;", "", sql).replace("now()", now)
         for sql in blocks(ROOT / "docs/postgresql.md", "sql")[-2:]
     )
-    assert [row[0] for row in await postgres.query(waiting)] == ["elsewhere@example.org", "again@example.org"]
+    assert [row[0] for row in await postgres.query(waiting)] == ["again@example.org"]
     [(mailbox, threads, median)] = await postgres.query(first_reply)
     assert (mailbox, threads, median.total_seconds()) == (support.address, 2, 2 * HOUR)
 

@@ -32,6 +32,7 @@ async def deliver_a_morning(world, support, colleague, rival):
         letter("colleague", sender="sam@acme.com"),
         letter("waits-group", sender="help@acme.com", **group),
         form("waits-form", "ann@example.org"),
+        letter("anew", sender="kim@example.net"),
         form("form-done", "pat@example.org"),
     ):
         support.deliver(raw)
@@ -41,6 +42,7 @@ async def deliver_a_morning(world, support, colleague, rival):
     for raw in (
         answer("r1", "done"),
         answer("r2", "form-done"),
+        answer("fresh", To="kim@example.net"),
         answer("r3", "first"),
         answer("r4", "in-cc", To="boss@example.org", Cc="Pat@example.org"),
         answer("r5", "waits-away", Auto_Submitted="auto-replied"),

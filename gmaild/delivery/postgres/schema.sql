@@ -48,7 +48,10 @@ SELECT mailbox, id, conversation_id, correspondent_address, received_at, subject
 WHERE message @> '{"direction": "incoming", "automatic": false, "deleted_at": null}'
     AND correspondent_address IS NOT NULL AND NOT labels && '{SPAM,TRASH}' AND NOT EXISTS (
         SELECT FROM {schema}.messages answer
-        WHERE answer.conversation_id = asked.conversation_id AND answer.received_at >= asked.received_at
+        WHERE answer.received_at >= asked.received_at
+            AND (answer.conversation_id = asked.conversation_id OR (
+                answer.correspondent_address = asked.correspondent_address
+                AND answer.message -> 'in_reply_to' = 'null' AND answer.message -> 'references' = '[]'))
             AND answer.message @> '{"direction": "outgoing", "automatic": false}'
             AND answer.participants @> ARRAY[asked.correspondent_address]
     );

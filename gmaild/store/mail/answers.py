@@ -10,10 +10,13 @@ _ADDRESS = "(SELECT address FROM mailboxes WHERE key = {}.mailbox)"
 
 def is_answered(by: str = "1") -> str:
     """Makes a condition on `m`. `by` is one that the answer must meet, which it also calls `m`."""
-    return f"""EXISTS (SELECT 1 FROM messages a INDEXED BY messages_by_conversation
-        WHERE a.conversation = m.conversation AND a.role = {Role.ANSWERS:d} AND a.received_at >= m.received_at
-        AND is_to(a.summary, m.correspondent)
-        AND is_one_team({_ADDRESS.format("a")}, {_ADDRESS.format("m")},
+    return f"""EXISTS (SELECT 1 FROM (
+            SELECT key, mailbox FROM messages r INDEXED BY messages_by_conversation
+            WHERE r.conversation = m.conversation AND r.role = {Role.ANSWERS:d} AND r.received_at >= m.received_at
+                AND is_to(r.summary, m.correspondent)
+            UNION ALL SELECT key, mailbox FROM messages r INDEXED BY messages_written_anew
+            WHERE r.correspondent = m.correspondent AND r.role = {Role.WRITES_ANEW:d} AND r.received_at >= m.received_at
+        ) a WHERE is_one_team({_ADDRESS.format("a")}, {_ADDRESS.format("m")},
             (SELECT group_concat(domain, ' ') FROM own_domains))
         AND EXISTS (SELECT 1 FROM messages m WHERE m.key = a.key AND {by}))"""
 

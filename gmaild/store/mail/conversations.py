@@ -26,7 +26,8 @@ class Role(IntEnum):
 
     NEITHER = 0
     ASKS = 1
-    ANSWERS = 2
+    ANSWERS = 2  # its own conversation
+    WRITES_ANEW = 3  # which answers all that the correspondent has asked
 
 
 class Position(NamedTuple):
@@ -50,7 +51,9 @@ def correspondent_of(summary: Summary) -> str | None:
 def role_of(summary: Summary) -> Role:
     if summary.automatic or not summary.correspondent:
         return Role.NEITHER
-    return Role.ANSWERS if summary.direction == "outgoing" else Role.ASKS
+    if summary.direction != "outgoing":
+        return Role.ASKS
+    return Role.ANSWERS if summary.in_reply_to or summary.references else Role.WRITES_ANEW
 
 
 def choose(sql: Sql, position: Position, summary: Summary) -> Membership:

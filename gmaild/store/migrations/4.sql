@@ -145,6 +145,7 @@ ALTER TABLE messages ADD COLUMN conversation TEXT;
 ALTER TABLE messages ADD COLUMN correspondent TEXT;
 ALTER TABLE messages ADD COLUMN role INTEGER NOT NULL DEFAULT 0;
 CREATE INDEX messages_by_conversation ON messages (conversation, role, received_at) WHERE conversation IS NOT NULL;
+CREATE INDEX messages_written_anew ON messages (correspondent, received_at) WHERE role = 3;
 CREATE TABLE conversation_links (
     digest  INTEGER NOT NULL,
     message INTEGER NOT NULL,

@@ -237,6 +237,7 @@ class Daemon:
         self.spawn(self._report_to_systemd())
         await self.stopping.wait()
         systemd.notify("STOPPING=1")
+        await self.services.dispatcher.finish_requests()
         if self.has_crashed:
             raise GmaildError("stopped after a fault. Nothing is lost: start it again, and report the trace above.")
 

@@ -8,6 +8,8 @@ _WORDS = {
     "query_failed": "It did not match {clause} in the destination's query.",
     "content_to_come": "Gmail had not handed over its content yet.",
     "no_file": "It has no attachment of the types that this archive saves.",
+    "when_is_false": "The destination's `when` was false of it.",
+    "opens_no_ticket": "Its conversation has no ticket, and the destination's `open_when` was false of it.",
     "waits_for_nothing": "It is not from a person outside the team, so it waits for no answer.",
     "reminder_pending": (
         "It is sent if it is still unanswered at {at} UTC, once gmaild has read the team's mail up to then."

@@ -17,6 +17,7 @@ from tests.support import spare_workers
 from tests.support.clock import ManualClock
 from tests.support.desk import Desk
 from tests.support.postgres import Schema, Server
+from tests.support.service import Service
 from tests.support.world import World
 
 settings.register_profile(
@@ -72,6 +73,12 @@ async def real_world(tmp_path):
 @pytest.fixture
 async def desk():
     async with Desk() as made:
+        yield made
+
+
+@pytest.fixture
+async def service():
+    async with Service() as made:
         yield made
 
 

@@ -148,11 +148,12 @@ async def test_destination(file: ConfigFile, name: str, dry_run: bool, as_json: 
         echo_json(attempt)
     else:
         if request := attempt["request"]:
-            click.echo(f"{request['method']} {request['url']}")
-            echo_json(request["body"])
-            if dry_run and (later := request.get("followup")):
-                click.echo(f"For a later mail of the thread: {later['method']} {later['url']}")
-                echo_json(later["body"])
+            shown = [*(("Before: ", one) for one in request.get("before", ())), ("", request)]
+            if dry_run and "followup" in request:
+                shown.append(("For a later mail of the conversation: ", request["followup"]))
+            for heading, one in (*shown, *(("After: ", one) for one in request.get("after", ()))):
+                click.echo(f"{heading}{one['method']} {one['url']}")
+                echo_json(one["body"])
         if dry_run:
             click.echo(attempt["error"] or f"Nothing was sent{'' if request else ', and it has no template to show'}.")
         else:
@@ -177,7 +178,8 @@ async def list_attempts(file: ConfigFile, name: str, failed: bool, limit: int, a
 
 def _echo_attempts(attempts: list[dict[str, Any]]) -> None:
     for one in attempts:
-        click.echo(f"{one['at']}  {one['event_id']}  {one['duration_ms']} ms  {one['error'] or 'accepted'}")
+        step = f"  {one['step']}" if one["step"] else ""
+        click.echo(f"{one['at']}  {one['event_id']}{step}  {one['duration_ms']} ms  {one['error'] or 'accepted'}")
         if one["response"]:
             click.echo(f"    {printable(one['response'])}")
     if not attempts:

@@ -44,7 +44,7 @@ def table_of(settings: tuple[str, ...], credentials: Path | None = None) -> dict
 
 def _value(key: str, text: str) -> object:
     forms = _forms_of(key)
-    if dict in forms:
+    if dict in forms or (forms == {list} and text.startswith("@")):
         return _inner_table(key, text)
     if bool in forms or (list in forms and text.startswith("[")):
         with suppress(ValueError):

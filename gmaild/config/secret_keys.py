@@ -29,6 +29,9 @@ def marked_keys(table: type) -> dict[str, Parse]:
 def keys_to_hide(table: type) -> frozenset[str]:
     """The marked keys, and those whose value is a table that has one."""
     inner = {field.name: plain(field.type) for field in _fields(table)}
+    inner = {
+        name: plain(kind.item_type) if isinstance(kind, inspect.ListType) else kind for name, kind in inner.items()
+    }
     nested = {name for name, kind in inner.items() if isinstance(kind, inspect.StructType) and keys_to_hide(kind.cls)}
     return frozenset(nested.union(marked_keys(table)))
 

@@ -168,5 +168,6 @@ class Destination(ABC):
             envelope.data.mailbox,
             envelope.data.message.id if envelope.data.message else None,
         )
+        attempt.step = outcome.step
         self._db.write_soon(attempts.record, self.entry.id, mailbox, now, attempt)
         return attempt

@@ -1,6 +1,8 @@
 """Keeps one Destination for each in the registry, and the one pool of workers that serves them all."""
 
+import asyncio
 from collections.abc import Callable
+from contextlib import suppress
 
 from gmaild.delivery.destination import DeliveryResources, Destination
 from gmaild.delivery.lanes import Capacity
@@ -18,6 +20,7 @@ from gmaild.store.transaction import Commit, LaneId
 LANES_AT_ONCE = 64
 MOST_WHILE_RECEIVERS_HANG = 2048
 STORAGE_RETRY = 2.0
+STOP_PATIENCE = 20.0  # within the unit's TimeoutStopSec
 
 
 class Dispatcher:
@@ -91,6 +94,11 @@ class Dispatcher:
                 self._mirrors.add(number)
         for number in self._mirrors:  # a mailbox may have come, gone or changed its tags
             self.queue.wake(number)
+
+    async def finish_requests(self) -> None:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(STOP_PATIENCE):
+                await asyncio.gather(*(outbox.finish_requests() for outbox in self._outboxes.values()))
 
     def close(self) -> None:
         for number in self._mirrors:

@@ -19,7 +19,7 @@ from gmaild.delivery.sender import MAX_RESPONSE_CHARACTERS, Clients, Outcome
 from gmaild.delivery.spool import Spool
 from gmaild.net.outgoing import explain
 from gmaild.problems import Problem
-from gmaild.runtime.clock import HOUR
+from gmaild.runtime.clock import HOUR, MINUTE
 
 LONGEST_RETRY_AFTER = HOUR
 REFUSALS_OF_THE_EVENT = (400, 413, 422)
@@ -36,6 +36,8 @@ class HttpRequest(NamedTuple):
 
 
 class HttpCaller:
+    bad_token_header = ""  # as `Name: value`. A reply that has it is taken for a 401
+
     def __init__(self, clients: Clients, signing_keys: list[bytes], headers: Mapping[str, str], timeout: float) -> None:
         self._clients = clients
         self._keys = signing_keys
@@ -51,7 +53,12 @@ class HttpCaller:
         data, reply = _streamed(body) if body.is_large else await body.piece(0), b""
         try:
             async with self._clients.session.request(
-                request.method, request.url, data=data, headers=headers, timeout=self._timeout, allow_redirects=False
+                request.method,
+                request.url,
+                data=data or None,
+                headers=headers,
+                timeout=self._timeout,
+                allow_redirects=False,
             ) as response:
                 with suppress(aiohttp.ClientError, TimeoutError):
                     reply = await read_reply(response, request.whole_reply_bytes) if response.status != 204 else b""
@@ -62,19 +69,30 @@ class HttpCaller:
         return self._judge(response, reply), reply
 
     def _judge(self, response: aiohttp.ClientResponse, reply: bytes) -> Outcome:
-        status, retry_after = response.status, response.headers.get("Retry-After", "")
+        name, _, value = self.bad_token_header.partition(":")
+        status = 401 if name and response.headers.get(name.strip()) == value.strip() else response.status
         said = reply[: 4 * MAX_RESPONSE_CHARACTERS].decode(errors="replace")[:MAX_RESPONSE_CHARACTERS]
         if 200 <= status < 300:
             return Outcome(None, status, said)
         problem = Problem.of("redirected" if 300 <= status < 400 else "receiver_refused", status=status)
+        wait = self._seconds_until(response.headers.get("Retry-After", "")) or self._throttled_for(response, said)
         return Outcome(
             Problem.of("proxy_failed", said="answered 407") if status == 407 else problem,
             status,
             said,
             blames_event=status in REFUSALS_OF_THE_EVENT,
-            slows_down=status == 429 or (status == 403 and bool(retry_after)),  # the second is how GitHub throttles
-            retry_after=min(self._seconds_until(retry_after), LONGEST_RETRY_AFTER),
+            slows_down=status == 429 or (status == 403 and (wait > 0 or "Retry-After" in response.headers)),
+            retry_after=min(wait, LONGEST_RETRY_AFTER),
         )
+
+    def _throttled_for(self, response: aiohttp.ClientResponse, said: str) -> float:
+        """Reads the wait from a refusal that has no Retry-After, as GitHub gives them."""
+        if response.status not in (403, 429):
+            return 0
+        reset = response.headers.get("X-RateLimit-Reset", "")
+        if response.headers.get("X-RateLimit-Remaining") == "0" and re.fullmatch("[0-9]{10}", reset):
+            return max(int(reset) - self._clients.clock.now(), 1)
+        return MINUTE if "rate limit" in said.lower() else 0
 
     def _signature(self, event_id: str, body: Spool) -> dict[str, str]:
         timestamp, signatures = str(int(self._clients.clock.now())), []

@@ -5,9 +5,11 @@ import logging
 import time
 from collections.abc import Callable, Mapping
 from contextlib import nullcontext, suppress
+from functools import partial
 from weakref import WeakValueDictionary
 
 from gmaild.delivery.destination import DeliveryResources, Destination, Standing
+from gmaild.delivery.journal import StoredJournal
 from gmaild.delivery.lanes import Backlog, Pace, Stuck
 from gmaild.delivery.replay import StoredMail, replay_events
 from gmaild.delivery.sender import (
@@ -55,6 +57,7 @@ class Outbox(Destination):
         self.stuck = Stuck()
         self.stored_mail = StoredMail(shared.db, shared.readers, entry.id)
         self._delivered_to: str | None = None
+        self._is_stopping = False
         super().__init__(shared, entry)
 
     def update(self, entry: DestinationEntry) -> None:
@@ -102,7 +105,7 @@ class Outbox(Destination):
 
     async def deliver(self, lane: LaneId) -> float:
         """Returns when the lane is next due."""
-        if not (self._sender and self._backlog.is_loaded):
+        if not (self._sender and self._backlog.is_loaded) or self._is_stopping:
             return NEVER
         try:
             if (retry_at := self.stuck.retry_at(lane)) > self._clock.monotonic():
@@ -179,9 +182,12 @@ class Outbox(Destination):
         envelope, name = outgoing.envelope, self.entry.name
         began, target = time.monotonic(), digest(self.entry.table.target) if self.entry.table else ""
         sender.has_delivered = self._delivered_to == target
-        outcome = await self._attempt(outgoing, sender)
+        record = partial(self._record, event.mailbox, envelope)
+        journal = StoredJournal(self._db, Delivery(lane, event.seq), slot, record, partial(self._end_if_stopping, lane))
+        outcome = await self._attempt(outgoing._replace(journal=journal), sender)
         self.pace.sent(outcome, self._clock.monotonic())
-        self._record(event.mailbox, envelope, outcome, began)
+        if not journal.last_noted or journal.last_noted.problem != outcome.problem:
+            record(outcome, began)
         metrics.deliveries.labels(name, "failed" if outcome.problem else "accepted").inc()
         if outcome.problem is None:
             await self._finish(lane, event, outcome, sender, slot)
@@ -299,6 +305,18 @@ class Outbox(Destination):
         for lane in self._backlog.lanes:
             self._shared.wake(lane)
         self._shared.wake(self.entry.id)
+
+    async def finish_requests(self) -> None:
+        """Starts no more requests, and waits for those under way that would do harm if they were repeated."""
+        self._is_stopping = True
+        self._may_go_on.clear()
+        while self._under_way and self._sender and self._sender.is_repeat_harmful:
+            await asyncio.sleep(0.02)
+
+    async def _end_if_stopping(self, lane: LaneId) -> None:
+        if self._is_stopping:
+            self._under_way[lane].reschedule(0)
+            await asyncio.Event().wait()
 
     def close(self) -> None:
         for lane in {*self._under_way, *self.stuck.by_lane}:

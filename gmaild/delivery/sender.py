@@ -55,6 +55,19 @@ class Envelope(msgspec.Struct):
 decode_envelope = msgspec.json.Decoder(Envelope).decode
 
 
+class Journal:
+    """Keeps the progress of an event that takes several requests. This one keeps nothing, as for a test."""
+
+    async def load(self) -> bytes | None:
+        return None
+
+    async def save(self, progress: bytes | None, remember: bytes | None = None) -> None:
+        """Returns once both are on disk."""
+
+    def note(self, outcome: "Outcome", began: float) -> None:
+        """Logs one request among the destination's attempts."""
+
+
 class OutgoingEvent(NamedTuple):
     """One event to send. Loading `mail` raises NotStored if the event has no stored message."""
 
@@ -62,6 +75,7 @@ class OutgoingEvent(NamedTuple):
     body: bytes
     mail: Source
     remembered: bytes | None = None  # for its conversation, as JSON
+    journal: Journal = Journal()
 
 
 class Outcome(NamedTuple):
@@ -72,6 +86,7 @@ class Outcome(NamedTuple):
     slows_down: bool = False  # the whole destination must wait
     retry_after: float = 0
     is_final: bool = False  # trying again could not help
+    step: str | None = None  # which of a template's requests this was
     # With a success
     skipped: str | None = None  # a code for why there was nothing to send
     remember: bytes | None = None  # for the conversation, as JSON
@@ -79,7 +94,7 @@ class Outcome(NamedTuple):
 
 
 class ShownFollowup(msgspec.Struct):
-    """The request for a later mail of the thread, with REMEMBERED in place of the remembered value."""
+    """One more request. A remembered value is shown as REMEMBERED, and replies that are yet to come as null."""
 
     method: str
     url: str
@@ -93,6 +108,8 @@ class ShownRequest(msgspec.Struct, omit_defaults=True):
     url: str
     body: Any
     followup: ShownFollowup | None = None
+    before: list[ShownFollowup] = []
+    after: list[ShownFollowup] = []
 
 
 @dataclass(frozen=True)

@@ -105,7 +105,8 @@ class DeadLetterList(Struct):
 
 class Attempt(Struct):
     """`status` is null when no reply came. `response` is the start of the reply, in the receiver's own words.
-    `message_id` is Gmail's id of the mail that the event is about. `request` is set by a test of a template."""
+    `message_id` is Gmail's id of the mail that the event is about. `step` says which of a template's requests it
+    was. `request` is set by a test of a template."""
 
     event_id: str
     seq: int
@@ -117,6 +118,7 @@ class Attempt(Struct):
     error_code: str | None
     mailbox: str | None
     message_id: str | None
+    step: str | None
     request: ShownRequest | None = None
 
 

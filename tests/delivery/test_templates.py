@@ -89,7 +89,7 @@ async def test_mail_stays_a_value_and_one_that_fails_blocks_nothing(world, desk)
     await world.advance(2)
     [(path, sent, headers)] = desk.requests
     assert sent == {"text": f"Re {subject}", "labels": ["INBOX", "UNREAD"], "by": None}
-    assert (path.count("/"), "?" in path, headers["Idempotency-Key"]) == (3, False, (await world.events())[2]["id"])
+    assert (path.count("/"), "?" in path, headers["webhook-id"]) == (3, False, (await world.events())[2]["id"])
     letters = (await world.get("/v1/destinations/desk/dead-letters"))["dead_letters"]
     assert [letter["error_code"] for letter in letters] == ["template_failed"] * 2
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Annotated, Any, ClassVar, Literal
 
 import msgspec
-from msgspec import Meta, Struct, field
+from msgspec import Meta
 from yarl import URL
 
 from gmaild.config import schema, secret_keys
@@ -18,8 +18,20 @@ from gmaild.delivery.sender import WITH_CONTENT, Clients, Envelope, Outcome, Out
 from gmaild.delivery.spool import Spool
 from gmaild.delivery.templates.check import check
 from gmaild.delivery.templates.engine import TemplateError
+from gmaild.delivery.templates.exchange import DEFAULT_BYTES
+from gmaild.delivery.templates.plan import Main, Plan
 from gmaild.delivery.templates.request import Template, origin_of
-from gmaild.delivery.templates.sender import DEFAULT_BYTES, Plan, TemplateSender
+from gmaild.delivery.templates.sender import TemplateSender
+from gmaild.delivery.templates.tables import (
+    MAX_REQUESTS,
+    Body,
+    Followup,
+    Lookup,
+    Method,
+    Step,
+    header_lines,
+    templates_of,
+)
 from gmaild.errors import ConfigError
 from gmaild.mail import content
 from gmaild.runtime.clock import MINUTE
@@ -34,17 +46,6 @@ GONE_RETRY = 15 * MINUTE  # Discord blocks those who keep calling a webhook that
 _EASILY_MISPLACED = ("query", "mailboxes", "once_per_mail", "events")  # TOML puts a line in the last table above it
 
 
-Method = Literal["POST", "PUT", "PATCH"]
-Body = dict[str, Any] | list[Any]
-
-
-def _header_lines(text: str) -> dict[str, str]:
-    pairs = [line.partition(":") for line in text.splitlines() if line.strip()]
-    if not all(colon for _, colon, _ in pairs):  # a bare token would be sent as a header's name
-        raise ValueError("write each line of the file as `Name: value`, such as `Authorization: Bearer TOKEN`")
-    return {name.strip(): value.strip() for name, _, value in pairs}
-
-
 def _has_field(body: object, name: str) -> bool:
     """A value with braces is a template, or GraphQL, and so is meant to be there."""
     if not isinstance(body, dict):
@@ -52,38 +53,48 @@ def _has_field(body: object, name: str) -> bool:
     return (name in body and "{" not in str(body[name])) or any(_has_field(inner, name) for inner in body.values())
 
 
-class Followup(Struct, kw_only=True):
-    method: Method = "POST"
-    url: Annotated[UrlTemplate, SECRET]
-    body: Body
-    start_over_on: list[Annotated[int, Meta(ge=400, le=599)]] = field(default_factory=lambda: [404, 410])
-
-
 class Webhook(EventDestination, kw_only=True):
     kind: ClassVar[str] = "webhook"
     url: Annotated[UrlTemplate, SECRET]
     secret: Annotated[str | list[str], secret_keys.secret(str.split)] = []
     format: Literal["json", "slack", "discord", "teams", "google_chat"] = "json"
-    headers: Annotated[dict[HeaderName, HeaderValue], secret_keys.secret(_header_lines)] = {}
+    headers: Annotated[dict[HeaderName, HeaderValue], secret_keys.secret(header_lines)] = {}
     timeout: Duration = Duration(15)
     method: Method = "POST"
     body: Body | None = None
     remember: str | None = None
     followup: Followup | None = None
     oauth: OAuth | None = None
+    form: bool = False
+    when: str | None = None
+    open_when: str | None = None
+    before: Annotated[list[Step], Meta(max_length=MAX_REQUESTS)] = []
+    after: Annotated[list[Step], Meta(max_length=MAX_REQUESTS)] = []
+    find: Annotated[list[Lookup], Meta(max_length=MAX_REQUESTS)] = []
+    min_interval: Duration | None = None
+    bad_token_header: str = ""
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if not self.signing_keys and self.format == "json" and self.body is None:
             raise ValueError("secret is missing: make one with `echo whsec_$(openssl rand -base64 32)`")
-        if self.body is None and (self.remember or self.followup or " " in self.url):
-            raise ValueError("body is missing: remember, followup and a template in the url all need one")
+        needing = ("remember", "followup", "form", "when", "open_when", "before", "after", "find", "min_interval")
+        for key in (key for key in needing if self.body is None and getattr(self, key)):
+            raise ValueError(f"body is missing: {key} needs one")
+        if self.body is None and " " in self.url:
+            raise ValueError("body is missing: a template in the url needs one")
+        if self.form and isinstance(self.body, list):
+            raise ValueError("the body of a form must be a table")
         if self.body is not None and self.format != "json":
             raise ValueError("set body or format, not both")
         if self.followup and not self.remember:
             raise ValueError('remember is missing: followup needs it, such as "{{ response.id }}"')
-        if self.followup and origin_of(self.followup.url).lower() != origin_of(self.url).lower():
-            raise ValueError("followup.url must have the scheme, host and port of url")
+        for template in self._plan().templates():
+            if origin_of(template.url).lower() != origin_of(self.url).lower():
+                raise ValueError(f"{template.prefix}url must have the scheme, host and port of url")
+        names = [step.name for step in (*self.before, *self.after) if step.name]
+        if len(set(names)) < len(names):
+            raise ValueError("two requests have the same name: give each its own")
 
     @property
     def signing_keys(self) -> list[bytes]:
@@ -96,7 +107,7 @@ class Webhook(EventDestination, kw_only=True):
     @property
     def needs_content(self) -> bool:
         # What is remembered ends with the conversation's mail, so that mail must stay while its events are owed.
-        return super().needs_content or self.format != "json" or bool(self.remember)
+        return super().needs_content or self.format != "json" or bool(self.remember or self.before or self.after)
 
     @property
     def remembers(self) -> bool:
@@ -109,9 +120,8 @@ class Webhook(EventDestination, kw_only=True):
 
     def check_offline(self, network: schema.Network) -> None:
         if self.body is not None:
-            plan = self._plan()
             try:
-                check([plan.first, *filter(None, [plan.followup])], plan.remember, plan.types, plan.wanted.include)
+                check(self._plan())
             except TemplateError as error:
                 raise ConfigError(str(error)) from None
 
@@ -129,7 +139,9 @@ class Webhook(EventDestination, kw_only=True):
 
     def caller(self, clients: Clients) -> HttpCaller:
         settings = (clients, self.signing_keys, self.headers, self.timeout)
-        return OAuthCaller(*settings, self.oauth) if self.oauth else HttpCaller(*settings)
+        caller = OAuthCaller(*settings, self.oauth) if self.oauth else HttpCaller(*settings)
+        caller.bad_token_header = self.bad_token_header
+        return caller
 
     def sender(self, clients: Clients) -> Sender:
         if self.body is not None:
@@ -138,10 +150,22 @@ class Webhook(EventDestination, kw_only=True):
 
     def _plan(self) -> Plan:
         later = self.followup
+        first = Template("", self.method, str(self.url), self.body, form=self.form)
+        followup = later and Template("followup.", later.method, str(later.url), later.body, form=self.form)
+        conditions = {
+            "when": self.when,
+            "open_when": self.open_when,
+            "followup.start_over_if": later and later.start_over_if,
+        }
         return Plan(
-            first=Template("", self.method, str(self.url), self.body),
-            followup=Template("followup.", later.method, str(later.url), later.body) if later else None,
+            name=self.name,
+            before=templates_of("before", self.before),
+            first=Main(first, templates_of("find", self.find)),
+            followup=Main(followup, templates_of("followup.find", later.find)) if later and followup else None,
+            after=templates_of("after", self.after),
             remember=self.remember,
+            conditions={place: text for place, text in conditions.items() if text},
+            min_interval=float(self.min_interval or 0),
             start_over_on=later.start_over_on if later else [],
             types=list(self.events or ["message.added"]),
             wanted=self.wanted(MOST_BYTES, DEFAULT_BYTES),

@@ -1,36 +1,36 @@
-"""Sends a templated request: the first for a thread, or its follow-up once something is remembered."""
+"""Sends events through a webhook's templates. `exchange` makes the requests for one event."""
 
-from contextlib import closing
-from typing import NamedTuple
+import re
+from datetime import datetime
 
 import msgspec
 from yarl import URL
 
-from gmaild.delivery import sample
-from gmaild.delivery.http_caller import HttpCaller, HttpRequest
-from gmaild.delivery.json_sender import filled
+from gmaild.delivery.http_caller import HttpCaller
 from gmaild.delivery.sender import WITH_CONTENT, Clients, Outcome, OutgoingEvent, Sender, ShownFollowup, ShownRequest
-from gmaild.delivery.spool import Spool
-from gmaild.delivery.templates import request
+from gmaild.delivery.templates.exchange import Exchange, Failed
+from gmaild.delivery.templates.plan import Plan
 from gmaild.delivery.templates.request import Rendered, Template
-from gmaild.mail.content import Wanted
+from gmaild.model import Address
 from gmaild.problems import Problem
 from gmaild.registry.entries import digest
-from gmaild.sandbox.process import ReaderDown, Unreadable
-from gmaild.sandbox.scheduler import Held, Source
-from gmaild.store.delivery.remembered import NOTHING
 
-MAX_REPLY_BYTES = 1 << 20
-DEFAULT_BYTES = 25 << 20
+MAX_SHOWN_ITEMS = 10
 
 
-class Plan(NamedTuple):
-    first: Template
-    followup: Template | None
-    remember: str | None
-    start_over_on: list[int]
-    types: list[str]
-    wanted: Wanted
+class _Mail(msgspec.Struct):
+    received_at: datetime | None = None
+    sender: Address | None = msgspec.field(default=None, name="from")
+    automatic: bool = False
+
+
+class _Data(msgspec.Struct):
+    message: _Mail = msgspec.field(default_factory=_Mail)
+    reason: str = ""
+
+
+class _Event(msgspec.Struct):
+    data: _Data
 
 
 class TemplateSender(Sender):
@@ -40,73 +40,82 @@ class TemplateSender(Sender):
         self._clients = clients
         self._caller = caller
         self._plan = plan
+        self._began_at = clients.clock.now()
+        self._tried: set[str] = set()  # the ids of events that have not yet been sent whole
+        self.gap = plan.min_interval
         if plan.remember:  # a ticket's number means nothing at another desk. A query may hold a token that changes
-            self.remembers_for = digest(plan.first.url.partition("?")[0])
+            self.remembers_for = digest(plan.first.request.url.partition("?")[0])
 
     def needs_mail(self, event_type: str) -> bool:
-        return bool(self._plan.wanted.include) and event_type in WITH_CONTENT
+        has_files = any(template.file for template in self._plan.templates())
+        return (has_files or bool(self._plan.wanted.include)) and event_type in WITH_CONTENT
 
     async def send(self, outgoing: OutgoingEvent) -> Outcome:
-        plan, message = self._plan, outgoing.envelope.data.message
-        if message and message.content == "unavailable" and "message.fetched" in plan.types:
+        envelope = outgoing.envelope
+        message = envelope.data.message
+        if message and message.content == "unavailable" and "message.fetched" in self._plan.types:
             return Outcome(skipped="content_to_come")
-        if outgoing.remembered and plan.followup:
-            outcome, _ = await self._call(plan.followup, outgoing, 0)
-            if outcome.status not in plan.start_over_on:
-                return outcome
-            outgoing = outgoing._replace(remembered=None)
-        if plan.followup and outgoing.envelope.type in ("message.deleted", "message.erased"):
-            return Outcome(skipped="nothing_to_follow")
-        outcome, reply = await self._call(plan.first, outgoing, MAX_REPLY_BYTES if plan.remember else 0)
-        if outcome.problem or not (plan.remember and message):
-            return outcome
+        data = msgspec.json.decode(outgoing.body, type=_Event).data
+        received_at = data.message.received_at.timestamp() if data.message.received_at else 0
+        # Of mail from before this start, the record of a request may have been lost with a kill or a restore.
+        may_be_repeat = envelope.id in self._tried or received_at <= self._began_at or data.reason == "stored"
+        self._tried.add(envelope.id)
         try:
-            kept = await self._clients.sandbox.read(request.remember, Source.of(reply), plan.remember, outgoing.body)
-        except (Unreadable, ReaderDown) as error:  # the ticket exists, so this must not be tried again
-            kept = Rendered(error=str(error))
-        warning = Problem.of("nothing_remembered", said=kept.error) if kept.error else None
-        return outcome._replace(remember=kept.body or NOTHING, warning=warning)
+            outcome = await Exchange(self._clients, self._caller, self._plan, outgoing).run(may_be_repeat=may_be_repeat)
+        except Failed as failure:
+            return failure.outcome
+        self._tried.discard(envelope.id)
+        return outcome
 
     async def show(self, outgoing: OutgoingEvent) -> ShownRequest | Problem:
-        shown = await self._show(self._plan.first, outgoing)
-        if isinstance(shown, ShownRequest) and self._plan.followup:
-            later = await self._show(self._plan.followup, outgoing._replace(remembered=b'"REMEMBERED"'))
-            if isinstance(later, ShownRequest):  # it fails if it needs a remembered value of another type
-                shown.followup = ShownFollowup(later.method, later.url, later.body)
+        plan = self._plan
+        exchange = Exchange(self._clients, self._caller, plan, outgoing)
+        try:
+            before = [one for template in plan.before for one in await _shown(exchange, template)]
+            [first] = await _shown(exchange, plan.first.request)
+        except Failed as failure:
+            return failure.outcome.problem or Problem("fault")
+        shown = ShownRequest(first.method, first.url, first.body, before=before)
+        exchange.progress.remembered = "REMEMBERED"
+        exchange.progress.opened = True
+        for template in ([plan.followup.request] if plan.followup else []) + plan.after:
+            try:
+                later = await _shown(exchange, template._replace(url=_with_placeholders(template.url)))
+            except Failed:  # as when it needs a remembered value of another type
+                continue
+            if template in plan.after:
+                shown.after += later
+            else:
+                [shown.followup] = later
         return shown
 
-    async def _show(self, template: Template, outgoing: OutgoingEvent) -> ShownRequest | Problem:
-        rendered = (await self._render(template, outgoing)).take()
-        if rendered.error:
-            return Problem.of("template_failed", said=rendered.error)
-        url = URL(rendered.url, encoded=True).with_user(None)
-        has_fixed_query = url.query_string and "{" not in template.url.partition("?")[2]  # which may be a secret
-        shown = f"{url.with_query(None)}?…" if has_fixed_query else str(url)
-        return ShownRequest(template.method, shown, msgspec.json.decode(rendered.body))
 
-    async def _call(self, template: Template, outgoing: OutgoingEvent, reply_bytes: int) -> tuple[Outcome, bytes]:
-        most = self._plan.wanted.max_bytes
-        with await self._render(template, outgoing) as held:
-            if error := held.value.error or (len(held.value.body) > most and f"the body is over max_bytes ({most})"):
-                return Outcome(Problem.of("template_failed", said=error), blames_event=True, is_final=True), b""
-            url, body = URL(held.value.url, encoded=True), await Spool.of([held.value.body], self._clients.spool_folder)
-        with closing(body):
-            headers = {"idempotency-key": outgoing.envelope.id}
-            return await self._caller.call(
-                HttpRequest(template.method, url, outgoing.envelope.id, body, headers, reply_bytes)
-            )
+def _with_placeholders(url: str) -> str:
+    return re.sub(r"\{\{[^}]*\b(?:response|replies)\b[^}]*\}\}", "REPLY", url)
 
-    async def _render(self, template: Template, outgoing: OutgoingEvent) -> Held[Rendered]:
-        clients, event = self._clients, outgoing.body
-        if self.needs_mail(outgoing.envelope.type):
-            # `max_bytes` limits the request. The template may cut what it is given down to that.
-            wanted = self._plan.wanted._replace(max_bytes=max(self._plan.wanted.max_bytes, DEFAULT_BYTES))
-            event = (await filled(clients, outgoing, wanted)).take()
-        if outgoing.envelope.type == "destination.test":
-            event = sample.sample_of_type(self._plan.types[0], event)
-        try:
-            return await clients.sandbox.hold(
-                request.render, Source.of(event, outgoing.mail.mailbox), template, outgoing.remembered
-            )
-        except Unreadable:
-            return Held(Rendered(error="it needs too much time or memory"))
+
+async def _shown(exchange: Exchange, template: Template) -> list[ShownFollowup]:
+    """Shows a request even if its `when` depends on replies, since those have not come."""
+    if template.when and re.search(r"\b(?:response|replies|remembered|opened|refused_files)\b", template.when):
+        template = template._replace(
+            when=None, url=_with_placeholders(template.url.replace("{{ remembered }}", "REMEMBERED"))
+        )
+    shown = []
+    for item in range(MAX_SHOWN_ITEMS):
+        rendered = (await exchange.render(template, item)).take()
+        if rendered.url:
+            shown.append(ShownFollowup(template.method, _without_secrets(rendered.url, template), _body_of(rendered)))
+        if item + 1 >= rendered.items:
+            break
+    return shown
+
+
+def _without_secrets(rendered: str, template: Template) -> str:
+    url = URL(rendered, encoded=True).with_user(None)
+    has_fixed_query = url.query_string and "{" not in template.url.partition("?")[2]  # which may be a secret
+    return f"{url.with_query(None)}?…" if has_fixed_query else str(url)
+
+
+def _body_of(rendered: Rendered) -> object:
+    body = msgspec.json.decode(rendered.body or b"null")
+    return {"file": rendered.file.save_as, "fields": body} if rendered.file else body

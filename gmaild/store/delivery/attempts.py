@@ -21,6 +21,7 @@ class Attempt(msgspec.Struct, array_like=True):
     problem: Problem | None
     mailbox: str | None = None
     message_id: str | None = None
+    step: str | None = None
 
 
 def record(tx: Transaction, destination: int, mailbox: int, at: float, attempt: Attempt) -> None:

@@ -90,6 +90,18 @@ def record_duplicate(
     tx.sql.execute(insert, (delivery.seq, *delivery.lane, tx.now, msgspec.json.encode(why), message, conversation))
 
 
+def progress(sql: Sql, delivery: Delivery) -> bytes | None:
+    query = "SELECT progress FROM deliveries WHERE seq = ? AND destination = ?"
+    row = sql.execute(query, (delivery.seq, delivery.lane.destination)).fetchone()
+    return row[0] if row else None
+
+
+def save_progress(tx: Transaction, delivery: Delivery, encoded: bytes | None) -> bool:
+    """Returns False if the event has been erased meanwhile."""
+    update = "UPDATE deliveries SET progress = ? WHERE seq = ? AND destination = ?"
+    return tx.sql.execute(update, (encoded, delivery.seq, delivery.lane.destination)).rowcount > 0
+
+
 def move(tx: Transaction, delivery: Delivery, lane: LaneId) -> None:
     update = "UPDATE deliveries SET lane = ? WHERE seq = ? AND destination = ?"
     tx.sql.execute(update, (lane.number, delivery.seq, lane.destination))
@@ -119,6 +131,8 @@ def transition(
     columns = _GIVEN_UP if after in ("duplicate", "discarded") else "state = :state, at = :at, detail = :detail"
     if after == "delivered":
         columns += ", delivered_at = :at"
+    if after not in OPEN:
+        columns += ", progress = NULL"
     if after not in OPEN and lane.number != REPLAY_LANE:
         columns += ", message = NULL"
     update = f"""UPDATE deliveries SET {columns}

@@ -171,3 +171,6 @@ WHERE kind = 'destination' AND json_valid(settings) AND settings ->> '$.table.re
 -- A delivery for `unanswered_for` is pending until this time. See delivery/reminders.py.
 ALTER TABLE deliveries ADD COLUMN due_at REAL;
 CREATE INDEX deliveries_pending ON deliveries (due_at) WHERE state = 'pending';
+
+-- How far the requests for one event have come. See delivery/templates/sender.py.
+ALTER TABLE deliveries ADD COLUMN progress BLOB;

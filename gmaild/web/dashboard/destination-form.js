@@ -45,7 +45,7 @@ function previewer(tableOf) {
         warningNotes(warnings),
         el("p", {}, el("strong", {}, `It covers ${plural(mailboxes, "mailbox", "mailboxes")}. `), mail),
         el("ol", { class: "rows" }, messages.slice(0, MESSAGES_PREVIEWED).map(row)),
-        [request, request?.followup].map((one) => one && el("pre", { class: "template" }, `${one.method} ${one.url}\n${JSON.stringify(one.body, null, 2)}`)),
+        [...(request?.before ?? []), request, request?.followup, ...(request?.after ?? [])].map((one) => one && el("pre", { class: "template" }, `${one.method} ${one.url}\n${JSON.stringify(one.body, null, 2)}`)),
       );
     } catch (error) {
       update(element, el("p", { class: "error" }, remedy(error.message)));

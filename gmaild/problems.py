@@ -102,6 +102,11 @@ PUBLIC = {
         "a request was accepted, but `remember` found nothing in the reply ({said}). The thread's next mail will "
         "start anew. Compare `remember` with the reply, which is among the destination's attempts"
     ),
+    "possible_loop": (
+        "one machine has sent {count} mails in a row, each soon after a request, so the desk may be mailing its "
+        "own notices "
+        "here. If so, stop them or exclude that sender in `query`. If not, resend this in ten minutes"
+    ),
     "oauth_failed": "oauth.token_url gave no token: {cause}. Check the client's id, secret and scope",
     "postgres_login_refused": (
         "PostgreSQL at {host} refused the login ({said}). Check the user and password in the URL, and pg_hba.conf"

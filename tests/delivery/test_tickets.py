@@ -89,3 +89,30 @@ async def test_a_later_reply_needs_no_label_to_be_stored_and_reach_its_ticket_bu
     assert (tickets(desk), len(await world.stored(box))) == (["ab"], 3)
     token = (await world.make("keys", name="bot", mailboxes=["*"], query="label:tickets"))["token"]
     assert [one["id"] for one in (await world.get("/v1/search", token=token))["messages"]] == [thread]
+
+
+@pytest.mark.parametrize(("sender", "most"), [("support@acme.com", 1), ("desk@desk.example", 31)])
+async def test_a_desk_that_mails_its_own_notices_stops_with_nothing_lost(world, desk, sender, most):
+    box, opened = await serving(world, desk, query="-is:auto-reply"), desk.reply
+
+    def notify(number):
+        box.deliver(letter(f"n{number}", sender=sender, Auto_Submitted="auto-generated"))
+        return opened(number)
+
+    desk.reply = notify
+    box.deliver(letter("a"))
+    await world.advance(20 * MINUTE, step=1)
+    letters = (await world.get("/v1/destinations/desk/dead-letters"))["dead_letters"]
+    assert (len(desk.tickets), [one["error_code"] for one in letters]) == (most, ["possible_loop"][: most - 1])
+    desk.reply = opened
+    await world.command("dead-letters", "--resend")
+    await world.advance(5)
+    assert len(desk.tickets) == most + len(letters)
+
+
+async def test_a_monitors_alerts_all_open_tickets(world, desk):
+    box = await serving(world, desk, query="-is:auto-reply")
+    for number in range(35):
+        box.deliver(letter(f"{number}", sender="monitor@acme.com", Auto_Submitted="auto-generated"))
+        await world.advance(15 * MINUTE, step=5 * MINUTE)
+    assert len(desk.tickets) == 35

@@ -9,6 +9,7 @@ from yarl import URL
 from gmaild.delivery.http_caller import HttpCaller
 from gmaild.delivery.sender import WITH_CONTENT, Clients, Outcome, OutgoingEvent, Sender, ShownFollowup, ShownRequest
 from gmaild.delivery.templates.exchange import Exchange, Failed
+from gmaild.delivery.templates.loops import LONGEST_CHAIN, Loops
 from gmaild.delivery.templates.plan import Plan
 from gmaild.delivery.templates.request import Rendered, Template
 from gmaild.model import Address
@@ -42,6 +43,7 @@ class TemplateSender(Sender):
         self._plan = plan
         self._began_at = clients.clock.now()
         self._tried: set[str] = set()  # the ids of events that have not yet been sent whole
+        self._loops = Loops()
         self.gap = plan.min_interval
         if plan.remember:  # a ticket's number means nothing at another desk. A query may hold a token that changes
             self.remembers_for = digest(plan.first.request.url.partition("?")[0])
@@ -57,6 +59,10 @@ class TemplateSender(Sender):
             return Outcome(skipped="content_to_come")
         data = msgspec.json.decode(outgoing.body, type=_Event).data
         received_at = data.message.received_at.timestamp() if data.message.received_at else 0
+        mail = data.message
+        machine = mail.sender.address.lower() if self._plan.remember and mail.automatic and mail.sender else None
+        if machine and self._loops.is_loop(machine, received_at, self._clients.clock.now()):
+            return Outcome(Problem.of("possible_loop", count=LONGEST_CHAIN), blames_event=True, is_final=True)
         # Of mail from before this start, the record of a request may have been lost with a kill or a restore.
         may_be_repeat = envelope.id in self._tried or received_at <= self._began_at or data.reason == "stored"
         self._tried.add(envelope.id)
@@ -65,6 +71,8 @@ class TemplateSender(Sender):
         except Failed as failure:
             return failure.outcome
         self._tried.discard(envelope.id)
+        if machine and not outcome.skipped:
+            self._loops.note_sent(machine, received_at, self._clients.clock.now())
         return outcome
 
     async def show(self, outgoing: OutgoingEvent) -> ShownRequest | Problem:

@@ -62,11 +62,18 @@ def values_of(event: Json, known: Json) -> Json:
         **_NOTHING_KNOWN,
         "event": about,
         "marker": f"gmaild{(message.get('fingerprint') or event['id'][4:])[:20]}",
+        "author": _author_of(message),
         "files": [one for one in message.get("attachments", ()) if _is_from_a_person(one)],
         "age_days": _age_in_days(event["timestamp"], message.get("received_at")),
         "omit": OMIT,
         **known,
     }
+
+
+def _author_of(message: Json) -> object:
+    """A form or a colleague's forward stands for the person whose words it carries."""
+    behind_it = message.get("correspondent") or message.get("original_from")
+    return behind_it if behind_it and message["direction"] != "outgoing" else message.get("from")
 
 
 def _is_from_a_person(file: Json) -> bool:

@@ -132,3 +132,9 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"(?m)^#+ (.+)", target.read_text())
             assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
+
+
+def test_every_recipe_names_its_mailboxes():
+    for text in (text for page in PAGES for text in blocks(page, "toml") if "mailbox.failed" not in text):
+        for kind in ("webhook", "archive", "database"):
+            assert all("mailboxes" in table for table in tomllib.loads(text).get(kind, [])), text

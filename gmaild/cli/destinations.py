@@ -137,4 +137,15 @@ async def skip(file: ConfigFile, destination: str) -> None:
     click.echo(f"{destination}: {counted(count, 'event is now a dead letter', 'events are now dead letters')}.")
 
 
-COMMANDS = [explain, dead_letters, skip, replay]
+@click.command(epilog="Example: gmaild service zendesk")
+@click.argument("name", required=False)
+def service(name: str | None) -> None:
+    """List the services that gmaild knows, or print one's requests to adapt."""
+    from gmaild.delivery import services
+
+    if name and name not in services.NAMES:
+        raise click.UsageError(f"there is no service {name!r}. There are: {', '.join(services.NAMES)}.")
+    click.echo(services.text_of(name) if name else "\n".join(services.NAMES))
+
+
+COMMANDS = [service, explain, dead_letters, skip, replay]

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from functools import cache
 from pathlib import Path
 from types import GenericAlias
-from typing import Annotated, Any, ClassVar, Literal, cast
+from typing import Annotated, Any, ClassVar, Literal, Self, cast
 
 from msgspec import Meta, Struct, defstruct, field
 from yarl import URL
@@ -250,6 +250,11 @@ class Destination(Struct, kw_only=True):
 
     def __post_init__(self) -> None:
         self.mailboxes = self.mailboxes and [address.lower() for address in self.mailboxes]
+
+    @property
+    def in_full(self) -> Self:
+        """Returns the table with all that it takes from elsewhere filled in."""
+        return self
 
     @property
     def target(self) -> str:

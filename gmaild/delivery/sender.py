@@ -152,7 +152,7 @@ class DestinationKind(schema.Destination, kw_only=True):
     """A kind's table is also its descriptor. Mark its secret keys with SECRET, and list it in `kinds/__init__.py`."""
 
     events: Annotated[list[EventType], schema.NOT_EMPTY] | None = None
-    once_per_mail: bool = False
+    once_per_mail: bool | None = None
     unanswered_for: Duration | None = None
     business_hours: BusinessHours | None = None
 
@@ -192,7 +192,7 @@ class DestinationKind(schema.Destination, kw_only=True):
 
     @property
     def sends_once(self) -> bool:
-        return self.once_per_mail
+        return bool(self.once_per_mail)
 
     def sender(self, clients: Clients) -> Sender:
         raise NotImplementedError

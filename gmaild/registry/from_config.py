@@ -122,6 +122,7 @@ class FromConfig:
 
 
 def registration_of(table: schema.Destination, source: Source) -> DestinationRegistration:
+    table = table.in_full
     return DestinationRegistration(
         name=table.name,
         source=source,

@@ -49,7 +49,7 @@ async def preview_destination(call: Call) -> Preview:
     warnings = await filter_warnings.of_route(services, route, is_judged_on_arrival=table.judges_on_arrival)
     found = await _would_be_sent(call, table, route, addresses)
     call.audit("search", "a preview of a destination", scope=addresses)
-    request = await _request(call, table, found) if isinstance(table, Webhook) and table.body is not None else None
+    request = await _request(call, table, found) if isinstance(table, Webhook) and table.has_templates else None
     if isinstance(request, Problem):
         warnings, request = [*warnings, str(request)], None
     return Preview(len(snapshot.mailboxes if addresses is None else addresses), found, warnings, request)

@@ -1,15 +1,18 @@
 """[[webhook]]: sends an event over HTTP: as it is, as a post for a chat, or as the request that its templates make."""
 
+import re
 from collections.abc import Mapping
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 import msgspec
 from msgspec import Meta
 from yarl import URL
 
 from gmaild.config import schema, secret_keys
+from gmaild.config.reader import from_json
 from gmaild.config.secret_keys import SECRET
 from gmaild.config.values import Duration, HeaderName, HeaderValue, UrlTemplate, new_secret, signing_key
+from gmaild.delivery import services
 from gmaild.delivery.http_caller import HttpCaller, HttpRequest, as_written
 from gmaild.delivery.json_sender import EventDestination, JsonSender
 from gmaild.delivery.kinds import chat
@@ -46,6 +49,12 @@ GONE_RETRY = 15 * MINUTE  # Discord blocks those who keep calling a webhook that
 _EASILY_MISPLACED = ("query", "mailboxes", "once_per_mail", "events")  # TOML puts a line in the last table above it
 
 
+def _merged(brought: Any, own: Any) -> Any:
+    if isinstance(brought, dict) and isinstance(own, dict):
+        return brought | {key: _merged(brought.get(key), value) for key, value in own.items()}
+    return brought if own is None else own
+
+
 def _has_field(body: object, name: str) -> bool:
     """A value with braces is a template, or GraphQL, and so is meant to be there."""
     if not isinstance(body, dict):
@@ -65,6 +74,8 @@ class Webhook(EventDestination, kw_only=True):
     remember: str | None = None
     followup: Followup | None = None
     oauth: OAuth | None = None
+    service: str | None = None
+    project: str | None = None
     form: bool = False
     when: str | None = None
     open_when: str | None = None
@@ -76,6 +87,13 @@ class Webhook(EventDestination, kw_only=True):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if self.project and not re.fullmatch(r"[\w.-]+(?:/[\w.-]+)?", self.project, re.ASCII):
+            raise ValueError('project: expected a key or a name, such as "SUP" or "acme/desk"')
+        if self.service:
+            _ = self.in_full  # which is checked in its place
+            return
+        if self.project:
+            raise ValueError("service is missing: project needs one")
         if not self.signing_keys and self.format == "json" and self.body is None:
             raise ValueError("secret is missing: make one with `echo whsec_$(openssl rand -base64 32)`")
         needing = ("remember", "followup", "form", "when", "open_when", "before", "after", "find", "min_interval")
@@ -97,6 +115,16 @@ class Webhook(EventDestination, kw_only=True):
             raise ValueError("two requests have the same name: give each its own")
 
     @property
+    def in_full(self) -> Self:
+        """A setting of the user's own wins over the service's. A body's keys do so one by one."""
+        if not self.service:
+            return self
+        brought = from_json(services.table_of(self.service, self.url, self.project), type(self))
+        own = {name: value for name, value in msgspec.structs.asdict(self).items() if value or value is False}
+        own |= {"url": brought.url, "service": None, "project": None, "body": _merged(brought.body, self.body)}
+        return msgspec.structs.replace(brought, **own)
+
+    @property
     def signing_keys(self) -> list[bytes]:
         return [signing_key(secret) for secret in ([self.secret] if isinstance(self.secret, str) else self.secret)]
 
@@ -110,18 +138,22 @@ class Webhook(EventDestination, kw_only=True):
         return super().needs_content or self.format != "json" or bool(self.remember or self.before or self.after)
 
     @property
+    def has_templates(self) -> bool:
+        return self.body is not None or bool(self.service)
+
+    @property
     def remembers(self) -> bool:
         return bool(self.remember)
 
     @classmethod
     def generated_secrets(cls, given: Mapping[str, Any]) -> dict[str, str]:
-        needs_one = given.get("format", "json") == "json" and not given.keys() & {"secret", "body"}
+        needs_one = given.get("format", "json") == "json" and not given.keys() & {"secret", "body", "service"}
         return {"secret": new_secret()} if needs_one else {}
 
     def check_offline(self, network: schema.Network) -> None:
-        if self.body is not None:
+        if self.has_templates:
             try:
-                check(self._plan())
+                check(self.in_full._plan())
             except TemplateError as error:
                 raise ConfigError(str(error)) from None
 
@@ -144,8 +176,8 @@ class Webhook(EventDestination, kw_only=True):
         return caller
 
     def sender(self, clients: Clients) -> Sender:
-        if self.body is not None:
-            return TemplateSender(clients, self.caller(clients), self._plan())
+        if self.has_templates:
+            return TemplateSender(clients, self.in_full.caller(clients), self.in_full._plan())
         return (WebhookSender if self.format == "json" else ChatSender)(clients, self)
 
     def _plan(self) -> Plan:

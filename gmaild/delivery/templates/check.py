@@ -15,6 +15,7 @@ MAX_STRINGS = 500
 _FUNCTIONS = ("range", "dict", "namespace", "cycler", "joiner", "loop")
 _QUOTED = re.compile(r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'""")
 _SINGLE_BRACES = re.compile(r"\{ ?[a-z_.]+ ?\}")
+_NAMES_A_REPLY = re.compile(r"\b(?:response|replies)\b")
 _FROM_A_REPLY = re.compile(r"\{[{%][^}]*\b(?:response|replies)\b[^}]*[}%]\}")
 _FILTER = re.compile(r"\|\s*(\w+)")
 
@@ -56,7 +57,7 @@ def _check_request(template: Template, samples: dict[str, Json]) -> None:
         try:
             request.render_values(tried, values)
             for place, text in strings:  # being strict finds a misspelt field of a loop's variable
-                is_known = not _FROM_A_REPLY.search(text) and (values.get("item") is not None or "item" not in text)
+                is_known = not _NAMES_A_REPLY.search(text) and (values.get("item") is not None or "item" not in text)
                 engine.render(place, text, values, is_strict=is_known)
             if not template.file or template.for_each:
                 request.render_values(tried._replace(when=template.when), _with_empty_lists(values))

@@ -30,7 +30,7 @@ ENABLED = false
 
 @asynccontextmanager
 async def gitea():
-    """Gives a client that is signed in, and its token."""
+    """Gives a client that is signed in, the server's root, and its token."""
     program, port = require(shutil.which("gitea"), "gitea"), free_port()
     with tempfile.TemporaryDirectory(dir=os.environ.get("PYTEST_DEBUG_TEMPROOT")) as folder:
         (settings := Path(folder, "custom/conf/app.ini")).parent.mkdir(parents=True)

@@ -57,7 +57,7 @@ class Mischief:
         return self._for_a_while("Access to sales@ is withdrawn. Its mail waits in Gmail.")
 
     def _receiver(self, status: int, text: str) -> str:
-        self._stage.receiver_status = status
+        self._stage.receivers.program_status = status
         return self._for_a_while(text)
 
     def _for_a_while(self, text: str) -> str:
@@ -74,6 +74,6 @@ class Mischief:
         while self._timers:
             self._timers.pop().cancel()
         self._support.drops_notifications = self._sales.is_revoked = False
-        self._stage.receiver_status = 204
+        self._stage.receivers.program_status = 204
         self._support.notify()
         return "Everything works again. gmaild catches up at its next retry."

@@ -93,7 +93,7 @@ async def _send_mail(stage: Stage, services: Services, own_mail: list[bytes]) ->
         sent = stage.boxes[0].deliver(raw, thread_id=thread)
         threads |= dict.fromkeys(headers.message_ids("message-id"), thread or sent)
     if not own_mail:
-        await stage.write_a_thread(PAUSE / 2)
+        await stage.write_a_conversation(PAUSE / 2)
         await traffic.run(lambda: [box for box in (*stage.boxes, *stage.customers) if box.watch], stage.chance, PAUSE)
 
 

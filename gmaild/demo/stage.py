@@ -1,45 +1,38 @@
-"""The simulated company that the demo runs against: its mailboxes, its webhook receiver and its config."""
+"""The simulated company that the demo runs against: its mailboxes, their mail and its config."""
 
 import asyncio
 import json
 import random
 import secrets
 import socket
+from email.message import EmailMessage
 from pathlib import Path
 
-from aiohttp import web
-
 from gmaild.config.values import new_secret
+from gmaild.demo.receivers import Receivers
 from gmaild.runtime import files
 from gmaild.runtime.clock import DAY
-from gmaild.runtime.terminal import printable
 from gmaild.simulator import Simulator, traffic
 from gmaild.simulator.project import OWNER, PROJECT, PROJECT_NUMBER
 
 TEAMS = ("support", "billing", "sales", "orders", "jobs", "security")
-_REPLIES = {422: "KeyError: 'customer_id'", 503: "upstream connect error"}
 CUSTOMERS = ("orders@harbour-cafe.example", "buying@fjord.example")
-
-_DESK = "          The help desk says: "
-_THREAD = (
+_CONVERSATION = (  # the subject changes, so Gmail would start a new thread
     ("The grinder is leaking", "The new grinder leaks oil from its base."),
-    ("Re: The grinder is leaking", "It is serial number 5521.\n\n> The new grinder leaks oil from its base."),
+    ("Re: The grinder is leaking (urgent)", "It is serial number 5521.\n\n> The new grinder leaks oil from its base."),
 )
 
 
 class Stage:
     def __init__(self) -> None:
         self.google = Simulator()
-        self.google.app.router.add_post("/receiver/{name}", self._receive)
-        self.google.app.router.add_post("/desk/tickets", self._open_ticket)
-        self.google.app.router.add_post("/desk/tickets/{number}/comments", self._add_comment)
-        self.tickets = 0
+        self.receivers = Receivers()
+        self.google.app.router.add_routes(self.receivers.routes())
         self.chance = random.Random()
         self.boxes = [self.google.mailbox(f"{team}@acme.example") for team in TEAMS]
         self.customers = [self.google.mailbox(address) for address in CUSTOMERS]
         self.google.oauth.accounts_to_choose = list(CUSTOMERS)
         self.token = secrets.token_urlsafe(24)
-        self.receiver_status = 204
         for kind in ("reply", "bounce", "forgery"):
             self.boxes[0].deliver(traffic.compose(self.boxes[0].address, self.chance, kind), ["INBOX"], age=600)
         self._write_the_past()
@@ -58,26 +51,23 @@ class Stage:
                     traffic.compose(box.address, self.chance), ["INBOX"], age=self.chance.uniform(0.01, 20) * DAY
                 )
 
-    async def _receive(self, request: web.Request) -> web.Response:
-        return web.Response(status=self.receiver_status, text=_REPLIES.get(self.receiver_status))
-
-    async def _open_ticket(self, request: web.Request) -> web.Response:
-        subject, self.tickets = (await request.json())["subject"], self.tickets + 1
-        print(f"{_DESK}ticket {self.tickets} is opened: {printable(subject, 70)}", flush=True)
-        return web.json_response({"id": self.tickets}, status=201)
-
-    async def _add_comment(self, request: web.Request) -> web.Response:
-        text = (await request.json())["text"]
-        print(f"{_DESK}ticket {request.match_info['number']} has a new comment: {printable(text, 70)}", flush=True)
-        return web.Response(status=204)
-
-    async def write_a_thread(self, pause: float) -> None:
-        thread = None
-        for subject, text in _THREAD:
-            raw = f"From: Harbour Cafe <{CUSTOMERS[0]}>\nTo: {self.boxes[0].address}\nSubject: {subject}\n\n{text}\n"
-            delivered = self.boxes[0].deliver(raw.encode(), thread_id=thread)
-            thread = thread or delivered
+    async def write_a_conversation(self, pause: float) -> None:
+        """Has a customer write twice, whom no one answers, and a vendor send an invoice."""
+        support, billing = self.boxes[:2]
+        for number, (subject, text) in enumerate(_CONVERSATION):
+            message = EmailMessage()
+            message["From"] = f"Harbour Café <{CUSTOMERS[0]}>"
+            message["To"] = support.address
+            message["Subject"] = subject
+            message["Message-ID"] = f"<grinder-{number}@harbour-cafe.example>"
+            message.set_content(text)
+            if number:
+                message["In-Reply-To"] = "<grinder-0@harbour-cafe.example>"
+            else:
+                message.add_attachment("day,drops\nMonday,12\n", subtype="csv", filename="leaks.csv")
+            support.deliver(message.as_bytes())
             await asyncio.sleep(pause)
+        billing.deliver(traffic.compose(billing.address, self.chance, "invoice"))
 
     def write_config(self, folder: Path, lift_quota: bool) -> Path:
         files.write_private(folder / "key.json", json.dumps(self.google.oauth.service_account_key()))
@@ -86,6 +76,9 @@ class Stage:
             port, connect = one.getsockname()[1], f"127.0.0.1:{another.getsockname()[1]}"
         client = self.google.oauth.web_client(f"http://{connect}/connect/callback")
         files.write_private(folder / "client.json", json.dumps(client))
+        files.create_folder(folder / "secrets")
+        files.write_private(folder / "secrets/webhook", new_secret())
+        files.write_private(folder / "secrets/zendesk", "Authorization: Bearer for-the-demo")
         if lift_quota:
             self.google.gmail.units_per_minute = None
         endpoints = "".join(f'{name} = "{url}"\n' for name, url in self.google.endpoints.items())
@@ -111,27 +104,39 @@ client_file = "client.json"
 name = "Acme"
 
 [sync]
+labels = ["INBOX", "SENT"]
 poll_interval = "5s"
 
 [quota]
 mailbox_per_minute = {1_200_000 if lift_quota else 6000}
 {mailboxes}
 [[webhook]]
-name = "helpdesk"
-url = "{self.google.url}/receiver/helpdesk"
-secret = "{new_secret()}"
+name = "program"
+url = "{self.google.url}/program"
+secret_file = "secrets/webhook"
 
 [[webhook]]
-name = "tickets"
-url = "{self.google.url}/desk/tickets"
-mailboxes = ["{self.boxes[0].address}"]
-query = "from:{CUSTOMERS[0]}"
-include = ["reply_text"]
-body.subject = "{{{{ message.subject }}}}"
-body.text = "{{{{ message.reply_text }}}}"
-remember = "{{{{ response.id }}}}"
-followup.url = "{self.google.url}/desk/tickets/{{{{ remembered }}}}/comments"
-followup.body.text = "{{{{ message.reply_text | one_line }}}}"
+name = "desk"
+service = "zendesk"
+url = "{self.google.url}/desk"
+headers_file = "secrets/zendesk"
+mailboxes = ["support@acme.example"]
+
+[[webhook]]
+name = "invoices"
+url = "{self.google.url}/books"
+secret_file = "secrets/webhook"
+mailboxes = ["billing@acme.example"]
+query = "from:vendor.example is:verified has:attachment"
+include = ["attachments", "attachment_text"]
+
+[[webhook]]
+name = "escalations"
+url = "{self.google.url}/chat"
+format = "slack"
+mailboxes = ["support@acme.example"]
+query = "subject:grinder"
+unanswered_for = "5s"
 """
         files.write_private(folder / "config.toml", text)
         return folder / "config.toml"

@@ -12,7 +12,7 @@ from tests.support.receiver import SECRET
 from tests.support.unusual_mail import nested
 from tests.test_docs import blocks
 
-VERIFIED = {"Authentication_Results": "mx.google.com; dmarc=pass header.from=vendor.com"}
+VERIFIED = {"Authentication_Results": "mx.google.com; dmarc=pass header.from=vendor.example"}
 
 
 def told(receiver):
@@ -27,12 +27,12 @@ async def change_labels(world, box, message_id, *changes):
 
 
 async def test_the_readmes_block_sends_an_invoice_once_however_it_is_filed(world):
-    [block] = tomllib.loads(blocks(ROOT / "README.md", "toml")[0])["webhook"]
+    [block] = tomllib.loads(blocks(ROOT / "README.md", "toml")[1])["webhook"]
     box, books = world.add(block["mailboxes"][0]), world.add_receiver("books")
     world.config["webhook"] = [block | {"url": books.config["url"]}]
     files.write_private(world.folder / block["secret_file"], SECRET)
     await world.start()
-    sent = box.deliver(mail("Invoice 7", sender="pay@vendor.com", files={"7.pdf": b"%PDF-"}, **VERIFIED))
+    sent = box.deliver(mail("Invoice 7", sender="pay@vendor.example", files={"7.pdf": b"%PDF-"}, **VERIFIED))
     await change_labels(world, box, sent, "-UNREAD", "+STARRED", "-INBOX", "+TRASH")
     box.delete(sent), box.expire_history()
     await world.advance(60)

@@ -3,13 +3,16 @@
 import json
 import re
 import signal
+import tomllib
+from pathlib import Path
 
 import aiohttp
 from yarl import URL
 
-from tests.support import mail, until
+from tests.support import ROOT, mail, until
 from tests.support.process import launch
 from tests.support.world import run_command
+from tests.test_docs import blocks
 
 
 async def test_the_demo_shows_mail_serves_the_whole_dashboard_and_heals():
@@ -20,7 +23,18 @@ async def test_the_demo_shows_mail_serves_the_whole_dashboard_and_heals():
             text = await (await http.get(link.origin() / "dashboard" / name)).text()
             files += set(re.findall(r'"(?:dashboard|\.)/([a-z-]+\.\w+)"', text)) - set(files)
         assert {"app.js", "style.css", "icon.svg", "mail-frame.html"} < set(files)
-        await demo.line("ticket 1 has a new comment: It is serial number 5521.\n")
+        config = Path(re.search("GMAILD_CONFIG=(.+?);", await demo.line("Commands"))[1])
+        running = [table | {"url": ""} for table in tomllib.loads(config.read_text())["webhook"]]
+        assert all(
+            tomllib.loads(text)["webhook"][0] | {"url": ""} in running for text in blocks(ROOT / "README.md", "toml")
+        )
+        for said in (
+            "ticket 1 is opened, with leaks.csv: The grinder is leaking\n",
+            "ticket 1 has a new comment: It is serial number 5521.\n",
+            "twelve pallets of espresso beans",
+            "no one has answered",
+        ):
+            assert said in demo.output or await demo.line(said)
         headers = {"Authorization": f"Bearer {link.fragment.removeprefix('token=')}"}
         assert (await (await http.get(link.origin() / "v1/search", headers=headers)).json())["messages"]
 
@@ -37,6 +51,8 @@ async def test_the_demo_shows_mail_serves_the_whole_dashboard_and_heals():
             demo.type(word)
             await demo.line(outcome)
         assert await demo.wait(signal.SIGINT) == 0
+    invoices = re.findall(r"invoice-\d+.pdf reads", demo.output)
+    assert len(invoices) == len(set(invoices))
 
 
 async def test_the_demo_delivers_the_users_own_mail(tmp_path):

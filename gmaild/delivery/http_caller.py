@@ -42,13 +42,14 @@ class HttpCaller:
         self._clients = clients
         self._keys = signing_keys
         self._timeout = aiohttp.ClientTimeout(total=timeout)
-        fixed = {"content-type": "application/json", "user-agent": f"gmaild/{__version__}"}
+        fixed = {"user-agent": f"gmaild/{__version__}"}
         self._headers = fixed | {name.lower(): value for name, value in headers.items()}
 
     async def call(self, request: HttpRequest) -> tuple[Outcome, bytes]:
         """With the reply's body."""
         body, sign = request.body, partial(self._signature, request.event_id, request.body)
-        headers = {**self._headers, **request.headers, "content-length": str(body.size)}
+        typed = {"content-type": "application/json"} if body.size else {}  # a strict server would parse an empty body
+        headers = {**typed, **self._headers, **request.headers, "content-length": str(body.size)}
         headers |= await asyncio.to_thread(sign) if body.is_large else sign()
         data, reply = _streamed(body) if body.is_large else await body.piece(0), b""
         try:

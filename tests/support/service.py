@@ -27,7 +27,7 @@ class Service(RawTestServer):
 
     async def _receive(self, request):
         request = request.clone(client_max_size=100 << 20)
-        if request.content_type == "application/json" and request.can_read_body:
+        if request.content_type == "application/json":
             body = await request.json()
         elif request.content_type in ("multipart/form-data", "application/x-www-form-urlencoded"):
             fields = (await request.post()).items()

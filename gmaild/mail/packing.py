@@ -45,12 +45,16 @@ class Fetched(NamedTuple):
     id: str
     thread_id: str
     labels: frozenset[str]
-    version: int
+    history_id: str  # as text, since a worker's reply cannot hold a number of over 64 bits
     received_at: float
     size: int
     content: Content
     summary: Summary
     body: Packed | None
+
+    @property
+    def version(self) -> int:
+        return int(self.history_id)
 
 
 @cache

@@ -43,7 +43,8 @@ def _added(tx: Transaction, owner: MailboxRef, about: EventSubject, reason: mode
 
 def fill_in(tx: Transaction, owner: MailboxRef, placeholder: Stored, message: Fetched) -> None:
     removal.remove(tx, owner, [message.id], "replaced")
-    key, _ = messages.insert(tx, owner, message._replace(version=max(message.version, placeholder.version)), True)
+    latest = max(message.version, placeholder.version)
+    key, _ = messages.insert(tx, owner, message._replace(history_id=str(latest)), True)
     data = model.MessageData(owner.address, messages.by_key(tx.sql, key))
     events.append(tx, owner, model.MessageFetched, data, EventSubject(key, owner.key, data.message))
 

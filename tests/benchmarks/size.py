@@ -170,7 +170,7 @@ async def _fill(path, addresses):
         """Each text is parsed once, and its copies differ in their subject's entry in the index."""
         size, summary, body = prepared(number % corpus.TEXTS)
         words = [*body.words[:4], f"{body.words[4]} ref{number}", *body.words[5:]]
-        state = (frozenset({"INBOX"}), 1, now - 365 * DAY * (1 - number / STORED), size)
+        state = (frozenset({"INBOX"}), "1", now - 365 * DAY * (1 - number / STORED), size)
         return number, Fetched(
             f"{number:016x}",
             f"{number:016x}",

@@ -11,6 +11,7 @@ from gmaild.model import Summary
 from gmaild.runtime.clock import DAY
 from gmaild.simulator import replies
 from gmaild.store.mail import messages
+from gmaild.store.transaction import MailboxRef
 from tests.support import mail
 from tests.support.world import labels_in_gmail
 
@@ -105,8 +106,13 @@ async def test_repairing_20000_stored_messages_costs_under_a_hundredth_of_readin
 
     def store_directly(tx):
         for message in box.messages.values():
-            state = (frozenset(message.labels), message.history_id, message.received_at)
-            messages.insert(tx, 1, Fetched(message.id, message.id, *state, 1, "full", Summary(), None), False)
+            state = (frozenset(message.labels), str(message.history_id), message.received_at)
+            messages.insert(
+                tx,
+                MailboxRef(1, box.address),
+                Fetched(message.id, message.id, *state, 1, "full", Summary(), None),
+                False,
+            )
 
     await world.db.write(store_directly)
     missed, units = [box.deliver(raw) for _ in range(10)], world.gmail.counts["units"]

@@ -149,3 +149,12 @@ async def test_pubsub_that_cannot_be_reached_is_an_alarm_and_no_idle_pull(world,
     world.config["google"]["endpoints"]["pubsub"] = f"http://127.0.0.1:{free_port()}"
     await world.start(settle=False)
     assert [event["data"]["error_code"] for event in await until(world.events)] == ["subscription_broken"]
+
+
+async def test_a_history_id_of_over_64_bits_is_taken(world):
+    box = world.add()
+    box.head = box.oldest_cursor = 1 << 70  # as one emulator has them
+    await world.start()
+    sent = box.deliver(mail())
+    await world.advance(5)
+    assert (await world.message(box, sent))["subject"] == "Hello"

@@ -28,7 +28,7 @@ def decode_message(
         id=snapshot.id,
         thread_id=snapshot.thread_id,
         labels=frozenset(snapshot.label_ids),
-        version=int(snapshot.history_id),
+        history_id=snapshot.history_id,
         received_at=snapshot.internal_date / 1000,
         size=snapshot.size_estimate,
         content=content,

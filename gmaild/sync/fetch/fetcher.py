@@ -237,6 +237,6 @@ class Fetcher:
             reason = changes.reason_if_unavailable(fetch.causes)
             if reason and not messages.stored(tx.sql, owner.key, [fetch.id]):
                 placeholder = Fetched(
-                    fetch.id, fetch.thread_id, frozenset(), 0, tx.now, 0, "unavailable", Summary(), None
+                    fetch.id, fetch.thread_id, frozenset(), "0", tx.now, 0, "unavailable", Summary(), None
                 )
                 effects.admit(tx, owner, placeholder, reason)

@@ -88,14 +88,26 @@ class _Line:
         self.is_quick = is_quick
         self.worker: Worker | None = None
         self.serving: asyncio.Task[None] | None = None
-        self.by_party: dict[str, deque[_Job]] = {}  # whoever is first has the next turn
+        self.by_party: dict[str, deque[_Job]] = {}
         self.has_jobs = asyncio.Event()
+        self._used_until: dict[str, float] = {}  # by party, on the clock of start-time fair queueing
+        self._clock = 0.0
+
+    def charge(self, party: str, seconds: float) -> None:
+        self._clock = max(self._clock, self._used_until.get(party, 0))
+        self._used_until[party] = self._clock + seconds
+
+    def _next_party(self) -> str:
+        """Small jobs cost about the same, so they go in turn. Others go to whoever has used the least time."""
+        if self.is_quick:
+            return next(iter(self.by_party))
+        return min(self.by_party, key=lambda party: max(self._used_until.get(party, 0), self._clock))
 
     def take_batch(self) -> list[_Job]:
         batch: list[_Job] = []
         room = SMALL_BYTES
         while self.by_party and room > 0 and len(batch) < (JOBS_PER_BATCH if self.is_quick else 1):
-            jobs = self.by_party.pop(party := next(iter(self.by_party)))
+            jobs = self.by_party.pop(party := self._next_party())
             if not (job := jobs.popleft()).done.done():
                 batch.append(job)
                 room -= job.source.size
@@ -177,7 +189,10 @@ class Sandbox:
                 if not line.is_quick and self._held_bytes > MOST_HELD_BYTES:
                     await self._next_release()
                 elif batch := deque(line.take_batch()):
+                    party = batch[0].party
+                    began = time.monotonic()
                     await self._attempt(line, batch)
+                    line.charge(party, time.monotonic() - began)
             line.has_jobs.clear()
             idle_seconds = QUICK_IDLE_SECONDS if line.is_quick else IDLE_SECONDS
             timer = asyncio.get_running_loop().call_later(idle_seconds, line.end_worker)

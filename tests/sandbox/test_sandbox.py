@@ -93,8 +93,9 @@ async def test_a_worker_that_is_paused_blames_no_content(sandbox, monkeypatch):
     assert await reading != paused
 
 
-async def test_mailboxes_take_turns_and_all_work_ends(sandbox):
-    ended = []
+async def test_mailboxes_share_a_worker_by_its_time_and_all_work_ends(sandbox, monkeypatch):
+    ended, charge = [], scheduler._Line.charge
+    monkeypatch.setattr(scheduler._Line, "charge", lambda line, party, _: charge(line, party, 5 if party == "a" else 1))
 
     async def read(mailbox, **urgency):
         await sandbox.read(parsers.whose_process, LARGE._replace(mailbox=mailbox), **urgency)
@@ -102,7 +103,7 @@ async def test_mailboxes_take_turns_and_all_work_ends(sandbox):
 
     await asyncio.gather(*(read(mailbox) for mailbox in "aaaabbc"))
     await asyncio.gather(read("z", background=True), *(read(mailbox, slow=True) for mailbox in "aaa"))
-    assert "".join(ended) == "abcabaa" + "zaaa"
+    assert "".join(ended) == "abcbaaa" + "zaaa"
 
 
 async def test_slow_work_holds_up_nothing_that_is_quicker(sandbox, monkeypatch):

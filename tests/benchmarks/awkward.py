@@ -44,7 +44,7 @@ ROWS = {
     "form lines": lambda: _form_lines().encode(),
     "long names": lambda: _long_names().encode(),
     "hanging receiver": lambda: mail(files={"a.pdf": os.urandom(4_000_000)}),
-    "killed child": lambda: mail(files={"a.pdf": os.urandom(4_000_000)}),
+    "killed workers": lambda: mail(files={"a.pdf": os.urandom(4_000_000)}),
     "clock steps back": mail,
 }
 
@@ -79,7 +79,7 @@ async def _row(name, raw):
                     box.notify()
                 while True:
                     await asyncio.sleep(0.5)
-                    for child in subject.process.children() if name == "killed child" else ():
+                    for child in subject.process.children() if name == "killed workers" else ():
                         with suppress(psutil.NoSuchProcess):
                             child.kill()
                     for path in (f"/v1/mailboxes/{victims[-1].address}/messages/{sent}", "/v1/search?limit=50"):

@@ -62,7 +62,7 @@ class Subject:
         self.process, self.database = psutil.Process(pid), database
 
     def cpu(self):
-        """With that of the child reader, whether it is running or has ended."""
+        """With that of the workers, whether they are running or have ended."""
         seconds = sum(self.process.cpu_times()[:4])
         for child in self.process.children():
             with suppress(psutil.NoSuchProcess):
@@ -70,7 +70,14 @@ class Subject:
         return seconds
 
     def megabytes(self, field="VmHWM"):
-        return int(re.search(rf"{field}:\s+(\d+)", Path(f"/proc/{self.process.pid}/status").read_text())[1]) / 1024
+        """With that of the workers that are running. The libraries that they share count once for each."""
+        kilobytes = 0
+        for process in (self.process, *self.process.children()):
+            with suppress(OSError):
+                kilobytes += sum(
+                    map(int, re.findall(rf"{field}:\s+(\d+)", Path(f"/proc/{process.pid}/status").read_text()))
+                )
+        return kilobytes / 1024
 
     def bytes_written(self):
         return self.process.io_counters().write_chars

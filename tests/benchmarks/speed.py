@@ -21,6 +21,9 @@ from tests.benchmarks.rig import (
     warm_burst,
 )
 
+GOOGLES_LIMIT = 333  # fetches a second, for one project
+SECONDS_HELD = int(os.environ.get("SECONDS_HELD", 15))
+
 
 def _named(program, figures):
     return {f"{program.__name__} {name}": value for name, value in figures.items()}
@@ -105,23 +108,26 @@ async def encrypted():
 
 
 async def project_limit():
-    """All the mail that Google's quota lets one project fetch, through to a webhook."""
-    rate, seconds = 333, int(os.environ.get("SECONDS_HELD", 300))
+    """Finds the highest steady rate at which 99% of mail reaches a webhook in 250 ms, up to Google's limit."""
+    held, too_high, figures = 0, GOOGLES_LIMIT + 1, {}
     async with _as_google_serves_it() as (world, environment):
         delays = timing(world, world.add_receiver())
         world.use_pull()
         async with gmaild(world, **environment) as subject:
             await trickle(world, subject, seconds=6)  # every mailbox gets its token
-            delays.clear()
-            began = time.perf_counter()
-            cpu = await trickle(world, subject, rate, seconds)
-            figures = {
-                "CPU ms/message": cpu,
-                "peak MB": subject.megabytes(),
-                "undelivered": rate * seconds - len(delays),
-            }
-    sent = rate * seconds / (max(world.sent_at.values()) - began)
-    return figures | {"messages/s sent": sent} | {f"p{rank} ms": percentile(delays, rank) for rank in (50, 99)}
+            while too_high - held > 12:
+                rate = (held + too_high) // 2
+                delays.clear()
+                began = time.perf_counter()
+                cpu = await trickle(world, subject, rate, SECONDS_HELD)
+                assert len(delays) == rate * SECONDS_HELD
+                kept_pace = max(world.sent_at.values()) - began < 1.02 * SECONDS_HELD
+                if kept_pace and percentile(delays, 99) < 250:
+                    held = rate
+                    figures = {"CPU ms/message": cpu} | {f"p{rank} ms": percentile(delays, rank) for rank in (50, 99)}
+                else:
+                    too_high = rate
+            return {"messages/s": held, "peak MB": subject.megabytes()} | figures
 
 
 async def idle():

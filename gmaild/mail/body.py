@@ -81,8 +81,11 @@ class Body:
         splits no phrase."""
         links: dict[str, None] = {}
         for piece in (piece for pieces in self._decoded.values() for piece in pieces):
-            links |= dict.fromkeys(_SHOWN_LINK.findall(piece.text))
-            yield _SHOWN_LINK.sub(" ", piece.text)
+            text = piece.text
+            if "<http" in text:  # which is far quicker to find than the pattern
+                links |= dict.fromkeys(_SHOWN_LINK.findall(text))
+                text = _SHOWN_LINK.sub(" ", text)
+            yield text
         yield "".join(links)
 
     def adds_to(self, text: str) -> bool:

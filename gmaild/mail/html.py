@@ -23,6 +23,7 @@ _RED = re.compile(r"red|#f00\b|#[c-f][0-9a-f](?:[0-4][0-9a-f]){2}|rgb\(\s?(?:19|
 _FOLLOWED = re.compile(r"(?:https?://|mailto:|tel:)\S{1,8000}", re.IGNORECASE)
 _LONG_TAG = re.compile(r"<[A-Za-z][^<>]{%d,}" % (2 * MAX_ATTRIBUTE_WORDS))  # noqa: UP031
 _CHUNK = 4096
+_NO_ATTRIBUTES: dict[str, str] = {}  # lxml's own empty mapping is slow to ask
 
 
 class Seen(NamedTuple):
@@ -68,8 +69,10 @@ class _Reader:
         return len(self._open) > MAX_DEPTH
 
     def start(self, tag: str, attributes: Mapping[str, str]) -> None:
-        outer, style = self._open[-1], attributes.get("style", "")
-        hides = "hidden" in attributes or bool(_NOT_DISPLAYED.search(style))
+        outer = self._open[-1]
+        attributes = attributes or _NO_ATTRIBUTES
+        style = attributes.get("style", "")
+        hides = "hidden" in attributes or ("none" in style.lower() and bool(_NOT_DISPLAYED.search(style)))
         self.has_hidden_text |= hides
         look = self._styles.look(outer.look, tag, attributes) if self._styles else outer.look
         is_hidden = outer.is_hidden or look.is_gone or tag in _UNSEEN or (hides and not self._shows_hidden)
@@ -89,7 +92,8 @@ class _Reader:
         colour = _COLOUR.search(style) if "color" in style else None
         named = colour[1] if colour else attributes.get("color")
         is_red = outer.is_red if named is None else bool(_RED.match(named))
-        self._open.append(_Open(is_hidden, outer.keeps_lines or tag == "pre", marks, is_red, look))
+        inner = (is_hidden, outer.keeps_lines or tag == "pre", marks, is_red, look)
+        self._open.append(outer if inner == outer else _Open(*inner))
 
     def end(self, tag: str) -> None:
         if not self._open[-1].is_hidden:
@@ -117,6 +121,8 @@ class _Reader:
         self._separate("br")
 
     def _separate(self, tag: str, even_if_empty: bool = False) -> None:
+        if not (self._line or even_if_empty):
+            return
         if tag in _BLOCKS:
             if self._red_from and len(red := "".join(self._line[self._red_from :]).split()) > 1:
                 self.red_endings += [" ".join(red)] * (not red[-1].startswith("<http"))

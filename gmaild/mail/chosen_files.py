@@ -69,8 +69,8 @@ class _Unzipper:
         if place.count(".") == MAX_NESTING:
             raise PastLimit
         with zips.opened(content) as archive:
-            for number, member in enumerate(zips.members(archive)):
-                name = member.filename.replace("\\", "/").rpartition("/")[2]
+            for number, (path, member) in enumerate(zips.members(archive)):
+                name = path.replace("\\", "/").rpartition("/")[2]
                 try:
                     start = next(zips.chunks(archive, member, Allowance()), b"")
                 except Encrypted:

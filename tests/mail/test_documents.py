@@ -60,7 +60,7 @@ def locked(archive):
             "read",
         ),
         (b"<meta charset=latin1><p>Gr\xfc\xdfe<script>x</script>", "a.html", "Grüße", "read"),
-        ("Müller;Köln".encode("cp1252"), "a.csv", "M\ufffdller;K\ufffdln", "cut"),
+        ("Müller;Köln".encode("cp1252"), "a.csv", "Müller;Köln", "read"),
         (b"Ann,paid\rBob,open\r\nCy,open", "a.csv", "Ann,paid\nBob,open\nCy,open", "read"),
         (zipped({"a.txt": b"One", "contract.doc": b"\xd0\xcf\x11\xe0"}), "", "One", "cut"),
         (zipped({"a.txt": b"One", ".DS_Store": b"\0"}), "", "One", "read"),

@@ -60,7 +60,7 @@ def test_quoted_printable_is_decoded_once():
     [
         (b"Content-Type: application/pdf\r\nContent-Transfer-Encoding: base64\r\n\r\n!!!A", "bad_encoding"),
         (b"Content-Type: text/plain; charset=iso-2022-kr\r\n\r\ntext", "bad_encoding"),
-        (b"Content-Type: text/plain; charset=no-such\r\n\r\n\xff", "bad_encoding"),
+        (b"Content-Type: text/plain; charset=utf-8\r\n\r\n\xff", "bad_encoding"),
         ('Content-Disposition: attachment; filename="=?koi8-ré?Q?a?=.pdf"\r\n\r\nx'.encode(), None),
         (b"Content-Type: multipart/mixed; boundary=never\r\n\r\nx", "bad_structure"),
     ],

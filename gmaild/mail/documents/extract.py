@@ -125,7 +125,7 @@ class _Reading:
 
     def zip_file(self, file: File) -> None:
         with zips.opened(file.content) as archive:
-            for member in zips.members(archive):
+            for _, member in zips.members(archive):
                 named = file_types.by_name(member.filename)
                 if named is None or can_read(named):
                     self._attempt(partial(self._read_member, file, archive, member))

@@ -51,6 +51,7 @@ class Attachment(Struct):
     inline: bool = False
     save_as: str = "attachment"
     detected_type: str | None = None
+    charset: str | None = None
 
 
 class AttachmentText(Struct):

@@ -89,6 +89,7 @@ class Attachments:
                 save_as="".join(safe_name(name or _name_for(part.content_type, len(self.listed)))),
                 content_type=part.content_type,
                 detected_type=detected_type,
+                charset=part.parameters.get("charset", "")[:40].lower() or None,
                 size=len(content),
                 content_id=content_id,
                 sha256=hashlib.sha256(content).hexdigest(),

@@ -101,3 +101,12 @@ async def test_a_small_mail_that_unpacks_to_much_text_is_sent_with_the_rest_omit
     message = receiver.events[0]["data"]["message"]
     assert message["omitted"] == ["attachment_text"]
     assert sum(file["text"] is not None for file in message["attachments"]) == 5
+
+
+async def test_the_same_bytes_are_read_in_the_charset_that_each_mail_names(world):
+    box = world.add()
+    await world.start()
+    head = b"Content-Type: text/csv; name=a.csv; charset=%b\n\n"
+    sent = [box.deliver(head % charset + b"\xe4\xe0") for charset in (b"windows-1252", b"windows-1251")]
+    await world.advance(5)
+    assert [(await world.message(box, one, "/attachments/0/text"))["text"] for one in sent] == ["äà", "да"]

@@ -37,10 +37,10 @@ class AttachmentTexts:
         if file.detected_type and not can_read(file.detected_type):
             return AttachmentText("", "unsupported")
         async with self._being_read.setdefault(file.sha256, asyncio.Lock()):
-            if not (read := await self._db.read(documents.load, file.sha256, file.detected_type)):
+            if not (read := await self._db.read(documents.load, file.sha256, documents.reading_type(file))):
                 read = await self._read(mail, file.index, background=False)
                 with suppress(Unavailable):
-                    await self._save(file.sha256, file.detected_type, read)
+                    await self._save(file.sha256, documents.reading_type(file), read)
         return read.unpack()
 
     async def of_each(self, mail: Source, files: list[Attachment], most_bytes: float) -> list[AttachmentText]:

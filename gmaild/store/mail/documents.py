@@ -25,12 +25,17 @@ class Unread(NamedTuple):
     position: int
 
 
+def reading_type(file: Attachment) -> str | None:
+    """Returns what tells apart two documents with the same bytes. It is stored as their `detected_type`."""
+    return f"{file.detected_type};{file.charset}" if file.charset else file.detected_type
+
+
 def link(tx: Transaction, key: int, received_at: float, files: list[Attachment]) -> None:
     """Replaces the message's links. A document that is new waits to be read."""
     before = _take_links(tx, key)
     for file in files:
         if not file.inline and can_read(file.detected_type or ""):
-            identity = (file.sha256, file.detected_type)
+            identity = (file.sha256, reading_type(file))
             new = "INSERT OR IGNORE INTO documents (sha256, detected_type, received_at) VALUES (?, ?, ?)"
             tx.commit.has_unread_documents |= bool(tx.sql.execute(new, (*identity, received_at)).rowcount)
             linked = f"INSERT INTO message_documents SELECT ?, ?, id FROM documents WHERE {_IS_FILE}"

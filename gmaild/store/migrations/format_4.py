@@ -25,7 +25,10 @@ _ADDED_TO_MESSAGE = dict.fromkeys(
     "date original_from fingerprint authentication bounce invitation deleted_at forwarded unparsed correspondent "
     "direction conversation_id".split()
 ) | {"bcc": [], "delivered_to": [], "encrypted": False, "automatic": False}
-_ADDED_TO_ATTACHMENT = {"sha256": None, "inline": False, "save_as": "attachment", "detected_type": None}
+_ADDED_TO_ATTACHMENT = dict.fromkeys(("sha256", "detected_type", "charset")) | {
+    "inline": False,
+    "save_as": "attachment",
+}
 _ADDED_TO_INVITATION = dict.fromkeys(("recurrence", "recurrence_id", "answer", "description"))
 
 log = logging.getLogger(__name__)

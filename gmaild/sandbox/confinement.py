@@ -15,12 +15,15 @@ _CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF = 444, 445, 446  # Landlock's system 
 _READ_FILE, _READ_FOLDER, _EVERY_ACCESS = 1 << 2, 1 << 3, (1 << 13) - 1
 _NO_NEW_PRIVILEGES = 38
 _ALLOW, _REFUSE = 0x7FFF0000, 0x50000 | errno.EPERM
+_NO_SUCH_CALL = 0x50000 | errno.ENOSYS
+_CLONE_THREAD = 0x10000
 _MASKED_EQUAL, _LOW_HALF = 7, 0xFFFFFFFF
 _WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 _SYSTEM_CALLS = """read readv pread64 write writev lseek close getdents64 getcwd readlink readlinkat access faccessat
     faccessat2 stat lstat fstat newfstatat statx brk mmap munmap mremap mprotect madvise futex sched_yield getrandom
     clock_gettime clock_nanosleep gettimeofday getrusage getpid gettid getuid geteuid getgid getegid uname sysinfo
-    sched_getaffinity rt_sigaction rt_sigprocmask rt_sigreturn sigaltstack restart_syscall exit exit_group"""
+    sched_getaffinity rt_sigaction rt_sigprocmask rt_sigreturn sigaltstack restart_syscall exit exit_group
+    set_robust_list rseq"""
 
 
 def readable_paths() -> Iterator[Path]:
@@ -72,6 +75,9 @@ def _restrict_system_calls() -> bool:
         allow(name)
     allow("open", 1, _WRITING, 0)
     allow("openat", 2, _WRITING, 0)
+    # The reader of old Office files starts a thread. A filter cannot see clone3's flags, so libc is sent to clone.
+    allow("clone", 0, _CLONE_THREAD, _CLONE_THREAD)
+    seccomp.seccomp_rule_add_array(rules, _NO_SUCH_CALL, seccomp.seccomp_syscall_resolve_name(b"clone3"), 0, None)
     allow("prlimit64", 0, _LOW_HALF, 0)  # its own limits only
     for name in ("kill", "tgkill"):
         allow(name, 0, _LOW_HALF, os.getpid())

@@ -25,6 +25,7 @@ READ_AHEAD = 1 << 20
 _BOOT = (
     "import sys; sys.path[:] = sys.argv[3:]; from gmaild.sandbox import worker; worker.main(*map(int, sys.argv[1:3]))"
 )
+_ENVIRONMENT = {"MALLOC_ARENA_MAX": "1"}  # or a parser's thread would reserve a quarter of the memory limit
 _CRASHES = (signal.SIGSEGV, signal.SIGABRT, signal.SIGBUS, signal.SIGILL, signal.SIGFPE, signal.SIGTRAP)
 
 
@@ -69,7 +70,7 @@ class Process:
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,  # a library's warnings may quote mail
                 pass_fds=(channel.fileno(), lifeline),
-                env={name: value for name, value in os.environ.items() if name == "LD_LIBRARY_PATH"},
+                env=_ENVIRONMENT | {name: value for name, value in os.environ.items() if name == "LD_LIBRARY_PATH"},
                 cwd="/",
                 start_new_session=True,
             )

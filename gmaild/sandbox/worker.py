@@ -62,7 +62,7 @@ def _limit_itself(lifeline: int) -> None:
         Path("/proc/self/oom_score_adj").write_text("1000")
     _set_limit(resource.RLIMIT_AS, MOST_MEMORY, for_good=True)
     _set_limit(resource.RLIMIT_NOFILE, MOST_FILES, for_good=True)
-    for kind in (resource.RLIMIT_CORE, resource.RLIMIT_FSIZE, resource.RLIMIT_NPROC):
+    for kind in (resource.RLIMIT_CORE, resource.RLIMIT_FSIZE):
         _set_limit(kind, 0, for_good=True)
 
 

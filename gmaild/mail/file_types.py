@@ -9,6 +9,13 @@ MESSAGE, CALENDAR, CMS = "message/rfc822", "text/calendar", "application/pkcs7-m
 OOXML, OPEN_DOCUMENT = "application/vnd.openxmlformats-officedocument.", "application/vnd.oasis.opendocument."
 DOCX, XLSX = f"{OOXML}wordprocessingml.document", f"{OOXML}spreadsheetml.sheet"
 PPTX = f"{OOXML}presentationml.presentation"
+DOC, XLS, PPT = "application/msword", "application/vnd.ms-excel", "application/vnd.ms-powerpoint"
+MSG = "application/vnd.ms-outlook"
+XML_TYPES = ("application/xml", "text/xml")
+UNKNOWN = "application/octet-stream"
+OLE = b"\xd0\xcf\x11\xe0"  # the container of old Office files, and of encrypted new ones
+_OLE_STREAMS = {"__substg1.0_": MSG, "PowerPoint Document": PPT, "WordDocument": DOC, "Workbook": XLS}
+_START_OF_PAGE = re.compile(rb"<(?:!doctype html|html|table|meta|head|body|div|style)\b", re.IGNORECASE)
 _SIGNATURES = {
     b"%PDF-": PDF,
     b"{\\rtf": RTF,
@@ -34,6 +41,7 @@ _BY_SUFFIX = {  # what Python's table lacks, in some versions or in all
     ".odt": f"{OPEN_DOCUMENT}text",
     ".ods": f"{OPEN_DOCUMENT}spreadsheet",
     ".odp": f"{OPEN_DOCUMENT}presentation",
+    ".msg": MSG,
     ".rtf": RTF,
     ".ics": CALENDAR,
     ".p7m": CMS,
@@ -45,13 +53,31 @@ _BY_SUFFIX = {  # what Python's table lacks, in some versions or in all
 def detect(content: bytes, filename: str, content_type: str) -> str:
     if content_type.startswith(("message/", "multipart/")):  # whose name is often just a subject
         return content_type
-    return _by_content(content) or by_name(filename) or content_type
+    if signed := _by_content(content):
+        return signed
+    named = by_name(filename) or content_type
+    if content.startswith(OLE):
+        return named if named in _OLE_STREAMS.values() else _kind_of_ole(content) or named
+    if named in (DOC, XLS):  # banks and shops export a page, XML or plain text under these names
+        return _kind_of_markup(content) or (named if b"\0" in content[2:200:2] else "text/plain")
+    return _kind_of_markup(content) or named if named == UNKNOWN else named
+
+
+def _kind_of_ole(content: bytes) -> str | None:
+    return next((kind for stream, kind in _OLE_STREAMS.items() if stream.encode("utf-16-le") in content), None)
+
+
+def _kind_of_markup(content: bytes) -> str | None:
+    start = content[:1024].replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe \t\r\n")
+    if _START_OF_PAGE.match(start):
+        return "text/html"
+    return XML_TYPES[0] if start.startswith(b"<?xml") else None
 
 
 def by_name(filename: str) -> str | None:
     suffix = filename[filename.rfind(".") :].strip().lower()
     found = _BY_SUFFIX.get(suffix) or _known_types().types_map[True].get(suffix)
-    return None if found == "application/octet-stream" else found
+    return None if found == UNKNOWN else found
 
 
 def usual_suffix(content_type: str) -> str:

@@ -1,1 +1,1 @@
-"""The text inside attachments. `extract` is the entry point, and all of this runs in the child reader."""
+"""The text inside attachments. `extract` is the entry point, and all of this runs in a worker."""

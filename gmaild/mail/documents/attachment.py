@@ -34,7 +34,8 @@ def read_text(raw: bytes, index: int) -> PackedText:
     mail = parse.parse(raw)
     if index >= len(mail.files):
         return PackedText.of(FAILED)
-    part, detected_type = mail.files[index], mail.summary.attachments[index].detected_type or ""
-    return PackedText.of(
-        extract.text_of(extract.File(part.content(), detected_type, part.parameters.get("charset", "")))
+    listed = mail.summary.attachments[index]
+    file = extract.File(
+        mail.files[index].content(), listed.detected_type or "", listed.charset or "", name=listed.filename
     )
+    return PackedText.of(extract.text_of(file))

@@ -4,12 +4,11 @@ import re
 from collections.abc import Callable
 from functools import partial
 from html import unescape
-from typing import NamedTuple
-from zipfile import ZipFile, ZipInfo
+from typing import Literal, NamedTuple
 
-from gmaild.mail import envelopes, file_types, html, invitation, parse, visible_text
+from gmaild.mail import file_types, html, invitation, parse, visible_text
 from gmaild.mail.decoding import decode
-from gmaild.mail.documents import limits, office, pdf, rtf, spreadsheet, zips
+from gmaild.mail.documents import containers, limits, office, outlook, pdf, rtf, spreadsheet, xml_files, zips
 from gmaild.mail.documents.limits import Encrypted, Output, PastLimit
 from gmaild.model import PAST_A_LIMIT, AttachmentText, TextState
 from gmaild.sandbox.faults import third_party_parser
@@ -18,7 +17,11 @@ _CONTROL = re.compile("[\0-\x08\x0b-\x1f\xad\ud800-\udfff]")
 _LINE_END = re.compile("\r\n?|[\v\f]")
 _TITLE = re.compile(r"<title>\s{0,100}([^<]{1,500})", re.IGNORECASE)
 _SIDE_FILE = re.compile(r"(?:^|/)(?:\.DS_Store|Thumbs\.db|desktop\.ini)$")
-_OLE = b"\xd0\xcf\x11\xe0"  # what Office wraps an encrypted file in
+_OLD_OFFICE: dict[str, Literal["doc", "xls", "ppt"]] = {
+    file_types.DOC: "doc",
+    file_types.XLS: "xls",
+    file_types.PPT: "ppt",
+}
 _WORST_FIRST: tuple[TextState, ...] = ("cut", "encrypted", "failed", "unsupported")
 
 
@@ -27,6 +30,7 @@ class File(NamedTuple):
     detected_type: str
     charset: str = ""
     depth: int = 0
+    name: str = ""
 
 
 def can_read(detected_type: str) -> bool:
@@ -72,7 +76,7 @@ class _Reading:
         if outer.depth == limits.MAX_NESTING:
             self.problems.add("cut")
         else:
-            self.read(File(content, file_types.detect(content, name, content_type), charset, outer.depth + 1))
+            self.read(File(content, file_types.detect(content, name, content_type), charset, outer.depth + 1, name))
 
     def plain(self, file: File) -> None:
         self.output.write(self._decode(file.content[: 4 * limits.MAX_CHARACTERS + 4], file.charset))
@@ -100,6 +104,29 @@ class _Reading:
 
     def portable(self, file: File) -> None:
         pdf.read(file.content, self.output)
+        self.container(file)
+
+    def structured(self, file: File) -> None:
+        if (parsed := xml_files.parse(file.content, self.output)) is None:
+            self.plain(file)
+            return
+        self.output.write("".join(f"{value}\n" for value in parsed.values))
+        for name, content in parsed.files:
+            self._attempt(partial(self._read_member, file, containers.at_hand(name, content, self.output)))
+
+    def saved_by_outlook(self, file: File) -> None:
+        self.output.write(outlook.text_of(file.content))
+        self.output.separate("\n")
+        self.container(file)
+
+    def old_office_file(self, file: File) -> None:
+        from office_oxide import Document, OfficeOxideError
+
+        try:
+            document = Document.from_bytes(file.content, _OLD_OFFICE[file.detected_type])
+        except OfficeOxideError as error:
+            raise Encrypted if re.search("(?i)encrypt|password", str(error)) else error from None
+        self.output.write(document.plain_text())
 
     def meeting(self, file: File) -> None:
         for event in invitation.events_in(invitation.text_of(file.content, file.charset), limits.MAX_CHARACTERS):
@@ -110,7 +137,7 @@ class _Reading:
             self.problems.add("cut")
 
     def office_file(self, file: File) -> None:
-        if file.content.startswith(_OLE) and "EncryptedPackage".encode("utf-16-le") in file.content:
+        if file.content.startswith(file_types.OLE) and "EncryptedPackage".encode("utf-16-le") in file.content:
             raise Encrypted
         with zips.opened(file.content) as archive:
             if file.detected_type.startswith(file_types.OPEN_DOCUMENT):
@@ -123,35 +150,23 @@ class _Reading:
                 for name, content in office.embedded_files(archive, self.output):
                     self._read_inner(file, name, content)
 
-    def zip_file(self, file: File) -> None:
-        with zips.opened(file.content) as archive:
-            for _, member in zips.members(archive):
-                named = file_types.by_name(member.filename)
-                if named is None or can_read(named):
-                    self._attempt(partial(self._read_member, file, archive, member))
-                else:
-                    self._note_unsupported(named)
+    def container(self, file: File) -> None:
+        for inner in containers.files_in(file.content, file.detected_type, file.name, self.output):
+            named = file_types.by_name(inner.name)
+            if named is None or can_read(named):
+                self._attempt(partial(self._read_member, file, inner))
+            else:
+                self._note_unsupported(named)
 
-    def _read_member(self, file: File, archive: ZipFile, member: ZipInfo) -> None:
-        content = zips.unpack(archive, member, self.output)
-        if content and not _SIDE_FILE.search(member.filename):
-            self._note_unsupported(file_types.detect(content, member.filename, ""))
-            self._read_inner(file, member.filename, content)
+    def _read_member(self, file: File, inner: containers.Inner) -> None:
+        if (content := inner.load()) and not _SIDE_FILE.search(inner.name):
+            self._note_unsupported(file_types.detect(content, inner.name, inner.default_type))
+            self._read_inner(file, inner.name, content, inner.default_type)
 
     def _note_unsupported(self, detected_type: str) -> None:
         """No one expects the words of a picture or a film."""
         if not (can_read(detected_type) or detected_type.startswith(("image/", "audio/", "video/"))):
             self.problems.add("unsupported")
-
-    def signed_file(self, file: File) -> None:
-        if (signed := envelopes.open_cms(file.content)) is None:
-            self.problems.add("failed")
-        elif signed.is_encrypted:
-            raise Encrypted
-        elif signed.content:
-            self._read_inner(
-                file, "", signed.content, "application/octet-stream" if b"\0" in signed.content else "text/plain"
-            )
 
     def message(self, file: File) -> None:
         head = b"Content-Type: application/ms-tnef\n\n" * (file.detected_type == file_types.TNEF)
@@ -173,12 +188,15 @@ class _Reading:
 _READERS: dict[str, Callable[[_Reading, File], None]] = {
     file_types.PDF: _Reading.portable,
     file_types.RTF: _Reading.formatted,
-    file_types.ZIP: _Reading.zip_file,
-    file_types.CMS: _Reading.signed_file,
+    file_types.ZIP: _Reading.container,
+    file_types.CMS: _Reading.container,
+    file_types.MSG: _Reading.saved_by_outlook,
     file_types.CALENDAR: _Reading.meeting,
     **dict.fromkeys((file_types.MESSAGE, "message/global", file_types.TNEF), _Reading.message),
     **dict.fromkeys(("text/html", "application/xhtml+xml"), _Reading.page),
-    **dict.fromkeys(("application/json", "application/xml"), _Reading.plain),
+    "application/json": _Reading.plain,
+    **dict.fromkeys(file_types.XML_TYPES, _Reading.structured),
+    **dict.fromkeys(_OLD_OFFICE, _Reading.old_office_file),
     **dict.fromkeys((file_types.DOCX, file_types.XLSX, file_types.PPTX), _Reading.office_file),
     **{file_types.OPEN_DOCUMENT + kind: _Reading.office_file for kind in ("text", "spreadsheet", "presentation")},
 }

@@ -5,8 +5,8 @@ import time
 MAX_CHARACTERS = 500_000
 MAX_PAGES = 1000
 MAX_UNPACKED_BYTES = 100 << 20
-MAX_MEMBERS = 500  # of a zip
-MAX_NESTING = 3  # of zips and messages in each other
+MAX_MEMBERS = 500  # of a zip, or of another file that holds files
+MAX_NESTING = 3  # of files in each other
 CPU_SECONDS = 5  # then it gives what it has. The sandbox ends a parser that does not
 
 

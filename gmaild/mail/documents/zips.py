@@ -49,3 +49,7 @@ def unpack(archive: ZipFile, member: ZipInfo | str, allowance: Allowance) -> byt
     for chunk in chunks(archive, member, allowance):
         unpacked.write(chunk)
     return unpacked.getvalue()
+
+
+def start_of(archive: ZipFile, member: ZipInfo) -> bytes:
+    return next(chunks(archive, member, Allowance()), b"")

@@ -17,8 +17,8 @@ class PackedText(NamedTuple):
     indexed: bytes
 
     @classmethod
-    def of(cls, found: AttachmentText) -> "PackedText":
-        words = fold(found.text)[: 3 * len(found.text)]
+    def of(cls, found: extract.Extracted) -> "PackedText":
+        words = fold(f"{found.text} {found.other_spellings}")[: 3 * len(found.text)]
         words = " ".join([words, *mentions(words)])
         compress = zstandard.ZstdCompressor(write_checksum=True).compress  # so that a backup notices damage
         return cls(found.state, compress(found.text.encode()), compress(words.encode()))
@@ -27,7 +27,7 @@ class PackedText(NamedTuple):
         return AttachmentText(zstandard.decompress(self.text).decode(), self.state)
 
 
-FAILED = AttachmentText("", "failed")
+FAILED = extract.Extracted("", "failed")
 
 
 def read_text(raw: bytes, index: int) -> PackedText:

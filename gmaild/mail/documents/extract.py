@@ -10,7 +10,7 @@ from gmaild.mail import file_types, html, invitation, parse, visible_text
 from gmaild.mail.decoding import decode
 from gmaild.mail.documents import containers, limits, office, outlook, pdf, rtf, spreadsheet, xml_files, zips
 from gmaild.mail.documents.limits import Encrypted, Output, PastLimit
-from gmaild.model import PAST_A_LIMIT, AttachmentText, TextState
+from gmaild.model import PAST_A_LIMIT, TextState
 from gmaild.sandbox.faults import third_party_parser
 
 _CONTROL = re.compile("[\0-\x08\x0b-\x1f\xad\ud800-\udfff]")
@@ -33,13 +33,19 @@ class File(NamedTuple):
     name: str = ""
 
 
+class Extracted(NamedTuple):
+    text: str
+    state: TextState
+    other_spellings: str = ""
+
+
 def can_read(detected_type: str) -> bool:
     return _reader_for(detected_type) is not None
 
 
-def text_of(file: File) -> AttachmentText:
+def text_of(file: File) -> Extracted:
     if not can_read(file.detected_type):
-        return AttachmentText("", "unsupported")
+        return Extracted("", "unsupported")
     reading = _Reading()
     try:
         reading.read(file)
@@ -47,8 +53,8 @@ def text_of(file: File) -> AttachmentText:
         reading.problems.add("cut")
     text = _CONTROL.sub("", _LINE_END.sub("\n", reading.output.text)).strip()
     if text:
-        return AttachmentText(text, "cut" if reading.problems else "read")
-    return AttachmentText("", next((state for state in _WORST_FIRST if state in reading.problems), "empty"))
+        return Extracted(text, "cut" if reading.problems else "read", " ".join(reading.output.other_spellings))
+    return Extracted("", next((state for state in _WORST_FIRST if state in reading.problems), "empty"))
 
 
 class _Reading:
@@ -103,7 +109,7 @@ class _Reading:
         self.output.write(rtf.text_of(file.content))
 
     def portable(self, file: File) -> None:
-        pdf.read(file.content, self.output)
+        self.problems |= pdf.read(file.content, self.output)
         self.container(file)
 
     def structured(self, file: File) -> None:

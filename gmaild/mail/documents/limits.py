@@ -36,6 +36,7 @@ class Output(Allowance):
         super().__init__()
         self._pieces: list[str] = []
         self._room = MAX_CHARACTERS
+        self.other_spellings: dict[str, None] = {}  # which a search is to find too
 
     def write(self, text: str) -> None:
         self._pieces.append(text[: self._room])

@@ -29,7 +29,8 @@ def test_public_documents_give_their_words_or_say_why_not():
             text, state = read((folder / name).read_bytes(), name, right.get("charset", ""))
             has_words = all(flat(words) in flat(text) for words in right["words"])
             has_absent = any(flat(words) in flat(text) for words in right.get("absent", []))
-            if not has_words or has_absent or state not in (["read"] if right["readable"] else ["empty", "encrypted"]):
+            whole = "cut" if name == "testPPT_various2.pptx" else "read"  # it embeds objects of other programs
+            if not has_words or has_absent or state not in ([whole] if right["readable"] else ["empty", "encrypted"]):
                 wrong.append(name)
     assert wrong == []
 
@@ -128,3 +129,22 @@ def test_a_spreadsheet_gives_its_notes_and_text_boxes():
     notes = "<a>" + "".join(f"<comment><r><t>{text}</t></r></comment>" for text in ("Late", "Paid")) + "</a>"
     more = {"xl/comments1.xml": notes, "xl/drawings/drawing1.xml": "<a><p><r><t>Draft</t></r></p></a>"}
     assert read(workbook(["<c><v>2</v></c>"], **more)) == ("2\nLate\nPaid\nDraft", "read")
+
+
+def test_a_workbook_gives_its_sheets_names_and_headers_also_inside_a_document():
+    more = {
+        "xl/workbook.xml": '<a><sheet name="Arrears"/></a>',
+        "xl/worksheets/sheet2.xml": '<a><oddHeader>&amp;C&amp;"Arial,Bold"&amp;12Draft &amp;P</oddHeader></a>',
+    }
+    book = workbook(["<c><v>2</v></c>"], **more)
+    assert read(book) == ("2\nArrears\nDraft", "read")
+    outer = {"[Content_Types].xml": "<a/>", "word/document.xml": "<d><p><t>See</t></p></d>"}
+    assert read(zipped(outer | {"word/embeddings/Sheet.xlsx": book})) == ("See\n2\nArrears\nDraft", "read")
+    assert read(zipped(outer | {"word/embeddings/oleObject1.bin": file_types.OLE})) == ("See", "cut")
+
+
+def test_an_rtf_gives_the_words_in_its_text_boxes_once():
+    box = r"{\shp{\*\shpinst\shpleft1{\sp{\sn shapeType}{\sv 202}}{\shptxt Boxed\par}}"
+    box += r"{\shprslt{\*\do{\dptxbxtext Boxed}}}}"
+    text, state = read(rf"{{\rtf1 Before {box}after}}".encode())
+    assert (text.split(), state) == (["Before", "Boxed", "after"], "read")

@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import NamedTuple
+from zipfile import ZipFile, ZipInfo
 
 from gmaild.mail import envelopes, file_types
 from gmaild.mail.documents import outlook, pdf, xml_files, zips
@@ -60,8 +61,11 @@ def _carried(content: bytes, detected_type: str, allowance: Allowance) -> Iterat
 
 def _members(content: bytes, allowance: Allowance) -> Iterator[Inner]:
     with zips.opened(content) as archive:
-        for name, member in zips.members(archive):
-            yield Inner(name, partial(zips.unpack, archive, member, allowance), partial(zips.start_of, archive, member))
+        yield from (member_of(archive, name, member, allowance) for name, member in zips.members(archive))
+
+
+def member_of(archive: ZipFile, name: str, member: ZipInfo, allowance: Allowance) -> Inner:
+    return Inner(name, partial(zips.unpack, archive, member, allowance), partial(zips.start_of, archive, member))
 
 
 def _signed_content(content: bytes) -> bytes:

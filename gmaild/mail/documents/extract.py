@@ -107,6 +107,8 @@ class _Reading:
 
     def formatted(self, file: File) -> None:
         self.output.write(rtf.text_of(file.content))
+        if b"\\objemb" in file.content:
+            self.problems.add("unsupported")
 
     def portable(self, file: File) -> None:
         self.problems |= pdf.read(file.content, self.output)
@@ -148,13 +150,13 @@ class _Reading:
         with zips.opened(file.content) as archive:
             if file.detected_type.startswith(file_types.OPEN_DOCUMENT):
                 office.read_open_document(archive, self.output)
-            elif file.detected_type == file_types.XLSX:
+                return
+            if file.detected_type == file_types.XLSX:
                 spreadsheet.read(archive, self.output)
-                office.read_ooxml(archive, self.output)
-            else:
-                office.read_ooxml(archive, self.output)
-                for name, content in office.embedded_files(archive, self.output):
-                    self._read_inner(file, name, content)
+            office.read_ooxml(archive, self.output)
+            for name in office.embedded_files(archive):
+                inner = containers.member_of(archive, name, archive.getinfo(name), self.output)
+                self._attempt(partial(self._read_member, file, inner))
 
     def container(self, file: File) -> None:
         for inner in containers.files_in(file.content, file.detected_type, file.name, self.output):

@@ -39,7 +39,8 @@ class Output(Allowance):
         self.other_spellings: dict[str, None] = {}  # which a search is to find too
 
     def write(self, text: str) -> None:
-        self._pieces.append(text[: self._room])
+        if text:
+            self._pieces.append(text[: self._room])
         self._room -= len(text)
         if self._room < 0:
             raise PastLimit

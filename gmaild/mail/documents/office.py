@@ -1,7 +1,7 @@
 """The text of Word, PowerPoint and OpenDocument files, as a reader sees it: no deleted or hidden words."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from zipfile import ZipFile
 
 from gmaild.mail.documents import xml_stream, zips
@@ -15,7 +15,8 @@ _OOXML_PARTS = (
     r"(?:word|ppt|xl)/diagrams/data\d+\.xml",
     r"xl/(?:comments\d*|drawings/drawing\d+)\.xml",  # a workbook's notes and text boxes
 )
-_EMBEDDED = r"(?:word/)?[^/]+\.(?:x?html?|mht|rtf|txt|docx|dat)"  # an altChunk, which may be the whole body
+_ALT_CHUNK = r"(?:word/)?[^/]+\.(?:x?html?|mht|rtf|txt|docx|dat)"  # which may be the whole body
+_EMBEDDED = r"(?:word|ppt|xl)/embeddings/[^/]+"
 _UNSEEN = {"Fallback", "del", "moveFrom", "rt", "tracked-changes", "ruby-text", "note-citation", "tabs", "tabLst"}
 _CELLS = ("tc", "table-cell")
 _SEPARATORS = {"tab": "\t", "br": "\n", "cr": "\n", "line-break": "\n", "s": " ", "note-body": " "}
@@ -27,6 +28,7 @@ class _Prose(xml_stream.Listener):
         self._text_tags = text_tags
         self._in_text = self._in_unseen = self._in_cell = 0
         self._is_hidden_run = False
+        self._is_spreadsheet = False
 
     def open(self, tag: str, attributes: Mapping[str, str]) -> None:
         self._count(tag, 1)
@@ -34,6 +36,10 @@ class _Prose(xml_stream.Listener):
             self._is_hidden_run = tag == "vanish" and attributes.get("val") not in ("0", "false", "off")
         elif tag in _SEPARATORS and not self._in_unseen:
             self._output.separate(_SEPARATORS[tag])
+        elif tag == "table" and self._is_spreadsheet:
+            self._output.write(attributes.get("name", "") + "\n")
+        elif tag == "spreadsheet":
+            self._is_spreadsheet = True
         elif tag == "noBreakHyphen":
             self._output.write("-")
 
@@ -60,8 +66,8 @@ def read_ooxml(archive: ZipFile, output: Output) -> None:
             xml_stream.feed(archive, name, _Prose(output, ("t",)), output)
 
 
-def embedded_files(archive: ZipFile, output: Output) -> Iterator[tuple[str, bytes]]:
-    return ((name, zips.unpack(archive, name, output)) for name in in_order(archive, _EMBEDDED))
+def embedded_files(archive: ZipFile) -> list[str]:
+    return in_order(archive, _ALT_CHUNK) + in_order(archive, _EMBEDDED)
 
 
 def read_open_document(archive: ZipFile, output: Output) -> None:
@@ -69,7 +75,7 @@ def read_open_document(archive: ZipFile, output: Output) -> None:
         b"encryption-data" in zips.unpack(archive, name, output) for name in in_order(archive, "META-INF/manifest.xml")
     ):
         raise Encrypted
-    for name in ("content.xml", *in_order(archive, "styles.xml")):  # the second has the headers and footers
+    for name in ("content.xml", *in_order(archive, r"styles\.xml|[^/]+/content\.xml")):  # headers, and embedded files
         xml_stream.feed(archive, name, _Prose(output, ("p", "h")), output)
 
 

@@ -62,7 +62,7 @@ def _read_page(document: Any, number: int, output: Output) -> bool:
         text = stack.enter_context(closing(page.get_textpage())).get_text_range()
         shown = " ".join(text.split())
         unshown = [note for note in dict.fromkeys(notes) if " ".join(note.split()) not in shown]
-        for piece in filter(None, (_with_hyphens_settled(text, output), *unshown)):
+        for piece in (_with_hyphens_settled(text, output), *unshown):
             output.write(piece.replace("\r\n", "\n"))
             output.separate("\n")
         return len(shown) < _LONGEST_STAMP and _is_picture(page, has_text=bool(shown))

@@ -15,6 +15,8 @@ _DATE, _TIME = "yyyy", "hh:mm"
 _BUILT_IN = dict.fromkeys(map(str, (*range(14, 18), 22, *range(27, 32), 36, *range(50, 59))), _DATE)  # from 27, Asia's
 _BUILT_IN |= dict.fromkeys(map(str, (*range(18, 22), 32, 33, 45, 46, 47)), _TIME)
 _COLUMN = re.compile("[A-Z]{1,3}")
+_PAGE_HEADER = re.compile("(?:odd|even|first)(?:Header|Footer)")
+_HEADER_CODE = re.compile(r'&(?:"[^"]*"|K[0-9A-F+-]{6}|\d+|[A-Z])')
 _LITERAL = re.compile(r'"[^"]*"|\[[^\]]*\]|\\.')
 
 
@@ -32,6 +34,8 @@ class _Workbook(xml_stream.Listener):
         self._within: set[str] = set()
         self._cell: Mapping[str, str] = {}
         self._value: list[str] = []
+        self._is_in_page_header = False
+        self.captions: dict[str, None] = {}  # the sheets' names, headers and footers
 
     def open(self, tag: str, attributes: Mapping[str, str]) -> None:
         self._within.add(tag)
@@ -40,6 +44,11 @@ class _Workbook(xml_stream.Listener):
             self._column = _column_of(attributes.get("r", "")) or self._column + 1
         elif tag == "row":
             self._column = self._last_written = 0
+        elif tag == "sheet":
+            self.captions[attributes.get("name", "")] = None
+        elif tag.endswith("er") and _PAGE_HEADER.fullmatch(tag):
+            self._is_in_page_header = True
+            self._value = []
         elif tag == "numFmt":
             code = _LITERAL.sub("", attributes.get("formatCode", "")[:255].replace("[h]", "h")).lower()
             self._formats[attributes.get("numFmtId", "")] = (
@@ -51,12 +60,15 @@ class _Workbook(xml_stream.Listener):
             self._epoch = datetime(1904, 1, 1, tzinfo=UTC)
 
     def data(self, text: str) -> None:
-        if ("t" in self._within or "v" in self._within) and "rPh" not in self._within:
+        if self._is_in_page_header or (("t" in self._within or "v" in self._within) and "rPh" not in self._within):
             self._value.append(text)
 
     def shut(self, tag: str) -> None:
         self._within.discard(tag)
-        if tag == "si":
+        if self._is_in_page_header:
+            self._is_in_page_header = False
+            self.captions[" ".join(_HEADER_CODE.sub(" ", "".join(self._value)).split())] = None
+        elif tag == "si":
             self._strings.append("".join(self._value) if self._room > 0 else "…")
             self._room -= len(self._strings[-1])
         elif tag == "c" and self._value:
@@ -99,3 +111,4 @@ def read(archive: ZipFile, output: Output) -> None:
     for pattern in (r"xl/(?:workbook|styles|sharedStrings)\.xml", r"xl/worksheets/[^/]+\.xml"):
         for name in in_order(archive, pattern):
             xml_stream.feed(archive, name, workbook, output)
+    output.write("".join(f"{caption}\n" for caption in workbook.captions))

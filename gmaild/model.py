@@ -84,9 +84,10 @@ class Bounce(Struct):
     original_message_id: str | None
 
 
-class Invitation(Struct):
+class Meeting(Struct):
     """`start` and `end` are times in UTC, dates for whole days, or local times where the zone is not known.
-    `recurrence` is the series' rule, and `recurrence_id` the one occurrence that this is about."""
+    `recurrence` is the series' rule, which counts from `local_start` and leaves out the times in `skipped`.
+    `recurrence_id` is the one occurrence that this is about."""
 
     method: str | None
     uid: str | None
@@ -99,6 +100,14 @@ class Invitation(Struct):
     recurrence_id: str | None = None
     answer: str | None = None
     description: str | None = None
+    local_start: str | None = None
+    skipped: list[str] = []
+
+
+class Invitation(Meeting):
+    """The first event of a calendar file, with any others."""
+
+    other_events: list[Meeting] = []
 
 
 class Forwarded(Struct):

@@ -33,11 +33,14 @@ def full_event(event_type: str, include: frozenset[str]) -> dict[str, Any]:
     message, person = event["data"]["message"], model.Address("Pat", "pat@vendor.example")
     recipient = model.FailedRecipient(person.address, "5.1.1", "No such user")
     start = message["received_at"]
+    meeting = model.Meeting(
+        "REQUEST", "1", "Review", start, start, "Room", person, "-", start, "-", "-", start, [start]
+    )
     message |= dict.fromkeys(("cc", "bcc", "reply_to", "delivered_to"), (person,)) | {
         "original_from": person,
         "forwarded": model.Forwarded(person, "Invoice"),
         "bounce": model.Bounce(True, [recipient], message["message_id"]),
-        "invitation": model.Invitation("REQUEST", "1", "Review", start, start, "Room", person, "-", start, "-", "-"),
+        "invitation": model.Invitation(**msgspec.structs.asdict(meeting), other_events=[meeting]),
         "in_reply_to": message["message_id"],
         "references": [message["message_id"]],
     }

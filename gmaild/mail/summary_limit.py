@@ -25,6 +25,7 @@ def shorten(summary: Summary) -> None:
         file.content_id = file.content_id and file.content_id[:SHORT_NAME]
     lists: list[list[Any]] = [value for value in msgspec.structs.astuple(summary) if isinstance(value, list)]
     lists += [summary.bounce.recipients] if summary.bounce else []
+    lists += [summary.invitation.other_events] if summary.invitation else []
     while _size(summary) > MAX_BYTES and any(lists):
         longest = max(lists, key=lambda items: _size(items) * bool(items))
         if any(isinstance(item, Address) for item in longest[:1]):

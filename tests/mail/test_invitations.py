@@ -48,3 +48,23 @@ def test_an_answer_names_its_occurrence_and_a_series_its_rule():
     assert (answer.answer, answer.recurrence_id) == ("declined", "2027-07-06T09:00:00Z")
     series = invitation(attendee, "RRULE:FREQ=WEEKLY", "DESCRIPTION:Bring\\nfigures")
     assert (series.answer, series.recurrence, series.description) == (None, "FREQ=WEEKLY", "Bring\nfigures")
+
+
+@pytest.mark.parametrize(
+    "bad", ["DTEND:", "DTEND:20271345T000000Z", "DURATION:soon", "EXDATE:never", "DURATION:P9999999D"]
+)
+def test_one_bad_line_spoils_no_other(bad):
+    found = invitation("SUMMARY:Review", "DTSTART:20270706T090000Z", "ORGANIZER;CN=Doe, Jo:mailto:jo@example.org", bad)
+    assert (found.summary, found.start, found.end, found.organizer.name) == (
+        "Review",
+        "2027-07-06T09:00:00Z",
+        None,
+        "Doe, Jo",
+    )
+
+
+def test_a_series_has_its_local_start_its_gaps_and_its_changed_occurrences():
+    series = ['DTSTART;TZID="Our time, east":20270104T210000', 'EXDATE;TZID="Our time, east":20270111T210000']
+    found = invitation(*series, "END:VEVENT", "BEGIN:VEVENT", "RECURRENCE-ID:20270119T020000Z", "STATUS:CANCELLED")
+    assert (found.local_start, found.skipped) == ("2027-01-04T21:00:00-05:00", ["2027-01-12T02:00:00Z"])
+    assert [(one.method, one.recurrence_id) for one in found.other_events] == [("CANCEL", "2027-01-19T02:00:00Z")]

@@ -29,7 +29,10 @@ _ADDED_TO_ATTACHMENT = dict.fromkeys(("sha256", "detected_type", "charset")) | {
     "inline": False,
     "save_as": "attachment",
 }
-_ADDED_TO_INVITATION = dict.fromkeys(("recurrence", "recurrence_id", "answer", "description"))
+_ADDED_TO_INVITATION: dict[str, Any] = dict.fromkeys(
+    ("recurrence", "recurrence_id", "answer", "description", "local_start")
+)
+_ADDED_TO_INVITATION |= {"skipped": [], "other_events": []}
 
 log = logging.getLogger(__name__)
 

@@ -27,6 +27,10 @@ _WORDS = {
     ),
     # What `explain` adds
     "copy_of": "It is a copy of message {message_id} in {address}, and once_per_mail sends only the first copy.",
+    "only_in_files": (
+        "Those words are only inside an attachment. A search finds them there, but a filter is judged before files "
+        "are read."
+    ),
     "delivered": "{what} was delivered.",
     "waiting": "{what} is waiting to be sent.",
     "withheld": "{what} is withheld, because its mailbox is no longer among the destination's mailboxes.",

@@ -8,7 +8,7 @@ from gmaild.notes import Note
 from gmaild.runtime.clock import to_datetime
 from gmaild.store.delivery import fates
 from gmaild.store.delivery.fates import State
-from gmaild.store.mail import tombstones
+from gmaild.store.mail import search, tombstones
 from gmaild.web.destinations import catch_up
 from gmaild.web.messages import MESSAGE, id_in_path, message_in_path
 from gmaild.web.routing import Call, Endpoints
@@ -49,7 +49,11 @@ async def explain_message(call: Call) -> DeliveryList:
     told = []
     for number, destination in destinations.items():
         fate = await destination.explain(message, found[number])
-        reason = " ".join(map(str, fate.notes))
+        notes = list(fate.notes)
+        for clause in (str(note.facts["clause"]) for note in fate.notes if note.code == "query_failed"):
+            if await call.services.readers.read(search.is_met_only_in_files, owner.key, message.id, clause, call.now):
+                notes.append(Note("only_in_files"))
+        reason = " ".join(map(str, notes))
         at = to_datetime(fate.at) if fate.at else None
         told.append(Delivery(destination.entry.name, fate.state, reason, fate.notes[0].code, at))
     return DeliveryList(told)

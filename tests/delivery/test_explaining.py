@@ -137,3 +137,13 @@ async def test_a_missing_tag_is_the_reason_though_the_query_would_fail_too(world
     await world.advance(5)
     [told] = (await world.message(box, sent, "/deliveries"))["deliveries"]
     assert (told["state"], told["reason_code"]) == ("filtered", "mailbox_not_covered")
+
+
+async def test_a_word_that_is_only_inside_a_file_is_named_as_the_reason(world):
+    box = world.add()
+    world.add_receiver("legal", query="indemnity"), world.add_receiver("lunch", query="lunch")
+    await world.start()
+    sent = box.deliver(mail(files={"terms.txt": b"The indemnity"}))
+    await world.advance(5)
+    told = await fates(world, box, sent)
+    assert ["only inside an attachment" in told[name][1] for name in ("legal", "lunch")] == [True, False]

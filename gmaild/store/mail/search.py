@@ -318,6 +318,15 @@ def finds(
     return sql.execute(statement, (mailbox, message_id, *where.values)).fetchone() is not None
 
 
+def is_met_only_in_files(sql: Sql, mailbox: int, message_id: str, clause: str, now: float) -> bool:
+    try:
+        wanted = query.parse(clause)
+    except query.QueryError:  # the clause is as it was stored, which may be from before an upgrade
+        return False
+    found = [finds(sql, mailbox, message_id, one, None, now) for one in (wanted, query.with_files(wanted))]
+    return found == [False, True]
+
+
 def matching_files(sql: Sql, wanted: Query, found: list[Message]) -> dict[str, list[int]]:
     """For each "mailbox/id", the indexes of the attachments whose text has one of the query's phrases."""
     phrases = [matching.quoted(term.words.folded) for term in query.terms(wanted) if isinstance(term, WordsOrFiles)]

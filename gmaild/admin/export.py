@@ -2,8 +2,11 @@
 
 import hashlib
 import mailbox
+import os
+import re
 from collections.abc import Awaitable, Callable, Iterator
-from contextlib import AbstractContextManager, closing, contextmanager
+from contextlib import AbstractContextManager, contextmanager
+from email.header import Header
 from pathlib import Path
 
 from gmaild.errors import GmaildError
@@ -14,6 +17,8 @@ from gmaild.model import Message
 from gmaild.runtime import files
 from gmaild.sandbox.process import Unreadable
 from gmaild.sandbox.scheduler import Sandbox, Source
+
+_FROM_LINE = re.compile(rb"^(?=>*From )", re.MULTILINE)
 
 Add = Callable[[Message, bytes], Awaitable[bool]]  # False if there was nothing new to write
 
@@ -29,13 +34,33 @@ def _new_file(path: Path) -> Iterator[Path]:
 
 @contextmanager
 def _mbox(path: Path, sandbox: Sandbox) -> Iterator[Add]:
-    with _new_file(path) as draft, closing(mailbox.mbox(draft)) as box:
+    """Writes mboxrd, whose quoting can be undone. Python's own writer has only mboxo."""
+    with _new_file(path) as draft, draft.open("wb") as file:
 
         async def add(message: Message, raw: bytes) -> bool:
-            box.add(f"From MAILER-DAEMON {message.received_at.ctime()}\n".encode() + raw.replace(b"\r\n", b"\n"))
+            lines = _FROM_LINE.sub(b">", raw.replace(b"\r\n", b"\n"))
+            file.write(f"From MAILER-DAEMON {message.received_at.ctime()}\n{_state_headers(message)}".encode())
+            file.writelines([lines, b"\n" if lines.endswith(b"\n") else b"\n\n"])
             return True
 
         yield add
+
+
+def _state_headers(message: Message) -> str:
+    """Google's Takeout writes the first, and mutt, Dovecot and Thunderbird read the others. They come before any that
+    the sender wrote."""
+    is_read = "UNREAD" not in message.labels
+    is_starred = "STARRED" in message.labels
+    names = [message.label_names.get(label) or label.replace("_", " ").title() for label in message.labels]
+    quoted = ['"' + name.replace('"', '""') + '"' if re.search('[,"]', name) else name for name in names]
+    labels = " ".join(",".join([*quoted, "Opened"] if is_read else quoted).split())
+    headers = {
+        "X-Gmail-Labels": labels if labels.isascii() else Header(labels, "utf-8").encode(),
+        "Status": "RO" if is_read else "O",
+        "X-Status": "F" if is_starred else "",
+        "X-Mozilla-Status": f"{is_read + 4 * is_starred:04x}",
+    }
+    return "".join(f"{name}: {value}\n" for name, value in headers.items())
 
 
 @contextmanager
@@ -63,7 +88,7 @@ def _maildir(path: Path, sandbox: Sandbox) -> Iterator[Add]:
         name = f"{message.received_at.timestamp():.0f}.{_mark(message)}.gmaild"
         flags = "F" * ("STARRED" in message.labels) + "S" * ("UNREAD" not in message.labels)
         if name not in present:
-            _write(path / "cur" / f"{name}:2,{flags}", raw)
+            _write(path / "cur" / f"{name}:2,{flags}", raw, message)
         return name not in present
 
     yield add
@@ -79,7 +104,7 @@ def _attachments(path: Path, sandbox: Sandbox) -> Iterator[Add]:
             stem, suffix = safe_name(file.name)
             target = path / f"{message.received_at:%Y-%m-%d} {stem} {_mark(message)[:12]}-{file.place}{suffix}"
             if not target.exists():
-                _write(target, file.content)
+                _write(target, file.content, message)
                 is_new = True
         if chosen.shortfall:
             raise Unreadable(f"{chosen.shortfall}, so some of its files may be missing")
@@ -94,9 +119,10 @@ def _mark(message: Message) -> str:
     return hashlib.sha256(f"{message.mailbox} {message.id}".encode()).hexdigest()[:24]
 
 
-def _write(path: Path, data: bytes) -> None:
+def _write(path: Path, data: bytes, message: Message) -> None:
     with files.replacing(path) as draft:
         draft.write_bytes(data)
+        os.utime(draft, (message.received_at.timestamp(),) * 2)  # a Maildir's reader takes this for its arrival
 
 
 FORMATS: dict[str, Callable[[Path, Sandbox], AbstractContextManager[Add]]] = {

@@ -2,9 +2,12 @@
 
 import json
 import mailbox
+import re
+from contextlib import closing
 
 import pytest
 
+from gmaild.mail.decoding import decode_words
 from tests.support import mail
 
 NAMES = ["../../escape.pdf", "/etc/passwd", "same.pdf", "SAME.pdf", ".bashrc", "é" * 300 + ".pdf"]
@@ -16,7 +19,7 @@ async def raws(world):
     await world.start()
     files = {name: f"content {number}".encode() for number, name in enumerate(NAMES)}
     sent = [
-        mail("invoice 1", "Hello\nFrom here on", files=files),
+        mail("invoice 1", "Hello\nFrom here on\n>From there", files=files),
         mail("invoice 2", "Your code is 123456", files={"same.pdf": b"another"}),
         mail("lunch =?utf-8?q?=1B[2J?=", "=cmd"),
     ]
@@ -51,8 +54,25 @@ async def test_an_export_is_read_back_by_pythons_mailbox(world, raws, form, read
     target = world.folder / "out"
     assert "Exported 2" in await world.command("export", target, "--format", form, "--query", "invoice")
     box = reader(target, create=False)
-    assert sorted(box.get_bytes(key).replace(b">From here", b"From here") for key in box.iterkeys()) == raws[:2]
+    read = [box.get_bytes(key) for key in box.iterkeys()]
     box.close()
+    if form == "mbox":
+        read = [re.sub(rb"(?m)^>(>*From )", rb"\1", one.split(b"\n", 4)[4]) for one in read]
+    else:
+        assert all(abs(path.stat().st_mtime - int(path.name.split(".")[0])) <= 1 for path in target.glob("cur/*"))
+    assert sorted(read) == raws[:2]
+
+
+async def test_an_mbox_has_labels_stars_and_read_state(world):
+    box = world.add()
+    await world.start()
+    box.deliver(mail(), ["INBOX", "STARRED", box.create_label("Müller, Söhne")])
+    box.deliver(mail(), ["INBOX", "UNREAD"])
+    await world.advance(5)
+    await world.command("export", world.folder / "out", "--format", "mbox")
+    with closing(mailbox.mbox(world.folder / "out")) as exported:
+        found = {one.get_flags(): decode_words(" ".join(one["X-Gmail-Labels"].split())) for one in exported}
+    assert found == {"ROF": 'Inbox,"Müller, Söhne",Starred,Opened', "O": "Inbox,Unread"}
 
 
 async def test_json_lines_hold_the_text_and_an_existing_file_is_left_alone(world, raws):

@@ -11,7 +11,7 @@ import pybase64
 from gmaild.mail import detail, parse
 from gmaild.mail.mime import Part
 from gmaild.mail.parse import Mail
-from gmaild.model import Attachment, AttachmentText, Content
+from gmaild.model import Attachment, AttachmentText
 
 _NULL = len(b"null")
 _OF_EACH_FILE = ("attachment_text", "attachments")
@@ -102,13 +102,6 @@ def _base64(content: bytes) -> bytes:
 
 def _base64_length(size: int) -> int:
     return -(-size // 3) * 4 + 2
-
-
-def fields(raw: bytes, depth: parse.Depth, content: Content, names: list[str], original: str) -> bytes:
-    """A JSON object of these of `detail.FIELDS`."""
-    mail = parse.read(raw, content, depth)
-    mail.original = original
-    return msgspec.json.encode({name: detail.FIELDS[name](mail) for name in names})
 
 
 def start_of_reply(raw: bytes, characters: int, original: str) -> str:

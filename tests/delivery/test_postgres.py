@@ -292,3 +292,16 @@ async def test_the_view_names_the_same_mail_as_a_search_for_the_unanswered(world
     await deliver_a_morning(world, *team)
     rows = await postgres.query("SELECT message ->> 'snippet' FROM unanswered JOIN messages USING (mailbox, id)")
     assert sorted(text for (text,) in rows) == WAITING
+
+
+async def test_the_search_column_finds_what_gmailds_own_search_finds_with_nothing_included(world, postgres):
+    box = await started(world, postgres, include=[])
+    text = "Thanks. " * 100 + "Order PO-88213 <overdue> for Jürgen, pat@vendor.com"
+    sent = box.deliver(with_files({"Q3_budget.final.docx": docx("The indemnity")}, text=text))
+    box.deliver(mail(text=" ".join(f"{chr(0x20000 + n)}-{chr(0x4E00 + n % 20_000)}" for n in range(30_000))))
+    await world.advance(5)
+    for words in ("88213", "PO-88213", "overdue", "budget", "jurgen", "Jürgen", "indemnity", "pat@vendor.com"):
+        matches = f"search @@ websearch_to_tsquery('simple', '{words}')"
+        assert await postgres.query(f"SELECT id FROM messages WHERE {matches}") == [(sent,)], words
+        assert await world.found(words) == [sent]
+    assert len(await postgres.labels()) == 2

@@ -250,7 +250,7 @@ class Copier:
         """Returns those that PostgreSQL refused."""
 
         async def upsert(places: list[RowKey]) -> None:
-            await self.tables.upsert([rows[place] for place in places], full_text=self._table.full_text)
+            await self.tables.upsert([rows[place] for place in places])
 
         unwritten = await self._refused.attempt(self.tables, list(rows), upsert) if rows else []
         undeleted = await self._refused.attempt(self.tables, gone, self.tables.delete) if gone else []

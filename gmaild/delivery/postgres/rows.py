@@ -8,9 +8,10 @@ from typing import Any
 
 import msgspec
 
+from gmaild.delivery.postgres.row_content import MAX_INDEXED_CHARACTERS, content_of
 from gmaild.delivery.postgres.tables import Row
 from gmaild.delivery.sender import Clients
-from gmaild.mail import best_effort, content, parse
+from gmaild.mail import best_effort, parse
 from gmaild.model import Message
 from gmaild.sandbox.scheduler import SMALL_BYTES
 from gmaild.store.mail.mail_loader import NotStored, stored_mail
@@ -27,6 +28,7 @@ class RowMaker:
         self._readers = readers
         self._fields = sorted(include - {"attachment_text"})
         self._has_attachment_text = "attachment_text" in include
+        self._full_text = full_text
         self.settings = f"{sorted(include)} {full_text} {parse.VERSION}"
 
     def digest(self, message: Message) -> str:
@@ -57,19 +59,18 @@ class RowMaker:
 
     async def _row(self, message: Message) -> Row:
         source = stored_mail(self._readers.read, message.mailbox, message.id, message.content, message.size)
+        texts = []
+        if self._has_attachment_text or self._full_text:
+            texts = await self._clients.texts.of_each(source, message.attachments, MAX_ATTACHMENT_BYTES)
         fields = None
-        if self._fields and message.content != "unavailable":
-            name, settings = (
-                f"{message.mailbox}, message {message.id}",
-                (message.content, self._fields, await self._original(message)),
-            )
-            fields = await best_effort.read(
-                self._clients.sandbox, name, content.fields, source, *settings, background=True
-            )
+        if (self._fields or self._full_text) and message.content != "unavailable":
+            name = f"{message.mailbox}, message {message.id}"
+            searched = [one.text[:MAX_INDEXED_CHARACTERS] for one in texts] if self._full_text else None
+            settings = (message.content, self._fields, await self._original(message), searched)
+            fields = await best_effort.read(self._clients.sandbox, name, content_of, source, *settings, background=True)
         shown: Any = message
         if self._has_attachment_text and message.attachments:
             shown = msgspec.to_builtins(message)
-            texts = await self._clients.texts.of_each(source, message.attachments, MAX_ATTACHMENT_BYTES)
             for file, found in zip_longest(shown["attachments"], texts):
                 file |= {"text": found.text if found else "", "text_state": found.state if found else "cut"}
         encoded = msgspec.json.encode(shown).decode()

@@ -13,17 +13,11 @@ if TYPE_CHECKING:
     import asyncpg
 
 VERSION = 1
-MAX_INDEXED_CHARACTERS = 100_000  # a tsvector may have 1 MB
 MAX_ADDRESS = 320  # a longer one is no address, and would not fit in an index
 _LOCK = 0x676D61696C64  # shards that start together must not both make the tables
 _ADDRESSES = f"""ARRAY(SELECT DISTINCT lower(a #>> '{{{{}}}}') FROM jsonb_path_query({{}}, '$[*].address') a
                        WHERE length(a #>> '{{{{}}}}') BETWEEN 1 AND {MAX_ADDRESS})"""
 _EVERYONE = "jsonb_build_array(m -> 'from', m -> 'original_from') || (m -> 'to') || (m -> 'cc') || (m -> 'bcc')"
-_WORDS = f"""left(concat_ws(' ', m ->> 'subject', m #>> '{{from,name}}', m #>> '{{from,address}}',
-    coalesce(c ->> 'text', c ->> 'reply_text', m ->> 'snippet'),
-    (SELECT string_agg(concat_ws(' ', f ->> 'filename', f ->> 'text'), ' ')
-     FROM jsonb_array_elements(m -> 'attachments') f)
-), {MAX_INDEXED_CHARACTERS})"""
 # Each column, from the message `m` and its content `c`.
 _COLUMNS = {
     **{
@@ -45,7 +39,7 @@ _COLUMNS = {
     "attachment_count": "jsonb_array_length(jsonb_path_query_array(m, '$.attachments[*].inline ? (@ == false)'))",
     **{name: f"c ->> '{name}'" for name in ("text", "reply_text", "html")},
     **{name: f"nullif(c -> '{name}', 'null')" for name in ("headers", "links")},
-    "search": f"CASE WHEN $4 THEN to_tsvector('simple', {_WORDS}) END",
+    "search": "to_tsvector('simple', c ->> 'search')",
     "message": "m",
 }
 # The text of a time depends on the session's settings, so its number is summed instead.
@@ -110,7 +104,7 @@ class Tables:
                 await run(statements.replace("{schema}", schema))
         if not has["sync_mailboxes"]:
             await run(f"DELETE FROM {schema}.sync_positions")
-        await self.upsert([], full_text=False)
+        await self.upsert([])
         await self.delete([])
 
     async def writers(self) -> dict[int, Writer]:
@@ -176,7 +170,7 @@ class Tables:
         query = f"SELECT 1 FROM {self._schema}.messages WHERE mailbox = $1 AND id = $2"
         return bool(await self.connection.fetchval(query, *place))
 
-    async def upsert(self, rows: list[Row], *, full_text: bool) -> None:
+    async def upsert(self, rows: list[Row]) -> None:
         changed = ", ".join(f"{name} = excluded.{name}" for name in _COLUMNS if name not in ("mailbox", "id"))
         names = ", ".join(_COLUMNS)
         # OFFSET 0 keeps each column from being computed again for the checksum.
@@ -187,7 +181,7 @@ class Tables:
             ) AS made ({names}, digest)
             ON CONFLICT (mailbox, id) DO UPDATE SET {changed}, sync_digest = excluded.sync_digest
             WHERE old.sync_digest != excluded.sync_digest"""
-        await self.connection.execute(statement, *_by_column((row[:3] for row in rows), 3), full_text)
+        await self.connection.execute(statement, *_by_column((row[:3] for row in rows), 3))
 
     async def delete(self, places: list[RowKey]) -> None:
         chosen = "SELECT * FROM unnest($1::text[], $2::text[])"

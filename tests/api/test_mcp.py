@@ -2,13 +2,14 @@
 
 import asyncio
 import json
+import re
 from contextlib import asynccontextmanager
 
 import pytest
 
 from gmaild.mail import visible_text
 from gmaild.web.mcp import tools
-from tests.support import mail, until
+from tests.support import form, mail, until
 from tests.support.files import docx, with_files
 from tests.support.world import TOKEN
 
@@ -70,7 +71,7 @@ async def test_the_official_client_searches_reads_and_waits_within_its_key(world
 async def test_long_text_comes_in_pieces_and_a_mistake_says_how_to_mend_it(world):
     box = world.add()
     await world.start()
-    place = {"mailbox": box.address, "id": box.deliver(mail(text=(text := "Some words.\n" * 6000)))}
+    place = {"mailbox": box.address, "id": box.deliver(mail(text=(text := "Some words here.\n" * 4000)))}
     await world.advance(5)
     first = await use(world, "read_message", **place)
     second = await use(world, "read_message", **place, offset=first["next_offset"])
@@ -138,7 +139,7 @@ async def test_a_thread_is_a_small_part_of_its_raw_mail(world):
         history = "\n\nOn 4 Jan 2027 at 10:12, buyer@example.org wrote:\n> " + text.replace("\n", "\n> ")
     await world.advance(5)
     size = len(json.dumps(await use(world, "read_thread", mailbox=box.address, thread_id=thread), separators=",:"))
-    assert (round(raw_bytes / 1000), round(size / 1000)) == (55, 6)
+    assert (round(raw_bytes / 1000), round(size / 1000)) == (55, 7)
 
 
 async def test_hidden_text_is_also_left_out_of_an_invitation_and_an_attached_mail(world):
@@ -176,3 +177,50 @@ async def test_waiting_gives_mail_when_it_gets_the_keys_label_and_not_at_other_c
         await world.advance(5)
         answer = await use(world, "wait_for_mail", token=token, seconds=0, after=answer["next_after"])
         assert [message["id"] for message in answer["messages"]] == expected
+
+
+async def test_a_message_says_where_to_reply_and_a_limited_key_is_told_that_a_thread_may_have_more(world):
+    box = world.add()
+    await world.start()
+    token = (await world.make("keys", name="bot", mailboxes=["*"], query="-cancel"))["token"]
+    first = box.deliver(form("Deliver on Monday", "ann@example.org"))
+    await world.advance(5)
+    limited, whole = [
+        await use(world, "read_thread", key, mailbox=box.address, thread_id=first) for key in (token, TOKEN)
+    ]
+    [message] = limited["messages"]
+    assert message["reply_to"] == [message["correspondent"]] == [{"address": "ann@example.org"}]
+    assert message["conversation_id"] == (await world.message(box, first))["conversation_id"]
+    assert ("may_be_incomplete" in limited, "may_be_incomplete" in whole) == (True, False)
+
+
+@pytest.mark.parametrize("text", ["2026-12-01,10001,41.20,3\n", "請求書", '"\\'], ids=["ledger", "chinese", "escapes"])
+async def test_no_answer_is_too_large_and_nothing_is_skipped_for_that(world, text):
+    box = world.add()
+    await world.start()
+    after = (await use(world, "wait_for_mail", seconds=0))["next_after"] or 1
+    body = (text * 30_000)[:50_000].strip()
+    crowd = ", ".join(f'"{"請" * 150}" <{number}@example.org>' for number in range(20))
+    raw = f"From: a@b.example\nTo: {crowd}\nCc: {crowd}\nSubject: {text.strip() * 200}\n\n{body}".encode()
+    sent = [first := box.deliver(raw), *(box.deliver(raw, thread_id=first) for _ in range(11))]
+    await world.advance(5)
+
+    async def answers(tool, name, start, **arguments):
+        found = [await use(world, tool, **arguments, **{name: start})]
+        while (following := found[-1].get(f"next_{name}")) and found[-1].get("messages", True):
+            found.append(await use(world, tool, **arguments, **{name: following}))
+        for written in (json.dumps(one, ensure_ascii=False, separators=",:") for one in found):
+            assert len(written) <= 45_000 and len(re.findall(r"\d{1,3}|[a-zA-Z]+|\S", written)) <= 25_000
+        return found
+
+    assert (
+        "".join(one["text"] for one in await answers("read_message", "offset", 0, mailbox=box.address, id=first))
+        == body
+    )
+    for pages in (
+        await answers("search_mail", "page", "", limit=50),
+        await answers("wait_for_mail", "after", after, seconds=0),
+    ):
+        assert sorted(message["id"] for page in pages for message in page["messages"]) == sorted(sent)
+    [thread] = await answers("read_thread", "thread_id", first, mailbox=box.address)
+    assert len(thread["messages"]) + thread["earlier_messages_left_out"] == len(sent)

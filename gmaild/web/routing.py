@@ -17,6 +17,7 @@ from gmaild.web.services import Services
 
 MAX_BODY_BYTES = 64 << 10
 BODY_TIMEOUT = 10
+_NOT_WHOLE_JSON = "the body must be one whole JSON object. See /openapi.json."
 Needs = Literal["nothing", "any key", "main token"]
 Limit = Annotated[int, msgspec.Meta(ge=1, le=500)]
 Seq = Annotated[int, msgspec.Meta(ge=0, le=2**53)]
@@ -75,6 +76,7 @@ class Endpoint:
     media_type: str = "application/json"
     status: int = 200
     body: Any = None  # what describes it. The handler checks it, as the config file's tables are checked
+    reads_own_body: bool = False
     audit: str | None = None  # the action that a success is logged as
 
     def __post_init__(self) -> None:
@@ -101,17 +103,14 @@ class Endpoint:
         return result if isinstance(result, web.StreamResponse) else json_response(result, self.status)
 
     async def _body(self, request: web.Request) -> Json:
-        if not request.body_exists:
+        if self.reads_own_body or not request.body_exists:
             return {}
         if self.body is None:  # or {"seq": 5} would be ignored, and every dead letter discarded
             raise HttpError(400, "this route takes no body. Put parameters in the query string.")
         try:
-            async with asyncio.timeout(BODY_TIMEOUT):
-                return msgspec.json.decode(await request.read() or b"{}", type=Json)
-        except web.HTTPRequestEntityTooLarge:
-            raise HttpError(413, f"a body may have {MAX_BODY_BYTES >> 10} KB.") from None
-        except (ValueError, RecursionError, TimeoutError, web.RequestPayloadError):
-            raise HttpError(400, "the body must be one whole JSON object. See /openapi.json.") from None
+            return msgspec.json.decode(await read_body(request) or b"{}", type=Json)
+        except (ValueError, RecursionError):
+            raise HttpError(400, _NOT_WHOLE_JSON) from None
 
     def _arguments(self, request: web.Request) -> list[Parameters]:
         if self.parameters is None:
@@ -140,6 +139,16 @@ class Endpoints(list[Endpoint]):
             return handler
 
         return register
+
+
+async def read_body(request: web.Request) -> bytes:
+    try:
+        async with asyncio.timeout(BODY_TIMEOUT):
+            return await request.read()
+    except web.HTTPRequestEntityTooLarge:
+        raise HttpError(413, f"a body may have {MAX_BODY_BYTES >> 10} KB.") from None
+    except (TimeoutError, web.RequestPayloadError):
+        raise HttpError(400, _NOT_WHOLE_JSON) from None
 
 
 def json_response(body: object, status: int = 200) -> web.Response:

@@ -13,7 +13,8 @@ from tests.support import form, mail, until
 from tests.support.files import docx, with_files
 from tests.support.world import TOKEN
 
-NEW = {"_meta": {"io.modelcontextprotocol/protocolVersion": "2026-07-28"}}
+VERSION = {"io.modelcontextprotocol/protocolVersion": "2026-07-28"}
+NEW = {"_meta": VERSION | {"io.modelcontextprotocol/clientCapabilities": {}}}
 
 
 @asynccontextmanager
@@ -113,6 +114,8 @@ def test_text_that_a_person_would_not_see_is_left_out(hidden):
         ("tools/list", NEW, {}, 200, None),
         ("tools/list", NEW, {"Mcp-Method": "ping"}, 400, -32020),
         ("tools/list", {}, {"MCP-Protocol-Version": "1999-01-01"}, 400, -32022),
+        ("tools/list", {"_meta": VERSION}, {}, 400, -32602),
+        ("tools/list", NEW, {"Origin": "http://evil.example", "Host": "evil.example"}, 403, None),
         ("prompts/list", NEW, {}, 404, -32601),
         ("tools/call", NEW | {"name": "list_mailboxes"}, {"Mcp-Name": "=?base64?bGlzdF9tYWlsYm94ZXM=?="}, 200, None),
         ("tools/list", NEW, {"Origin": "https://evil.example"}, 403, None),
@@ -122,7 +125,8 @@ async def test_requests_are_checked_as_the_specification_says(world, method, par
     await world.start()
     headers = {"MCP-Protocol-Version": "2026-07-28", "Mcp-Method": method} | headers
     body = {"jsonrpc": "2.0", "id": 1, "method": method, "params": params}
-    assert (await world.post("/mcp", body=body, headers=headers, expect=status)).get("error", {}).get("code") == code
+    reply = await world.post("/mcp", body=body, headers=headers, expect=status)
+    assert (reply.get("error", {}).get("code"), reply.get("id")) == (code, None if status == 403 else 1)
     await world.post("/mcp", body={"jsonrpc": "2.0", "method": "notifications/initialized"}, expect=202)
     await world.get("/mcp", expect=405), await world.post("/mcp", body=body, token="wrong", expect=401)
 
@@ -224,3 +228,12 @@ async def test_no_answer_is_too_large_and_nothing_is_skipped_for_that(world, tex
         assert sorted(message["id"] for page in pages for message in page["messages"]) == sorted(sent)
     [thread] = await answers("read_thread", "thread_id", first, mailbox=box.address)
     assert len(thread["messages"]) + thread["earlier_messages_left_out"] == len(sent)
+
+
+async def test_a_client_of_march_2025_may_send_a_batch_and_malformed_requests_get_json_rpc_errors(world):
+    await world.start()
+    hello = {"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": {"protocolVersion": "2025-03-26"}}
+    first, second = await world.post("/mcp", body=[hello, {"jsonrpc": "2.0", "method": "notifications/initialized"}, 5])
+    assert (first["result"]["protocolVersion"], second["error"]["code"]) == ("2025-03-26", -32600)
+    async with world.http.post(f"{world.api_url}/mcp", data="{", headers={"Authorization": f"Bearer {TOKEN}"}) as reply:
+        assert (reply.status, (await reply.json())["error"]["code"]) == (400, -32700)

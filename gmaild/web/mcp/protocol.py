@@ -16,10 +16,11 @@ from gmaild.errors import GmaildError
 from gmaild.google.quota import OverBudget
 from gmaild.web.errors import HttpError, NoSuchMailbox
 from gmaild.web.mcp import tools
-from gmaild.web.routing import Call, Endpoints, Json, json_response
+from gmaild.web.routing import Call, Endpoints, Json, json_response, read_body
 
-STATELESS, WITH_HANDSHAKE = "2026-07-28", ("2025-11-25", "2025-06-18")
-NO_SUCH_METHOD, INVALID_PARAMS = -32601, -32602
+STATELESS, WITH_HANDSHAKE = "2026-07-28", ("2025-11-25", "2025-06-18", "2025-03-26")
+NOT_JSON, INVALID_REQUEST, NO_SUCH_METHOD, INVALID_PARAMS = -32700, -32600, -32601, -32602
+LARGEST_BATCH = 10
 HEADER_MISMATCH, UNKNOWN_VERSION = -32020, -32022
 _META = "io.modelcontextprotocol/"
 _SERVER = {"name": "gmaild", "version": __version__}
@@ -42,33 +43,51 @@ class RpcRequest(Struct):
 
 class _Failure(Exception):
     def __init__(self, status: int, code: int, message: str, **data: object) -> None:
-        self.status, self.error = status, {"code": code, "message": message} | ({"data": data} if data else {})
+        self.status = status
+        self._error = {"code": code, "message": message} | ({"data": data} if data else {})
+
+    def reply_to(self, request_id: int | str | None) -> Json:
+        return {"jsonrpc": "2.0", "id": request_id, "error": self._error}
 
 
-@routes.add("POST", "/mcp", "any key", body=RpcRequest, reply=Json)
+@routes.add("POST", "/mcp", "any key", body=RpcRequest, reply=Json, reads_own_body=True)
 async def call_mcp(call: Call) -> web.Response:
     """The Model Context Protocol, with tools that search, read and wait for mail."""
-    request, number = call.request, None
-    if request.headers.get("Origin", f"://{request.host}").partition("://")[2].lower() != request.host.lower():
-        raise HttpError(403, "a page of another origin may not call this.")
+    _require_own_origin(call.request)
     try:
-        asked = _request_in(call.body)
-        if asked.id is UNSET:
-            return web.Response(status=202)
-        number, is_stateless = asked.id, _is_stateless(request, asked)
-        result = await _answer(call, asked, is_stateless)
-        if is_stateless:
-            result |= {"resultType": "complete", "_meta": {f"{_META}serverInfo": _SERVER}}
-        return json_response({"jsonrpc": "2.0", "id": number, "result": result})
-    except _Failure as failure:
-        return json_response({"jsonrpc": "2.0", "id": number, "error": failure.error}, failure.status)
+        body = msgspec.json.decode(await read_body(call.request))
+    except (ValueError, RecursionError):
+        return json_response(_Failure(400, NOT_JSON, "Parse error").reply_to(None), 400)
+    if isinstance(body, list) and 0 < len(body) <= LARGEST_BATCH:  # which only 2025-03-26 has
+        replies = [reply for one in body if (reply := (await _reply_to(call, one))[1])]
+        return json_response(replies) if replies else web.Response(status=202)
+    status, reply = await _reply_to(call, body)
+    return json_response(reply, status) if reply else web.Response(status=status)
 
 
-def _request_in(body: Json) -> RpcRequest:
+def _require_own_origin(request: web.Request) -> None:
+    """A page can make its own name lead here, so only an origin that is an address proves anything."""
+    if origin := request.headers.get("Origin"):
+        is_address = re.fullmatch(r"(?:localhost|[\d.]+|\[[\da-f:]+\])(?::\d+)?", request.host.lower())
+        if not is_address or origin.partition("://")[2].lower() != request.host.lower():
+            raise HttpError(403, "a page of another origin may not call this.")
+
+
+async def _reply_to(call: Call, body: object) -> tuple[int, Json | None]:
     try:
-        return msgspec.convert(body, RpcRequest)
+        asked = msgspec.convert(body, RpcRequest)
     except msgspec.ValidationError as error:
-        raise HttpError(400, f"this is not a JSON-RPC request: {error}.") from None
+        return 400, _Failure(400, INVALID_REQUEST, f"Invalid request: {error}").reply_to(None)
+    if asked.id is UNSET:
+        return 202, None
+    try:
+        is_stateless = _is_stateless(call.request, asked)
+        result = await _answer(call, asked, is_stateless)
+    except _Failure as failure:
+        return failure.status, failure.reply_to(asked.id)
+    if is_stateless:
+        result |= {"resultType": "complete", "_meta": {f"{_META}serverInfo": _SERVER}}
+    return 200, {"jsonrpc": "2.0", "id": asked.id, "result": result}
 
 
 def _is_stateless(request: web.Request, asked: RpcRequest) -> bool:
@@ -84,8 +103,9 @@ def _is_stateless(request: web.Request, asked: RpcRequest) -> bool:
         raise _Failure(400, UNKNOWN_VERSION, "Unsupported protocol version", supported=supported, requested=in_header)
     if differing:
         raise _Failure(400, HEADER_MISMATCH, f"The header {differing[0]} is missing, or does not match the body")
-    if version is None:
-        raise _Failure(400, INVALID_PARAMS, f"params._meta lacks {_META}protocolVersion")
+    for name in ("protocolVersion", "clientCapabilities"):
+        if not isinstance(meta, dict) or meta.get(_META + name) is None:
+            raise _Failure(400, INVALID_PARAMS, f"params._meta lacks {_META}{name}")
     return True
 
 

@@ -105,9 +105,9 @@ def _body(route: Endpoint) -> Json:
 def _table(table: type[msgspec.Struct], is_partial: bool) -> Json:
     """The config's own types are all written as strings, and its keys that name files are refused here."""
     fields = [field for field in msgspec.structs.fields(table) if not field.name.endswith("_file")]
-    described = {field.name: _key(field.type, is_partial) for field in fields}
+    described = {field.encode_name: _key(field.type, is_partial) for field in fields}
     portable = json.loads(json.dumps(described).replace(r"\\A", "^").replace(r"\\Z", "$"))
-    required = [field.name for field in fields if field.required and field.name != "secret" and not is_partial]
+    required = [field.encode_name for field in fields if field.required and field.name != "secret" and not is_partial]
     if kind := getattr(table, "kind", None):
         portable["kind"] = {"enum": [kind]}
         required += ["kind"] * (kind != "webhook" and not is_partial)
@@ -115,6 +115,10 @@ def _table(table: type[msgspec.Struct], is_partial: bool) -> Json:
 
 
 def _key(kind: Any, is_partial: bool) -> Json:
+    if isinstance(listed := plain(inspect.type_info(kind)), inspect.ListType) and isinstance(
+        listed.item_type, inspect.StructType
+    ):
+        return {"type": "array", "items": _table(listed.item_type.cls, is_partial=False)}
     if inner := [one for one in get_args(kind) if isinstance(one, type) and issubclass(one, msgspec.Struct)]:
         return {"anyOf": [_table(inner[0], is_partial), {"type": "null"}]}
     schema = msgspec.json.schema(kind, schema_hook=lambda _: {"type": "string"})

@@ -103,3 +103,15 @@ async def test_times_and_downloads_are_marked_for_generated_clients(world):
     assert [name for name, one in fields if name.endswith(("_at", "timestamp")) and "date-time" not in one] == []
     raw = document["paths"]["/v1/mailboxes/{address}/messages/{id}/raw"]["get"]["responses"]["200"]["content"]
     assert raw["application/octet-stream"]["schema"]["format"] == "binary"
+
+
+def test_a_body_with_inner_tables_is_as_the_document_says():
+    body = openapi.document(app.all_routes())["paths"]["/v1/destinations"]["post"]["requestBody"]
+    hours = {"days": ["mon"], "from": "09:00", "to": "17:00", "zone": "UTC"}
+    table = {
+        "name": "desk",
+        "url": "https://a.example",
+        "before": [{"url": "https://a.example"}],
+        "business_hours": hours,
+    }
+    jsonschema.validate(table, body["content"]["application/json"]["schema"])

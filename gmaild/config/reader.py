@@ -64,7 +64,7 @@ def from_json(table: dict[str, Any], kind: type[T]) -> T:
         _prepare(table, _schema(cast(type, kind)), "", None)
         return msgspec.convert(table, kind, strict=False, dec_hook=partial(_convert, Path()))
     except msgspec.ValidationError as error:
-        raise ConfigError(_explain(str(error))) from None
+        raise ConfigError(_explain(str(error), example="")) from None
 
 
 def read_text(path: Path) -> str:
@@ -182,12 +182,12 @@ def _resolve(folder: Path, value: object) -> Path:
     return folder / os.path.expanduser(value)  # noqa: PTH111 (Path.expanduser raises on an unknown user)
 
 
-def _explain(error: str) -> str:
+def _explain(error: str, example: str = " config.example.toml shows how.") -> str:
     """Puts one of msgspec's messages into the words of a TOML file."""
     problem, _, location = error.partition(" - at `")
     where = location.rpartition("$")[2].strip(".`")
     if missing := re.fullmatch(r"Object missing required field `(\w+)`", problem):
-        return f"{where}{'.' * bool(where)}{missing[1]} is missing: add it. config.example.toml shows how."
+        return f"{where}{'.' * bool(where)}{missing[1]} is missing: add it.{example}"
     if form := re.fullmatch(r"Expected `str` matching regex (.+)", problem):
         problem = f"expected {EXPECTED_BY_PATTERN[ast.literal_eval(form[1])]}"
     elif problem.endswith("of length >= 1"):

@@ -8,6 +8,7 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta, Struct
 
+from gmaild.config.secret_keys import marked_keys
 from gmaild.delivery import sample
 from gmaild.delivery.destination import Destination
 from gmaild.delivery.kinds import KINDS
@@ -58,6 +59,7 @@ class DestinationStatus(Struct, kw_only=True):
     """It is `degraded` while its work is late. `error` is the last failure since anything was accepted, or says
     that it is behind. `stuck` is an event that is being tried again.
     `withheld` counts events whose mailbox has left `mailboxes`. `settings` has no secret, and so no URL.
+    `saved_secrets` names those that it has.
     `test_error` is set from a test that failed until something gets through. `warnings` about its filters are
     given only when it is added or changed."""
 
@@ -65,6 +67,7 @@ class DestinationStatus(Struct, kw_only=True):
     kind: KindName
     source: Source
     settings: dict[str, Any]
+    saved_secrets: list[str]
     degraded: bool
     backlog: int
     oldest_owed_at: datetime | None
@@ -204,6 +207,9 @@ def describe(destination: Destination, owed: dict[int, Counts], clock: Clock) ->
         kind=entry.kind,
         source=entry.source,
         settings=entry.shown,
+        saved_secrets=[key for key in marked_keys(type(entry.table)) if getattr(entry.table, key)]
+        if entry.table
+        else [],
         degraded=bool(lateness or destination.problem),
         backlog=own.backlog,
         oldest_owed_at=to_datetime(own.oldest_seq / 1e6) if own.oldest_seq else None,

@@ -4,6 +4,7 @@ import pytest_asyncio
 
 from tests.support.browser import open_browser, open_page
 from tests.support.firefox import open_firefox
+from tests.support.service import Service
 from tests.support.world import TOKEN, World
 
 
@@ -16,6 +17,12 @@ async def browser():
 @pytest_asyncio.fixture(loop_scope="session")
 async def world(tmp_path):
     async with World(tmp_path) as made:
+        yield made
+
+
+@pytest_asyncio.fixture(loop_scope="session")
+async def service():
+    async with Service() as made:
         yield made
 
 

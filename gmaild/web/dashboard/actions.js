@@ -36,6 +36,7 @@ function dialog(title, body, buttons, submit) {
   const problem = el("p", { class: "error", role: "alert" });
   let outcome, saving;
   async function save() {
+    problem.replaceChildren();
     try {
       outcome = await submit(new FormData(form), untouched);
       box.close();
@@ -53,7 +54,14 @@ function dialog(title, body, buttons, submit) {
   }
   const form = el("form", { onsubmit }, el("h2", {}, title), body, problem, el("footer", {}, buttons));
   const [box, untouched] = [el("dialog", { class: "card", "aria-label": title }, form), new FormData(form)];
-  box.oncancel = (event) => box.ariaBusy && event.preventDefault(); // what has been sent cannot be called back
+  box.hasEdits = () => Boolean(submit) && String([...new FormData(form)]) !== String([...untouched]);
+  async function dismiss(event) {
+    event.preventDefault();
+    if (box.ariaBusy) return; // what has been sent cannot be called back
+    if (!box.hasEdits() || (await confirmed("What you have typed will be lost.", "Discard"))) box.close();
+  }
+  box.oncancel = dismiss;
+  box.addEventListener("keydown", (event) => event.key === "Escape" && dismiss(event)); // a browser lets only the first `cancel` be prevented
   document.body.append(box);
   box.showModal();
   return new Promise((resolve) => (box.onclose = async () => (box.remove(), await saving, resolve(outcome))));
@@ -104,5 +112,7 @@ export const checkbox = (label, name, value, checked) => el("label", {}, el("inp
 
 export const warningNotes = (warnings) => warnings.map((text) => el("p", { class: "note" }, text));
 
+/** Only commas separate, so that a name with a space is refused, and not taken for two. */
+export const commaList = (text) => text.split(",").map((item) => item.trim()).filter(Boolean);
 export const words = (text) => text.split(/[\s,]+/).filter(Boolean);
 export const SELECTOR_HINT = "Addresses, `tag:sales` or `*@acme.com`, separated by commas";

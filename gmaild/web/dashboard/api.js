@@ -1,6 +1,7 @@
 // The public API is the page's only source. The token travels in a header.
 
 import { isAimingAtRow } from "./dom.js";
+import { parseExactly } from "./exact-json.js";
 import { token } from "./token.js";
 
 const PULSE_MS = 1500;
@@ -56,6 +57,7 @@ async function request(path, { method = "GET", query = {}, body, signal }) {
 }
 
 export const get = async (path, query) => (await request(path, { query })).json();
+export const getExactly = async (path) => parseExactly(await (await request(path, {})).text());
 export const post = async (path, query) => (await request(path, { query, method: "POST" })).json();
 export const send = async (method, path, body) => (await request(path, { method, body })).json();
 export const bytes = async (path) => (await request(path, {})).arrayBuffer();

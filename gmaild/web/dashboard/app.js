@@ -32,10 +32,12 @@ const [nav, who, main, offline] = ["nav", ".who", "main", ".offline"].map((name)
 const visits = new Map(); // by history entry, so that Back finds a view as it was left
 let [leaving, identity, current] = [new AbortController(), null, null];
 
+const dialogs = () => [...document.querySelectorAll("dialog")];
+
 function leave() {
   if (current) Object.assign(current, { scroll: scrollY, focused: document.activeElement });
   current = null;
-  document.querySelector("dialog")?.close();
+  for (const box of dialogs()) box.hasEdits() || box.close();
   leaving.abort();
   leaving = new AbortController();
   return leaving.signal;
@@ -104,6 +106,7 @@ function forget() {
 
 function signOut(problem) {
   leave();
+  for (const box of dialogs()) box.close();
   forget();
   clearToast();
   nav.replaceChildren();
@@ -139,6 +142,7 @@ connection.addEventListener("refused", () => token.get() && signOut("gmaild does
 token.addEventListener("given", navigate);
 token.addEventListener("ended", () => signOut());
 addEventListener("hashchange", navigate);
+addEventListener("beforeunload", (event) => dialogs().some((box) => box.hasEdits()) && event.preventDefault());
 watchPulse();
 if (!token.get() && !location.hash.startsWith("#token=")) await token.ask();
 if (!current) navigate();

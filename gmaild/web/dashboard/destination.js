@@ -1,8 +1,9 @@
 // One destination's page: how it stands, its dead letters, and what the receiver said.
 
 import { action, askFor, checkbox, confirmed, field, select, showOnce, textField } from "./actions.js";
-import { get, post, route, send } from "./api.js";
+import { get, getExactly, post, route, send } from "./api.js";
 import { editDestination } from "./destination-form.js";
+import { newSecret } from "./destination-settings.js";
 import { SECRET_ADVICE, standing, stateBadge } from "./destinations.js";
 import { badge, card, el, empty, muted, pageButton, pageHeading, remedy, tag, update } from "./dom.js";
 import { eventParts } from "./events.js";
@@ -20,7 +21,7 @@ export function showDestination(root, { segments: [name], refreshing }) {
   async function refresh() {
     const turn = ++latest;
     const [destination, { dead_letters: letters }, { attempts }] = await Promise.all([
-      get(path()),
+      getExactly(path()),
       get(path("dead-letters"), { after: pageStarts.at(-1), limit: PAGE + 1 }),
       get(path("attempts"), { limit: attemptsShown, failed: failedOnly || null }),
     ]);
@@ -71,7 +72,7 @@ export function showDestination(root, { segments: [name], refreshing }) {
   }
 
   async function renewSecret() {
-    const secret = `whsec_${btoa(String.fromCharCode(...crypto.getRandomValues(new Uint8Array(32))))}`;
+    const secret = newSecret();
     await send("PATCH", path(), { secret });
     await showOnce("Signing secret", SECRET_ADVICE, secret);
   }
@@ -83,7 +84,8 @@ export function showDestination(root, { segments: [name], refreshing }) {
       return `${name} is deleted.`;
     }
     async function edit() {
-      const saved = await editDestination(await get(path()));
+      const saved = await editDestination(await getExactly(path()));
+      if (saved?.secret) await showOnce("Signing secret", SECRET_ADVICE, saved.secret);
       if (saved) return (await refresh(), ["Saved.", ...saved.warnings].join(" "));
     }
     const dropped = `${plural(destination.backlog + destination.withheld, "waiting event")} and ${plural(destination.dead_letters, "dead letter")}`;
@@ -102,7 +104,7 @@ export function showDestination(root, { segments: [name], refreshing }) {
       ),
       destination.kind !== "database" && action("Replay", "", replay),
       destination.source === "api" && [
-        isSigned(destination) && action("New secret", "", renewSecret, { question: "The old secret ends at once. The receiver will refuse events until you give it the new one." }),
+        destination.saved_secrets.includes("secret") && action("New secret", "", renewSecret, { question: "The old secret ends at once. The receiver will refuse events until you give it the new one." }),
         action("Edit", name, edit),
         action("Delete", name, remove, { question, style: "danger" }),
       ],
@@ -156,10 +158,8 @@ export function showDestination(root, { segments: [name], refreshing }) {
   refreshing(refresh);
 }
 
-const isSigned = ({ kind, settings: { format = "json", body } }) => kind === "webhook" && format === "json" && !body;
-
 function settings({ settings: { name, body, followup, ...others } }) {
-  const written = (value) => (value?.constructor === Object ? JSON.stringify(value) : [value].flat().join(", "));
+  const written = (value) => [value].flat().map((one) => (typeof one === "object" ? JSON.stringify(one) : one)).join(", ");
   const shown = Object.entries(others).map(([key, value]) => tag(`${key}: ${written(value)}`));
   return [
     shown.length > 0 && el("p", { class: "tags" }, shown),

@@ -3,7 +3,7 @@
 import pytest
 from playwright.async_api import expect
 
-from tests.dashboard.test_acting import button, secret_shown
+from tests.dashboard.test_acting import button, fill_in, secret_shown
 from tests.support import mail
 from tests.support.browser import visit
 
@@ -94,3 +94,21 @@ async def test_any_setting_can_be_changed_and_a_secret_is_made_when_one_is_neede
     await button(page, "Save").click()
     assert (await secret_shown(page)).startswith("whsec_")
     assert (await world.destination("desk"))["saved_secrets"] == ["url", "secret"]
+
+
+async def test_a_scope_is_chosen_from_the_mailboxs_labels_and_a_tag_with_a_space_is_refused(world, page):
+    box = world.google.mailbox("new@acme.com")
+    box.create_label("Smith, Jones")
+    world.add()
+    await world.start()
+    await world.make("mailboxes", address=box.address)
+    await world.advance(5)
+    await visit(page, world, box.address)
+    await button(page, "Edit labels and rule").click()
+    await page.get_by_label("Smith, Jones").check()
+    await button(page, "Save").click()
+    await expect(page.locator("dialog")).to_have_count(0)
+    await fill_in(page, "Edit tags", tags="Key Accounts")
+    await expect(page.locator("dialog .error")).to_contain_text("one word")
+    status = await world.status(box)
+    assert (sorted(status["labels"]), status["tags"]) == (["INBOX", "Smith, Jones"], [])

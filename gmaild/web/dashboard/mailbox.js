@@ -1,6 +1,6 @@
 // One mailbox's page, and what can be done to a mailbox.
 
-import { action, askFor, changes, showOnce, textField, words } from "./actions.js";
+import { action, askFor, changes, checkbox, commaList, showOnce, textField } from "./actions.js";
 import { get, post, queryString, route, send } from "./api.js";
 import { badge, card, el, empty, facts, muted, pageHeading, remedy, tag, update } from "./dom.js";
 import { eventRow } from "./events.js";
@@ -114,21 +114,29 @@ function eraseButtons({ address, source, configured, error_code: code }, refresh
   ];
 }
 
-const tagsField = (tags = []) => textField("Tags", "tags", { value: tags.join(", "), hint: "Optional. Words, separated by commas" });
+const tagsField = (tags = []) => textField("Tags", "tags", { value: tags.join(", "), hint: "Optional. Single words, separated by commas" });
 
 const patching = (address, read) => (form, untouched) => send("PATCH", route("mailboxes", address), changes(read(untouched), read(form)));
 
 const editTags = ({ address, tags }) =>
-  askFor(`Tags of ${address}`, "Save", tagsField(tags), patching(address, (form) => ({ tags: words(form.get("tags")) })));
+  askFor(`Tags of ${address}`, "Save", tagsField(tags), patching(address, (form) => ({ tags: commaList(form.get("tags")) })));
 
 async function editScope({ address, labels, never_store: rule }) {
-  const known = (await get(route("mailboxes", address, "labels"))).labels.map(({ name }) => name);
+  const known = (await get(route("mailboxes", address, "labels"))).labels.filter(({ id }) => !["DRAFT", "CHAT"].includes(id));
+  const isNamed = ({ id, name }, written) => [id, name].some((one) => one.toLowerCase() === written.toLowerCase());
+  const missing = labels.filter((written) => !known.some((label) => isNamed(label, written)));
   const fields = [
-    textField("Labels", "labels", { value: labels.join(", "), hint: `Separated by commas. Empty means the default. It has: ${known.join(", ")}` }),
+    el(
+      "fieldset",
+      {},
+      el("legend", {}, "Labels. None ticked means the default"),
+      known.map((label) => checkbox(label.name, "labels", label.name, labels.some((written) => isNamed(label, written)))),
+      missing.map((name) => checkbox(`${name}, which it does not have`, "labels", name, true)),
+    ),
     textField("Never store", "never_store", { value: rule, hint: "A search. New mail that matches is not stored. Stored mail stays" }),
   ];
   function read(form) {
-    const names = form.get("labels").split(",").map((name) => name.trim()).filter(Boolean);
+    const names = form.getAll("labels");
     return { labels: names.length ? names : null, never_store: form.get("never_store").trim() };
   }
   return askFor(`What is stored of ${address}`, "Save", fields, patching(address, read));
@@ -138,7 +146,7 @@ export const addButton = () =>
   action("Add mailbox", "", async () => {
     const hint = "A user of your Workspace, reached by delegation. For anyone else, make a connect link";
     const fields = [textField("Address", "address", { required: true, hint }), tagsField()];
-    const submit = (form) => send("POST", route("mailboxes"), { address: form.get("address").trim(), tags: words(form.get("tags")) });
+    const submit = (form) => send("POST", route("mailboxes"), { address: form.get("address").trim(), tags: commaList(form.get("tags")) });
     const box = await askFor("Add a mailbox", "Add", fields, submit);
     if (box) location.hash = mailboxLink(box.address);
   });
@@ -148,7 +156,7 @@ export const connectButton = (address) =>
     const hint = "Optional. With one, no other account can use the link";
     const fields = [textField("Address", "address", { value: address, hint }), !address && tagsField()];
     const submit = (form) =>
-      send("POST", route("connect-links"), { address: form.get("address").trim() || null, tags: words(form.get("tags") ?? "") });
+      send("POST", route("connect-links"), { address: form.get("address").trim() || null, tags: commaList(form.get("tags") ?? "") });
     const link = await askFor("Make a connect link", "Make link", fields, submit);
     if (link) await showOnce("Connect link", `Send it to the mailbox's owner. It works once, until ${date(link.expires_at)}.`, link.url);
   });

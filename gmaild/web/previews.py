@@ -6,6 +6,7 @@ from msgspec import Struct
 from gmaild import model
 from gmaild.config import schema
 from gmaild.delivery import sample
+from gmaild.delivery import services as known_services
 from gmaild.delivery.kinds import KINDS
 from gmaild.delivery.kinds.archive import Archive
 from gmaild.delivery.kinds.webhook import Webhook
@@ -38,6 +39,16 @@ class Preview(Struct):
     messages: list[Message]
     warnings: list[str]
     request: ShownRequest | None
+
+
+class ServiceList(msgspec.Struct):
+    services: list[known_services.Service]
+
+
+@routes.add("GET", "/v1/services", "main token")
+async def list_services(call: Call) -> ServiceList:
+    """List the values that a webhook's `service` can have."""
+    return ServiceList(list(map(known_services.about, known_services.NAMES)))
 
 
 @routes.add("POST", "/v1/previews", "main token", body=KINDS)

@@ -102,7 +102,7 @@ async def test_a_mailbox_a_destination_and_a_key_are_made_used_and_deleted(world
     await fill_in(page, "Add destination", name="crm", url=receiver.config["url"], query="invoice")
     assert (await secret_shown(page)).startswith("whsec_")
     await fill_in(page, "Edit crm", query="", mailboxes="tag:customer")
-    await expect(page.locator(".tags .tag")).to_have_text(["format: json", "mailboxes: tag:customer"])
+    await expect(page.locator(".tags .tag")).to_have_text(["mailboxes: tag:customer"])
     await button(page, "Send a test").click()
     await expect(page.locator(".attempts li")).to_have_text([re.compile("204")])
     await confirm(page, "Delete crm", "Delete")

@@ -6,6 +6,7 @@ from playwright.async_api import expect
 from tests.dashboard.test_acting import button, fill_in, secret_shown
 from tests.support import mail
 from tests.support.browser import visit
+from tests.support.stand_ins import Jira
 
 pytestmark = pytest.mark.asyncio(loop_scope="session")
 
@@ -33,7 +34,6 @@ async def save(page):
 
 async def test_headers_are_removed_only_when_asked_and_a_large_number_stays_whole(world, page, service):
     box = await editing(page, world, url=service.root, headers={"X-Key": "a"}, body={"board": 9007199254740993})
-    await page.get_by_text("Authentication").click()
     await control(page, "headers").fill("Bearer b")
     await button(page, "Save").click()
     await expect(page.locator("dialog > form > .error")).to_contain_text("Line 1 of Headers")
@@ -43,7 +43,6 @@ async def test_headers_are_removed_only_when_asked_and_a_large_number_stays_whol
     box.deliver(mail())
     await world.advance(5)
     await button(page, "Edit desk").click()
-    await page.get_by_text("Authentication").click()
     await page.get_by_label("Remove the saved headers").check()
     await save(page)
     box.deliver(mail())
@@ -112,3 +111,35 @@ async def test_a_scope_is_chosen_from_the_mailboxs_labels_and_a_tag_with_a_space
     await expect(page.locator("dialog .error")).to_contain_text("one word")
     status = await world.status(box)
     assert (sorted(status["labels"]), status["tags"]) == (["INBOX", "Smith, Jones"], [])
+
+
+async def test_a_desk_is_chosen_from_a_list_and_a_reminder_gets_its_hours(world, page, service):
+    box, desk = world.add(labels=["INBOX", "SENT"]), Jira()
+    service.answer = desk
+    await world.start()
+    await visit(page, world, "Destinations")
+    await button(page, "Add destination").click()
+    await control(page, "service").select_option(label="Jira")
+    await expect(control(page, "project")).to_have_attribute("placeholder", "SUP")
+    for name, value in {
+        "name": "desk",
+        "url": service.root,
+        "project": "SUP",
+        "headers": "Authorization: Basic a",
+    }.items():
+        await control(page, name).fill(value)
+    await button(page, "Add").click()
+    await expect(button(page, "Edit desk")).to_be_visible()
+    box.deliver(mail("Pump"))
+    await world.advance(5)
+    assert [ticket.subject for ticket in desk.tickets.values()] == ["Pump"]
+    await button(page, "Edit desk").click()
+    await page.get_by_text("Reminder").click()
+    hours = {"from": "09:00", "to": "17:00", "zone": "Europe/Berlin", "holidays": "2027-01-01"}
+    for name, value in {"unanswered_for": "4h", **{f"business_hours.{key}": one for key, one in hours.items()}}.items():
+        await control(page, name).fill(value)
+    await page.get_by_label("mon", exact=True).check()
+    await save(page)
+    settings = (await world.destination("desk"))["settings"]
+    assert (settings["service"], settings["unanswered_for"]) == ("jira", "4h")
+    assert settings["business_hours"] == hours | {"days": ["mon"], "holidays": ["2027-01-01"]}

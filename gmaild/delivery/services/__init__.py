@@ -4,15 +4,35 @@ import tomllib
 from importlib import resources
 from typing import Any
 
+import msgspec
+
 from gmaild.delivery.templates.request import each_string
 
 _FOLDER = resources.files(__package__)
 NAMES = sorted(file.name.removesuffix(".toml") for file in _FOLDER.iterdir() if file.name.endswith(".toml"))
 
 
+class Service(msgspec.Struct):
+    """`url`, `header` and `project` are examples of what it needs. `project` is null if it has none."""
+
+    name: str
+    title: str
+    url: str
+    header: str
+    project: str | None = None
+
+
+def about(name: str) -> Service:
+    return Service(name, **tomllib.loads(_whole_file(name))["about"])
+
+
 def text_of(name: str) -> str:
-    """Returns the block that a user can paste. `roots` maps the site that people see to that of its API."""
-    return (_FOLDER / f"{name}.toml").read_text(encoding="utf-8").partition("\n[roots]")[0]
+    """Returns the block that a user can paste."""
+    return _whole_file(name).partition("\n[about]")[0]
+
+
+def _whole_file(name: str) -> str:
+    return (_FOLDER / f"{name}.toml").read_text(encoding="utf-8")
 
 
 def table_of(name: str, url: str, project: str | None) -> Any:
@@ -21,12 +41,12 @@ def table_of(name: str, url: str, project: str | None) -> Any:
         raise ValueError(f"service: expected one of {', '.join(NAMES)}")
     if "{" in url or "?" in url or "/api/v" in url or "/rest/api" in url:
         raise ValueError("with a service, url is the root of the site, such as https://acme.zendesk.com")
-    if ("PROJECT" in text_of(name)) != bool(project):
+    if bool(about(name).project) != bool(project):
         raise ValueError(
             f"{name} has no projects: take project out" if project else f"project is missing: {name} needs it"
         )
-    document = tomllib.loads((_FOLDER / f"{name}.toml").read_text(encoding="utf-8"))
-    root = document.get("roots", {}).get(url.rstrip("/"), url.rstrip("/"))
+    document = tomllib.loads(_whole_file(name))
+    root = document.get("roots", {}).get(url.rstrip("/"), url.rstrip("/"))  # of the API, for the site that people see
 
     def filled(place: str, text: str) -> str:
         return text.replace("PROJECT", project or "").replace("https://SITE", root)

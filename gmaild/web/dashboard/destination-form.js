@@ -1,29 +1,32 @@
 // The form that adds or edits a destination, with a preview of what it would be sent.
 
 import { action, askFor, changes, checkbox, field, select, SELECTOR_HINT, textArea, textField, warningNotes } from "./actions.js";
-import { route, send } from "./api.js";
+import { get, route, send } from "./api.js";
 import { newSecret, settingsIn } from "./destination-settings.js";
 import { el, muted, remedy, update } from "./dom.js";
 import { EVENT_TYPES } from "./events.js";
 import { date, plural, sender, subject } from "./format.js";
 
 const KINDS = { webhook: "Webhook, help desk or chat", publish: "Pub/Sub topic", archive: "Archive in a bucket", database: "PostgreSQL" };
-const FORMATS = { json: "JSON", slack: "Slack", discord: "Discord", teams: "Teams", google_chat: "Google Chat" };
+const FORMATS = { "": "JSON", slack: "Slack", discord: "Discord", teams: "Teams", google_chat: "Google Chat" };
 const COPIES = { "": "Send each, or only one to a help desk", yes: "Send only one", no: "Send each" };
+const DAYS = ["mon", "tue", "wed", "thu", "fri", "sat", "sun"];
 const TEXTS = ["text", "reply_text", "html", "headers", "links", "attachment_text"];
 const INNER_TABLES = ["followup", "oauth"];
 const SECRET_PATTERN = "whsec_[A-Za-z0-9+\\/]{32,88}={0,2}";
 const MESSAGES_PREVIEWED = 5;
 const KEPT_SECRET = "Kept secret. Leave it empty to keep what is saved";
 
-export function addDestination() {
+export async function addDestination() {
+  const { services } = await get(route("services"));
   const preview = previewer((form) => ({ ...settingsIn(form), name: undefined }));
   const submit = (form) => send("POST", route("destinations"), settingsIn(form));
-  return askFor("Add a destination", "Add", [fields(), preview.element], submit, preview.button);
+  return askFor("Add a destination", "Add", [fields(services), preview.element], submit, preview.button);
 }
 
-export function editDestination(destination) {
-  const controls = el("form", {}, fields(destination));
+export async function editDestination(destination) {
+  const { services } = await get(route("services"));
+  const controls = el("form", {}, fields(services, destination));
   const untouched = settingsIn(new FormData(controls));
   function changed(form) {
     const now = settingsIn(form);
@@ -64,7 +67,7 @@ function previewer(tableOf) {
   return { element, button: action("Preview", "", show) };
 }
 
-function fields({ kind, settings = {}, saved_secrets: saved = [] } = {}) {
+function fields(services, { kind, settings = {}, saved_secrets: saved = [] } = {}) {
   const isNew = !kind;
   const removal = (name, what) => saved.includes(name) && checkbox(`Remove the saved ${what}`, "remove", name, false);
   const ticks = (legend, name, choices) =>
@@ -73,10 +76,15 @@ function fields({ kind, settings = {}, saved_secrets: saved = [] } = {}) {
   const content = () => ticks("Content to include", "include", [...TEXTS, "attachments", "raw"]);
   const events = () => [
     field("Copies of one mail in several mailboxes", select({ name: "once_per_mail" }, COPIES, { true: "yes", false: "no" }[settings.once_per_mail])),
+    reminderFields(settings),
     folded("Event types", false, ticks("None ticked means each mail once", "events", EVENT_TYPES)),
   ];
   const ofKind = {
-    webhook: () => [url("https://"), field("Format", select({ name: "format" }, FORMATS, settings.format)), content(), events(), requestFields(settings, removal)],
+    webhook: () => {
+      const address = url("https://");
+      const ownProgram = [field("Format", select({ name: "format" }, FORMATS, settings.format)), content()];
+      return [serviceFields(services, settings, address, ownProgram, removal), events(), requestFields(settings)];
+    },
     publish: () => [textField("Topic", "topic", { required: true, value: settings.topic, placeholder: "projects/acme/topics/mail" }), content(), events()],
     archive: () => [
       url("s3://bucket/folder"),
@@ -120,7 +128,41 @@ function withoutFields({ name, mailboxes, query, followup = {}, ...settings }, p
 
 const folded = (title, open, ...body) => el("details", { open }, el("summary", {}, title), el("div", { class: "view" }, body));
 
-function requestFields({ method, body, remember, followup = {}, oauth = {} }, removal) {
+/** A service brings its own requests, so choosing one asks only for what it needs. */
+function serviceFields(services, settings, address, ownProgram, removal) {
+  const project = textField("Project", "project", { value: settings.project, required: true });
+  const headers = textArea("Headers", "headers", "", `One \`Name: value\` a line. They replace all saved headers. ${KEPT_SECRET}`);
+  const withoutService = el("div", { class: "view" }, ownProgram);
+  function choose(name) {
+    const service = services.find((one) => one.name === name);
+    const [url, key, header] = [address, project, headers].map((label) => label.querySelector("[name]"));
+    url.placeholder = service?.url ?? "https://";
+    key.placeholder = service?.project ?? "";
+    header.placeholder = service?.header ?? "";
+    project.hidden = key.disabled = !service?.project;
+    withoutService.hidden = Boolean(service);
+  }
+  choose(settings.service);
+  const choices = Object.fromEntries([["", "Your own program, or a chat"], ...services.map(({ name, title }) => [name, title])]);
+  const list = select({ name: "service", onchange: ({ target }) => choose(target.value) }, choices, settings.service);
+  return [field("Service", list), address, project, headers, removal("headers", "headers"), withoutService];
+}
+
+function reminderFields({ unanswered_for: wait, business_hours: hours = {} }) {
+  const part = (label, key, placeholder, hint) => textField(label, `business_hours.${key}`, { value: [hours[key] ?? []].flat().join(", "), placeholder, hint });
+  return folded(
+    "Reminder",
+    Boolean(wait),
+    textField("Only if unanswered for", "unanswered_for", { value: wait, placeholder: "4h", hint: "The mailboxes must store sent mail" }),
+    el("fieldset", {}, el("legend", {}, "Days that count. None ticked means all the time"), DAYS.map((day) => checkbox(day, "business_hours.days", day, hours.days?.includes(day)))),
+    part("From", "from", "09:00"),
+    part("To", "to", "17:00"),
+    part("Time zone", "zone", Intl.DateTimeFormat().resolvedOptions().timeZone),
+    part("Holidays", "holidays", "2027-01-01, 2027-12-25", "Optional"),
+  );
+}
+
+function requestFields({ method, body, remember, followup = {}, oauth = {} }) {
   const json = (value) => value && JSON.stringify(value, null, 2);
   const methods = (name, chosen) => field("Method", select({ name }, { "": "POST", PUT: "PUT", PATCH: "PATCH" }, chosen));
   return [
@@ -140,10 +182,8 @@ function requestFields({ method, body, remember, followup = {}, oauth = {} }, re
       textField("Start over on", "followup.start_over_on", { value: followup.start_over_on?.join(", "), placeholder: "404, 410", hint: "Statuses after which a new ticket is opened" }),
     ),
     folded(
-      "Authentication",
+      "Signature and OAuth",
       false,
-      textArea("Headers", "headers", "", `One \`Name: value\` a line. They replace all saved headers. ${KEPT_SECRET}`),
-      removal("headers", "headers"),
       textField("Signing secret", "secret", { pattern: SECRET_PATTERN, title: "whsec_ and at least 24 bytes in base64", hint: "Leave it empty to keep what is saved, or to have one made if it is needed" }),
       textField("OAuth token URL", "oauth.token_url", { value: oauth.token_url }),
       textField("OAuth client ID", "oauth.client_id", { value: oauth.client_id }),

@@ -58,6 +58,7 @@ class Destination(ABC):
         self._clock = shared.clients.clock
         self._alarms = Alarms(shared.db, entry.id, entry.name)
         self.last_delivered_at: float | None = None
+        self.last_failed_at: float | None = None
         self._idle_until = self._clock.monotonic()
         self._moved_at = 0.0
         self._judge_at = 0.0

@@ -197,6 +197,7 @@ class Outbox(Destination):
             self.stuck.accepted(lane, self._clock.monotonic())
             self._note_progress()
             return True
+        self.last_failed_at = self._clock.now()
         if not self.stuck.by_lane:
             log.warning("%s: %s. Events are kept, and will be tried again.", name, outcome.problem)
         if self.stuck.failed(lane, event.mailbox, envelope, outcome.problem, outcome, self._clock.monotonic()):
@@ -285,7 +286,8 @@ class Outbox(Destination):
         if not self._backlog.is_loaded:
             self._alarms.state, self.stored_mail.replay = await self._db.read(destinations.load, self.entry.id)
             self._delivered_to = await self._db.read(destinations.delivered_to, self.entry.id)
-            self.last_delivered_at = await self._db.read(attempts.last_accepted_at, self.entry.id)
+            self.last_delivered_at = await self._db.read(attempts.last_at, self.entry.id, failed=False)
+            self.last_failed_at = await self._db.read(attempts.last_at, self.entry.id, failed=True)
             self.failed_test = self.failed_test or await self._db.read(attempts.failure_of_last_test, self.entry.id)
             lanes = await self._db.read(deliveries.lanes, self.entry.id)
             for lane in [*lanes, *[LaneId(self.entry.id, REPLAY_LANE)] * bool(self.stored_mail.replay)]:

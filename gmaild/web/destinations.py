@@ -49,7 +49,7 @@ class StuckEvent(Struct):
 
 
 class ReplayProgress(Struct):
-    """Of stored mail. `done` counts what has been put in line or, for a database, copied or compared."""
+    """Of stored mail. `done` counts what has been sent or given up or, for a database, copied or compared."""
 
     done: int
     total: int
@@ -81,6 +81,7 @@ class DestinationStatus(Struct, kw_only=True):
     stuck: StuckEvent | None
     next_try_at: datetime | None
     last_delivered_at: datetime | None
+    last_failed_at: datetime | None
     replay: ReplayProgress | None
     warnings: list[str] = []
 
@@ -154,16 +155,14 @@ class TestParameters(Parameters):
 class ChoiceParameters(Parameters):
     seq: Annotated[Seq, Meta(description="One dead letter. By default, all of them.")] | None = None
     through: Annotated[Seq, Meta(description="Only those up to this seq.")] | None = None
+    at_most: Annotated[Seq, Meta(description="Do nothing, and answer 409, if there are more than this.")] | None = None
 
-    @property
-    def choice(self) -> deliveries.Choice:
-        return deliveries.Choice(self.seq, self.through)
-
-
-class DiscardParameters(ChoiceParameters):
-    at_most: Annotated[Seq, Meta(description="Discard nothing, and answer 409, if more than this would go.")] | None = (
-        None
-    )
+    def choice(self, tx: Transaction, destination: int) -> deliveries.Choice:
+        # An older event can fail late, so `through` alone does not prove that the caller has seen them all.
+        choice = deliveries.Choice(self.seq, self.through)
+        if self.at_most is not None and deliveries.count_chosen(tx.sql, destination, choice) > self.at_most:
+            raise NotNow("more dead letters have come, so nothing was done. Look at them, and try again.")
+        return choice
 
 
 class DryRunParameters(Parameters):
@@ -198,6 +197,7 @@ def describe(destination: Destination, owed: dict[int, Counts], clock: Clock) ->
     entry = destination.entry
     standing = destination.standing
     stuck = standing.stuck
+    progress = standing.progress
     own = owed.get(entry.id, Counts())
     lateness = destination.lateness(own)
     problem = destination.problem or standing.failure or lateness or destination.warning
@@ -225,7 +225,8 @@ def describe(destination: Destination, owed: dict[int, Counts], clock: Clock) ->
         else None,
         next_try_at=to_datetime(clock.to_wall(standing.next_try_at)) if standing.next_try_at else None,
         last_delivered_at=to_datetime(destination.last_delivered_at) if destination.last_delivered_at else None,
-        replay=ReplayProgress(*standing.progress) if standing.progress else None,
+        last_failed_at=to_datetime(destination.last_failed_at) if destination.last_failed_at else None,
+        replay=ReplayProgress(max(progress[0] - own.stored_mail, 0), progress[1]) if progress else None,
     )
 
 
@@ -331,23 +332,17 @@ async def list_dead_letters(call: Call, asked: DeadLetterParameters) -> DeadLett
 async def resend_dead_letters(call: Call, asked: ChoiceParameters) -> Count:
     """Put dead letters back in line, and try the whole backlog now."""
     destination = _destination(call)
-    count = await call.services.db.write(deliveries.resend, destination.entry.id, asked.choice)
+    number = destination.entry.id
+    count = await call.services.db.write(lambda tx: deliveries.resend(tx, number, asked.choice(tx, number)))
     destination.retry_now()
     return Count(count)
 
 
 @routes.add("POST", f"{DEAD_LETTERS}/discard", "main token", audit="destination.discard")
-async def discard_dead_letters(call: Call, asked: DiscardParameters) -> Count:
+async def discard_dead_letters(call: Call, asked: ChoiceParameters) -> Count:
     """Give up on dead letters."""
     number = _destination(call).entry.id
-
-    def discard(tx: Transaction) -> int:
-        # An older event can fail late, so `through` alone does not prove that the caller has seen them all.
-        if asked.at_most is not None and deliveries.count_chosen(tx.sql, number, asked.choice) > asked.at_most:
-            raise NotNow("more dead letters have come, so none was discarded. Look at them, and try again.")
-        return deliveries.discard(tx, number, asked.choice)
-
-    return Count(await call.services.db.write(discard))
+    return Count(await call.services.db.write(lambda tx: deliveries.discard(tx, number, asked.choice(tx, number))))
 
 
 @routes.add("POST", f"{ONE}/retry", "main token", audit="destination.retry")

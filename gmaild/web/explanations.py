@@ -17,13 +17,15 @@ routes = Endpoints()
 
 
 class Delivery(Struct):
-    """`reason` is for people, and `reason_code` names it. `at` is when it came to this state."""
+    """`reason` is for people, and `reason_code` names it. `at` is when it came to this state. With `is_of_a_change`,
+    that state is of a later change, such as a star, and the mail's arrival was not sent."""
 
     destination: str
     state: State
     reason: str
     reason_code: str
     at: datetime | None
+    is_of_a_change: bool = False
 
 
 class DeliveryList(Struct):
@@ -55,5 +57,9 @@ async def explain_message(call: Call) -> DeliveryList:
                 notes.append(Note("only_in_files"))
         reason = " ".join(map(str, notes))
         at = to_datetime(fate.at) if fate.at else None
-        told.append(Delivery(destination.entry.name, fate.state, reason, fate.notes[0].code, at))
+        told.append(
+            Delivery(
+                destination.entry.name, fate.state, reason, fate.notes[0].code, at, Note("arrival_not_sent") in notes
+            )
+        )
     return DeliveryList(told)

@@ -47,10 +47,10 @@ def newest(sql: Sql, destination: int, failed: bool | None, limit: int) -> list[
     return [msgspec.json.decode(attempt, type=Attempt) for (attempt,) in rows]
 
 
-def last_accepted_at(sql: Sql, destination: int) -> float | None:
-    """Of an event about a mailbox, and so not of a test."""
-    query = "SELECT at FROM attempts WHERE destination = ? AND failed = 0 AND mailbox ORDER BY number DESC LIMIT 1"
-    row = sql.execute(query, (destination,)).fetchone()
+def last_at(sql: Sql, destination: int, *, failed: bool) -> float | None:
+    """Returns the time of the latest such attempt. A test does not count."""
+    query = "SELECT at FROM attempts WHERE destination = ? AND failed = ? AND mailbox ORDER BY number DESC LIMIT 1"
+    row = sql.execute(query, (destination, failed)).fetchone()
     return float(row[0]) if row else None
 
 

@@ -52,6 +52,7 @@ class Counts(NamedTuple):
     backlog: int = 0
     oldest_seq: int | None = None
     owed_since: float | None = None  # of new mail. Stored mail waits its turn, and is not late
+    stored_mail: int = 0  # of the backlog
     withheld: int = 0
     dead_letters: int = 0
     last_dead_seq: int | None = None
@@ -219,11 +220,19 @@ def _size_of_body(row: tuple[Any, ...]) -> int:
     return len(row[-1])
 
 
+_OF_THE_OWED = {
+    "backlog": "count(*)",
+    "oldest_seq": "min(seq)",
+    "owed_since": f"min(at) FILTER (WHERE lane != {REPLAY_LANE})",
+    "stored_mail": f"count(*) FILTER (WHERE lane = {REPLAY_LANE})",
+}
+
+
 def counts(sql: Sql, destination: int | None = None) -> dict[int, Counts]:
     found: dict[int, Counts] = {}
     one = "" if destination is None else f"AND destination = {destination:d}"
     for state, figures in (
-        ("owed", {"backlog": "count(*)", "oldest_seq": "min(seq)", "owed_since": "min(at) FILTER (WHERE lane != -1)"}),
+        ("owed", _OF_THE_OWED),
         ("withheld", {"withheld": "count(*)"}),
         ("dead", {"dead_letters": "count(*)", "last_dead_seq": "max(seq)", "last_dead_at": "max(at)"}),
     ):

@@ -48,8 +48,8 @@ export function showDestination(root, { segments: [name], refreshing }) {
     await refresh();
     return say(reply);
   };
-  const resend = (seq) =>
-    doing(["dead-letters", "resend"], { seq }, ({ count }) => `${plural(count, "event is", "events are")} back in line.`);
+  const resend = (choice) =>
+    doing(["dead-letters", "resend"], choice, ({ count }) => `${plural(count, "event is", "events are")} back in line.`);
   const discard = (choice) =>
     doing(["dead-letters", "discard"], choice, ({ count }) => `${plural(count, "event is", "events are")} discarded.`);
 
@@ -128,7 +128,7 @@ export function showDestination(root, { segments: [name], refreshing }) {
         el(
           "span",
           { class: "actions" },
-          action("Resend", `event ${event.seq}`, resend(event.seq)),
+          action("Resend", `event ${event.seq}`, resend({ seq: event.seq })),
           action("Discard", `event ${event.seq}`, discard({ seq: event.seq }), { question: `${name} will never be sent this event.` }),
         ),
         el("small", { class: "error" }, remedy(error)),
@@ -140,7 +140,7 @@ export function showDestination(root, { segments: [name], refreshing }) {
       el(
         "div",
         { class: "buttons" },
-        action("Resend all", "", resend(), { question: `${name} is sent ${all} again.` }),
+        action("Resend all", "", resend({ through, at_most: total }), { question: `${name} is sent ${all} again.` }),
         action("Discard all", "", discard({ through, at_most: total }), { question: `${name} will never be sent ${all}.`, style: "danger" }),
       ),
       el("ol", { class: "events letters rows" }, letters.slice(0, PAGE).map(letter)),

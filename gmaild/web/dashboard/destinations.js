@@ -8,12 +8,20 @@ import { destinationLink, number, plural, relative, sourceOf } from "./format.js
 
 export const SECRET_ADVICE = "Your receiver checks signatures with this. It is shown only now.";
 
-export function stateBadge({ error, test_error: failedTest, dead_letters: dead, withheld, ...times }) {
-  if (error) return badge("retrying", "warn");
-  if (failedTest) return badge("test failed", "bad");
-  if (dead && new Date(times.last_dead_letter_at) > new Date(times.last_delivered_at)) return badge("refused", "bad");
-  return [badge("delivering", "good"), dead > 0 && badge(plural(dead, "dead letter"), "idle"), withheld > 0 && badge(`${number(withheld)} withheld`, "warn")];
+/** The worst that is true of a destination, as a text and a tone. */
+export function condition({ error, degraded, stuck, backlog, test_error: failedTest, last_delivered_at: delivered, last_failed_at: failed }) {
+  if (stuck) return ["retrying", "warn"];
+  if (failedTest) return ["test failed", "bad"];
+  if (failed && !backlog && new Date(failed) > new Date(delivered)) return ["last attempt failed", "bad"];
+  if (error || degraded) return ["needs a look", "warn"];
+  return delivered ? ["delivering", "good"] : ["nothing sent yet", "idle"];
 }
+
+export const stateBadge = ({ dead_letters: dead, withheld, ...destination }) => [
+  badge(...condition(destination)),
+  dead > 0 && badge(plural(dead, "dead letter"), "warn"),
+  withheld > 0 && badge(`${number(withheld)} withheld`, "warn"),
+];
 
 export const standing = ({
   backlog,
@@ -32,7 +40,7 @@ export const standing = ({
     "Last delivered": relative(last),
     "Dead letters": number(dead),
     Withheld: withheld > 0 && number(withheld),
-    "Stored mail sent": replay ? `${number(replay.done)} of ${number(replay.total)}` : false,
+    "Stored mail done": replay ? `${number(replay.done)} of ${number(replay.total)}` : false,
   }),
   error && el("p", { class: "note" }, "Last error: ", remedy(error), next && [". Next try ", relative(next)], "."),
   !error && failedTest && el("p", { class: "note bad" }, "The last test failed: ", remedy(failedTest)),

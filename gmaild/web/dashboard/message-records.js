@@ -54,12 +54,12 @@ export const deliveries = (message, open) =>
     );
   });
 
-const delivery = ({ destination, state, reason, at }) =>
+const delivery = ({ destination, state, reason, at, is_of_a_change: isOfChange }) =>
   el(
     "li",
     {},
     el("a", { href: destinationLink(destination) }, destination),
-    badge(state.replaceAll("_", " "), TONES[state]),
+    isOfChange && state === "delivered" ? badge("only a change was sent", "idle") : badge(state.replaceAll("_", " "), TONES[state]),
     at && moment(at),
     el("p", {}, remedy(reason)),
   );

@@ -1,5 +1,7 @@
 """The dashboard says only what is so, and marks or renews what has gone stale."""
 
+import re
+
 import pytest
 from playwright.async_api import expect
 
@@ -51,3 +53,54 @@ async def test_resend_all_sends_no_more_than_it_asked_about_and_discarding_turns
     await world.restart()
     await visit(page, world, "Destinations")
     await expect(page.locator("h2 .badge")).to_have_text("last attempt failed")
+
+
+async def test_a_fate_is_kept_fresh_and_back_shows_no_mail_that_was_just_erased(world, page):
+    box, receiver = world.add(), world.add_receiver()
+    receiver.answer = lambda event: 503
+    await world.start()
+    box.deliver(mail("Payslip"))
+    await world.advance(5)
+    await visit(page, world, "Search")
+    await page.get_by_role("link", name="Payslip").click()
+    await expect(page.locator(".attempts .badge")).to_have_text("waiting")
+    receiver.answer = lambda event: 204
+    await world.advance(60)
+    await expect(page.locator(".attempts .badge")).to_have_text("delivered")
+    await go(page, world, "erase?q=payslip")
+    await button(page, "Show what would be erased").click()
+    await confirm(page, "Erase 1 message", "Erase")
+    await expect(page.get_by_text("Erased 1 message")).to_be_visible()
+    for said in ("This message cannot be shown", "No mail is stored yet"):
+        await page.go_back()
+        await expect(page.get_by_text(said)).to_be_visible()
+
+
+async def test_filter_loads_again_and_a_failed_refresh_is_marked_and_then_forgotten(world, page):
+    world.add()
+    await world.start()
+    await visit(page, world)
+    await go(page, world, "audit?action=key.add")
+    await expect(page.get_by_text("No entry matches")).to_be_visible()
+    await world.make("keys", name="portal", mailboxes=["*"])
+    await button(page, "Filter").click()
+    await expect(page.locator(".events li")).to_contain_text("portal")
+    await go(page, world, "")
+    await expect(page.locator("tbody tr")).to_have_count(1)
+    problem = {"status": 503, "content_type": "application/problem+json", "body": '{"status": 503, "detail": "busy"}'}
+    await page.route(re.compile("/v1/health"), lambda route: route.fulfill(**problem))
+    await expect(page.get_by_text("may be out of date: busy")).to_be_visible()
+    await page.unroute_all()
+    await expect(page.get_by_text("may be out of date: busy")).to_be_hidden()
+    await expect(page.locator("tbody tr")).to_be_visible()
+
+
+async def test_a_key_that_has_ended_is_told_how(world, page):
+    world.add()
+    await world.start()
+    keys = [await world.make("keys", name=name, mailboxes=["*"], expires_in=60) for name in ("revoked", "expired")]
+    await world.get("/v1/keys/revoked", method="DELETE")
+    await world.advance(61)
+    for key in keys:
+        await page.goto(f"{world.api_url}/#token={key['token']}")
+        await expect(page.locator(".sign-in .error")).to_contain_text(key["name"])

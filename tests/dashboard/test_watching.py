@@ -19,7 +19,7 @@ async def test_signing_in_by_keyboard_leads_to_the_verdict_and_the_remedy(world,
     world.add(), setattr(world.add("sales@acme.com"), "is_revoked", True)
     await world.start()
     await page.goto(world.api_url)
-    for token, heading in (("wrong", "does not know that token"), (TOKEN, "1 mailbox is not syncing")):
+    for token, heading in (("wrong", "does not know this token"), (TOKEN, "1 mailbox is not syncing")):
         await expect(page.get_by_label("API token")).to_be_focused()
         await page.keyboard.type(f"{token}\n")
         await expect(page.get_by_text(heading)).to_be_visible()

@@ -9,7 +9,16 @@ const PULSE_TIME_LIMIT_MS = 3000;
 const RETRY_MS = 1000;
 const STREAM_SILENT_MS = 40_000; // the daemon sends a heartbeat every 15 s
 
-export const connection = Object.assign(new EventTarget(), { isUp: true }); // "change" and "refused"
+export const connection = Object.assign(new EventTarget(), { isUp: true }); // "change", "refused" and "erased"
+const erasures = new BroadcastChannel("erasures");
+erasures.onmessage = () => connection.dispatchEvent(new Event("erased"));
+
+/** No tab may show mail again from before this. */
+export function announceErasure() {
+  erasures.postMessage(null);
+  erasures.onmessage();
+}
+
 let untilDown = new AbortController();
 
 export class Problem extends Error {
@@ -51,8 +60,11 @@ async function request(path, { method = "GET", query = {}, body, signal }) {
   if (!response?.ok && response?.headers.get("Content-Type") !== "application/problem+json") {
     throw new Problem({ status: 0, detail: `gmaild did not answer.${method === "GET" ? "" : " Check whether that took effect."}` });
   }
-  if (response.status === 401) connection.dispatchEvent(new Event("refused"));
-  if (!response.ok) throw new Problem(await response.json());
+  if (!response.ok) {
+    const problem = new Problem(await response.json());
+    if (response.status === 401) connection.dispatchEvent(new CustomEvent("refused", { detail: problem.message }));
+    throw problem;
+  }
   return response;
 }
 
@@ -73,11 +85,11 @@ export async function patiently(signal, path, query) {
   }
 }
 
-/** Runs `refresh` until the view is left. It may return the pause that it wants. */
-export async function keepFresh(signal, refresh, onProblem) {
-  const ignoreOutage = (error) => void (error.status ? onProblem(error) : error instanceof Problem || reportError(error));
+/** Runs `refresh` until the view is left. It may return the pause that it wants. `onOutcome` is given any problem. */
+export async function keepFresh(signal, refresh, onOutcome) {
+  const ignoreOutage = (error) => void (error.status ? onOutcome(error) : error instanceof Problem || reportError(error));
   for (let first = true, pause = 3000; !signal.aborted; first = false) {
-    if (first || !(document.hidden || isAimingAtRow())) pause = (await refresh().catch(ignoreOutage)) ?? pause;
+    if (first || !(document.hidden || isAimingAtRow())) pause = (await refresh().then((wanted) => (onOutcome(), wanted), ignoreOutage)) ?? pause;
     await sleep(pause);
   }
 }

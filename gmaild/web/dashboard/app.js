@@ -76,21 +76,27 @@ const decoded = (segment) => new URLSearchParams(`s=${segment.replaceAll("+", "%
 function enter(view, context, signal) {
   if (!history.state) history.replaceState(Math.random(), "");
   const known = visits.get(history.state);
-  const visit = (current = known ?? { root: el("div", { class: "view" }, empty("Loading…")), tasks: [], life: new AbortController() });
+  const visit = (current = known ?? { root: el("div", { class: "view" }, empty("Loading…")), notice: el("div"), tasks: [], life: new AbortController() });
   visits.delete(history.state);
   visits.set(history.state, visit);
   for (const old of [...visits.keys()].slice(0, -VISITS_KEPT)) drop(old);
-  main.replaceChildren(visit.root);
+  main.replaceChildren(visit.notice, visit.root);
   if (!known) {
     const whileShown = (task) => visit.tasks.push(task);
-    const showProblem = (error) => update(visit.root, el("div", { class: "card" }, failure(error.message)));
-    const refreshing = (refresh) => whileShown((shown) => keepFresh(shown, refresh, showProblem));
+    const refreshing = (refresh) => whileShown((shown) => keepFresh(shown, refresh, (problem) => showOutcome(visit, problem)));
     view.show(visit.root, { ...context, signal: visit.life.signal, whileShown, refreshing });
   }
   visit.focused?.focus({ preventScroll: true });
   if (document.activeElement === document.body) focusOn(main); // what had it is gone
   scrollTo(0, visit.scroll ?? 0);
   for (const task of visit.tasks) task(signal);
+}
+
+/** What is shown stays when a refresh fails, unless it is of something that is gone. */
+function showOutcome({ root, notice }, problem) {
+  const isGone = problem?.status === 404;
+  root.hidden = isGone;
+  update(notice, problem && el("div", { class: "card" }, failure(isGone ? problem.message : `What is shown may be out of date: ${problem.message}`)));
 }
 
 function drop(entry) {
@@ -138,7 +144,8 @@ function signOut(problem) {
 
 history.scrollRestoration = "manual";
 connection.addEventListener("change", () => (offline.hidden = connection.isUp));
-connection.addEventListener("refused", () => token.get() && signOut("gmaild does not know that token."));
+connection.addEventListener("refused", ({ detail: why }) => token.get() && signOut(why.replace(/^this/, "This")));
+connection.addEventListener("erased", () => [...visits.keys()].filter((entry) => entry !== history.state).forEach(drop));
 token.addEventListener("given", navigate);
 token.addEventListener("ended", () => signOut());
 addEventListener("hashchange", navigate);

@@ -1,7 +1,7 @@
 // Erases stored mail by a search: first a dry run, and then exactly what that asked for.
 
 import { action, checkbox, SELECTOR_HINT, textField, words } from "./actions.js";
-import { route, send } from "./api.js";
+import { announceErasure, route, send } from "./api.js";
 import { card, el, empty, pageHeading, remedy, tag, update } from "./dom.js";
 import { number, plural } from "./format.js";
 import { queryFault, result } from "./search.js";
@@ -29,7 +29,7 @@ export function showErase(root, { query }) {
   }
 
   async function erase(asked) {
-    const receipt = await send("POST", route("erasures"), asked);
+    const receipt = await send("POST", route("erasures"), asked).finally(announceErasure);
     const files = asked.archives ? `, and ${plural(receipt.archive_files, "archived file")}` : "";
     update(outcome, card(`Erased ${plural(receipt.messages, "message")}${files}${receipt.is_finished ? "" : ". It is not finished, and gmaild goes on trying"}`, null, details(receipt)));
   }

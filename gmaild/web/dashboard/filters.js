@@ -10,7 +10,12 @@ export function filterForm(view, controls) {
   function onsubmit(event) {
     event.preventDefault();
     const values = [...new FormData(event.target)].map(([name, value]) => [name, value.trim()]);
+    const before = location.hash;
     location.hash = `#/${view}?${queryString(Object.fromEntries(values))}`;
+    if (location.hash === before) {
+      history.replaceState(null, ""); // so that it counts as a new visit
+      dispatchEvent(new HashChangeEvent("hashchange"));
+    }
     event.target.reset(); // Back returns to this very form, over the list that it had
   }
   return el("form", { class: "search filters", role: "search", onsubmit }, controls, el("button", { class: "primary" }, "Filter"));

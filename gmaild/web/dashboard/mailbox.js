@@ -1,7 +1,7 @@
 // One mailbox's page, and what can be done to a mailbox.
 
 import { action, askFor, changes, checkbox, commaList, showOnce, textField } from "./actions.js";
-import { get, post, queryString, route, send } from "./api.js";
+import { announceErasure, get, post, queryString, route, send } from "./api.js";
 import { badge, card, el, empty, facts, muted, pageHeading, remedy, tag, update } from "./dom.js";
 import { eventRow } from "./events.js";
 import { auditLink, date, mailboxLink, number, relative, sourceOf, span } from "./format.js";
@@ -102,14 +102,14 @@ export function syncButtons({ address, state, configured }, refresh) {
 
 function eraseButtons({ address, source, configured, error_code: code }, refresh) {
   async function remove() {
-    await send("DELETE", route("mailboxes", address));
+    await send("DELETE", route("mailboxes", address)).finally(announceErasure);
     location.hash = "#/";
     return `${address} is deleted.`;
   }
   const erased = `${address} stops syncing. Its stored mail and events are erased for good, with those that destinations are still owed and their dead letters. Gmail is not changed.`;
   return [
     source === "api" && code === "access_lost" && connectButton(address),
-    action("Purge", address, asking(address, "purge", "is stopped, and its mail erased", refresh), { question: erased, style: "danger" }),
+    action("Purge", address, () => asking(address, "purge", "is stopped, and its mail erased", refresh)().finally(announceErasure), { question: erased, style: "danger" }),
     source === "api" && configured && action("Delete", address, remove, { question: `${erased} Its credentials go too.`, style: "danger" }),
   ];
 }

@@ -24,11 +24,13 @@ const TEXT_STATES = {
 
 export const pathOf = (message, ...parts) => route("mailboxes", message.mailbox, "messages", message.id, ...parts);
 
-/** It asks for its contents each time that it is opened. */
-function drawer(title, open, load) {
+/** It asks for its contents each time that it is opened. With `refreshers`, it adds a way to ask again to that list. */
+function drawer(title, open, load, refreshers) {
   const body = el("div", {}, empty("Loading…"));
-  const ontoggle = async ({ target }) => target.open && update(body, await load().catch((error) => failure(error.message)));
-  return el("details", { class: "drawer", open, ontoggle }, el("summary", {}, title), body);
+  const fill = async () => element.open && update(body, await load().catch((error) => failure(error.message)));
+  const element = el("details", { class: "drawer", open, ontoggle: fill }, el("summary", {}, title), body);
+  refreshers?.push(fill);
+  return element;
 }
 
 export const fileTexts = (message, openedIndex) =>
@@ -42,7 +44,7 @@ export const fileTexts = (message, openedIndex) =>
       }),
     );
 
-export const deliveries = (message, open) =>
+export const deliveries = (message, open, refreshers) =>
   drawer("What became of this mail", open, async () => {
     const { deliveries: told } = await get(pathOf(message, "deliveries"));
     const rank = ({ state }) => Object.keys(TONES).indexOf(state);
@@ -52,7 +54,7 @@ export const deliveries = (message, open) =>
       told.sort((a, b) => rank(a) - rank(b)).map(delivery),
       el("li", {}, !told.length && muted("There are no destinations."), auditLink({ mailbox: message.mailbox, message: message.id })),
     );
-  });
+  }, refreshers);
 
 const delivery = ({ destination, state, reason, at, is_of_a_change: isOfChange }) =>
   el(

@@ -13,7 +13,9 @@ const [MAX_PHOTOS, MAX_PHOTO_BYTES] = [10, 10 << 20];
 const people = (addresses) => addresses.map((one, index) => [index > 0 && ", ", person(one)]);
 const note = (tone, ...text) => el("p", { class: `note ${tone}` }, text);
 
-export async function showMail(root, { segments: [mailbox, id], signal, canAct, query }) {
+export async function showMail(root, { segments: [mailbox, id], signal, canAct, query, refreshing }) {
+  const refreshers = [];
+  refreshing(async () => void (await Promise.all(refreshers.map((refresh) => refresh()))));
   try {
     const opened = await patiently(signal, pathOf({ mailbox, id }));
     const { messages } = opened.deleted_at
@@ -22,7 +24,7 @@ export async function showMail(root, { segments: [mailbox, id], signal, canAct, 
     const thread = messages.some((message) => message.id === id) ? messages : [opened, ...messages];
     const records = (message) => [
       fileTexts(message, message.id === id && query.get("file")),
-      canAct && deliveries(message, message.id === id),
+      canAct && deliveries(message, message.id === id, refreshers),
     ];
     const cards = thread.map((message) => messageCard(message, message.id === id && opened, signal, records));
     const labels = opened.labels.map((label) => tag(labelName(opened, label)));

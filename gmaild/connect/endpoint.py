@@ -44,6 +44,7 @@ class _Flow:
     browser: str
     ends_at: float
     ending: "asyncio.Task[Callable[[], web.Response]] | None" = None  # so that a reload gets the same page again
+    had_code: bool = False
 
 
 class _Refused(Exception):
@@ -133,7 +134,9 @@ class ConnectEndpoint:
             or not secrets.compare_digest(browser, flow.browser.encode())
         ):
             raise _Refused(400)
-        flow.ending = flow.ending or asyncio.create_task(self._redeem(flow, request.query))
+        if flow.ending is None or (not flow.had_code and "code" in request.query):  # as after Cancel, Back and Allow
+            flow.had_code = "code" in request.query
+            flow.ending = asyncio.create_task(self._redeem(flow, request.query))
         return (await asyncio.shield(flow.ending))()
 
     async def _redeem(self, flow: _Flow, answer: Mapping[str, str]) -> Callable[[], web.Response]:

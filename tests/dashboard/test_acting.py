@@ -128,6 +128,9 @@ async def test_a_person_connects_their_mailbox_in_a_browser(world, page):
     await page.goto(link)
     await expect(page.locator("body")).to_contain_text(re.compile("Acme.*read", re.S | re.I))
     await page.get_by_role("button").click()
+    await button(page, "Cancel").click()
+    await expect(page.get_by_text("You did not agree")).to_be_visible()
+    await page.go_back()
     await button(page, "Allow").click()
     await expect(page.get_by_role("heading")).to_contain_text("connected")
     assert await world.types() == ["mailbox.connected"]

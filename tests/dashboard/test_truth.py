@@ -5,6 +5,7 @@ import re
 import pytest
 from playwright.async_api import expect
 
+from gmaild.simulator import replies
 from tests.dashboard.test_acting import button, confirm
 from tests.support import mail
 from tests.support.browser import visit
@@ -104,3 +105,26 @@ async def test_a_key_that_has_ended_is_told_how(world, page):
     for key in keys:
         await page.goto(f"{world.api_url}/#token={key['token']}")
         await expect(page.locator(".sign-in .error")).to_contain_text(key["name"])
+
+
+async def test_the_overview_has_destinations_decisions_and_the_failing_mailbox_first(world, page):
+    box, failing = world.add("a@acme.com", never_store="payslip"), world.add("z@acme.com")
+    world.add_receiver("fine"), setattr(world.add_receiver("down"), "answer", lambda event: 503)
+    await world.start()
+    box.deliver(mail())
+    doubted = box.deliver(mail(files={f"{number}.pdf": b"x" for number in range(501)}))
+    await world.advance(5)
+    world.gmail.fault = lambda call: replies.backend_error() if call.method == "get" else None
+    failing.deliver(mail())
+    await world.advance(20)
+    await visit(page, world)
+    await expect(page.locator("[data-key=Destinations] li .badge")).to_have_text(["retrying", "delivering"])
+    await expect(page.locator("tbody tr").first).to_contain_text("z@acme.com")
+    await page.get_by_label("Filter mailboxes").fill("failing")
+    await expect(page.locator("tbody tr")).to_have_count(1)
+    world.gmail.fault = lambda call: None
+    await page.locator("[data-key='Waiting for a decision']").get_by_role("link", name=box.address).click()
+    await confirm(page, f"Let in message {doubted}", "Let in")
+    await expect(page.get_by_text("1 mail is being fetched again")).to_be_visible()
+    await world.advance(5)
+    assert doubted in await world.stored(box)

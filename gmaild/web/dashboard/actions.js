@@ -13,7 +13,7 @@ export function toast(text) {
 export const clearToast = () => document.querySelector(".toast").replaceChildren();
 
 /** A button whose `work` returns what to tell the user. With a `question`, it asks first. */
-export function action(label, subject, work, { key = label, question, style } = {}) {
+export function action(label, subject, work, { key = label, question = "", style = "" } = {}) {
   async function onclick({ currentTarget: button, detail: clicks }) {
     if (button.ariaBusy || clicks > 1) return; // by a double click's second half, something else may lie here
     button.ariaBusy = "true";
@@ -22,7 +22,7 @@ export function action(label, subject, work, { key = label, question, style } = 
     button.ariaBusy = null;
   }
   const name = subject && `${label} ${subject}`;
-  return el("button", { type: "button", class: style, "aria-label": name || null, "data-key": `${key} ${subject}`, onclick }, label);
+  return el("button", { type: "button", class: style || null, "aria-label": name || null, "data-key": `${key} ${subject}`, onclick }, label);
 }
 
 function closeButton(label) {

@@ -3,9 +3,10 @@
 import { action, showOnce, toast } from "./actions.js";
 import { get, route } from "./api.js";
 import { addDestination } from "./destination-form.js";
-import { badge, el, empty, facts, muted, pageHeading, remedy, tag, update } from "./dom.js";
+import { badge, card, el, empty, facts, muted, pageHeading, remedy, tag, update } from "./dom.js";
 import { destinationLink, number, plural, relative, sourceOf } from "./format.js";
 
+const ON_THE_OVERVIEW = 6;
 export const SECRET_ADVICE = "Your receiver checks signatures with this. It is shown only now.";
 
 /** The worst that is true of a destination, as a text and a tone. */
@@ -46,6 +47,21 @@ export const standing = ({
   !error && failedTest && el("p", { class: "note bad" }, "The last test failed: ", remedy(failedTest)),
   withheld > 0 && el("p", { class: "note" }, "Events are withheld because their mailbox is no longer among this destination's. They are sent if it returns."),
 ];
+
+export function destinationsCard(destinations) {
+  const rank = (one) => ["bad", "warn", "good", "idle"].indexOf(condition(one)[1]);
+  const row = ({ name, backlog, last_delivered_at: last, ...rest }) =>
+    el(
+      "li",
+      { "data-key": name },
+      el("a", { href: destinationLink(name) }, name),
+      el("span", { class: "tags" }, badge(...condition({ ...rest, backlog, last_delivered_at: last })), backlog > 0 && muted(`${plural(backlog, "event")} in line`)),
+      last && muted("last delivered ", relative(last)),
+    );
+  const worstFirst = destinations.toSorted((a, b) => rank(a) - rank(b)).slice(0, ON_THE_OVERVIEW);
+  const all = el("a", { href: "#/destinations" }, `All ${number(destinations.length)}`);
+  return destinations.length > 0 && card("Destinations", all, el("ul", { class: "keys rows" }, worstFirst.map(row)));
+}
 
 export function showDestinations(root, { refreshing }) {
   async function add() {

@@ -2,13 +2,17 @@
 
 import { action, askFor, changes, checkbox, commaList, showOnce, textField } from "./actions.js";
 import { announceErasure, get, post, queryString, route, send } from "./api.js";
+import { doubtedMailCard } from "./decisions.js";
 import { badge, card, el, empty, facts, muted, pageHeading, remedy, tag, update } from "./dom.js";
 import { eventRow } from "./events.js";
 import { auditLink, date, mailboxLink, number, relative, sourceOf, span } from "./format.js";
 import { mailboxErrorText } from "./remedies.js";
 
-export const TONES = { failed: "bad", degraded: "warn", starting: "idle", live: "good", stopped: "idle" }; // worst first
-export const stateOf = (box) => (box.state === "live" && box.error ? "degraded" : box.state);
+export const TONES = { failed: "bad", degraded: "warn", retrying: "warn", starting: "idle", live: "good", stopped: "idle" }; // worst first
+export function stateOf({ state, error, last_error: lastError, watch_error: watchError, fetches_failing: failing }) {
+  if (state === "live" && error) return "degraded";
+  return ["live", "starting"].includes(state) && (lastError || watchError || failing) ? "retrying" : state;
+}
 export const stateBadge = (box) => badge(stateOf(box), TONES[stateOf(box)]);
 
 export function problemsOf(box, canAct) {
@@ -41,6 +45,7 @@ export function showMailbox(root, { canAct, segments: [address], refreshing }) {
           "Found by sweeps": number(box.swept_messages),
         }),
       ),
+      canAct && doubtedMailCard(box, refresh),
       card(
         "Tags",
         canAct && (box.source === "api" ? action("Edit tags", "", () => editTags(box).then(refresh)) : muted(sourceOf(box))),
@@ -58,7 +63,6 @@ export function showMailbox(root, { canAct, segments: [address], refreshing }) {
             "Mail with the labels": box.labels.join(", ") || "Any",
             "Its own never-store rule": box.never_store || "None",
             "Refused by a rule": number(box.never_stored),
-            "Refused in doubt": number(box.refused_in_doubt),
           }),
         ),
       card(

@@ -20,14 +20,15 @@ export function mailboxTable(canAct, refresh) {
   const body = el("div");
   const filter = el("input", {
     type: "search",
-    placeholder: "Address, state or tag",
+    placeholder: "Address, tag, state or “failing”",
     "aria-label": "Filter mailboxes",
     oninput: () => (sort(), turnTo(0)),
   });
 
   function sort() {
     const [words, { value }] = [filter.value.trim().toLowerCase(), COLUMNS[sortedBy]];
-    const matching = boxes.filter((box) => [box.address, stateOf(box), ...box.tags].some((text) => text.toLowerCase().includes(words)));
+    const trouble = (box) => (["bad", "warn"].includes(TONES[stateOf(box)]) ? "failing" : "");
+    const matching = boxes.filter((box) => [box.address, stateOf(box), trouble(box), ...box.tags].some((text) => text.toLowerCase().includes(words)));
     matching.sort((a, b) => direction * ((value(a) > value(b)) - (value(a) < value(b))));
     places = new Map(matching.map((box, place) => [box.address, place]));
   }

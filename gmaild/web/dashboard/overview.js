@@ -2,6 +2,8 @@
 
 import { connection, get, route } from "./api.js";
 import { charts } from "./charts.js";
+import { decisionsCard } from "./decisions.js";
+import { destinationsCard } from "./destinations.js";
 import { badge, card, el, muted, remedy, update } from "./dom.js";
 import { destinationLink, mailboxLink, number, plural } from "./format.js";
 import { openLinks } from "./links.js";
@@ -18,17 +20,18 @@ export function showOverview(root, { signal, canAct, refreshing }) {
   let draw = () => {};
 
   async function refresh() {
-    const [health, { mailboxes }, stats, { links = [] }] = await Promise.all([
+    const [health, { mailboxes }, stats, { links = [] }, { destinations = [] }] = await Promise.all([
       get(route("health")),
       get(route("mailboxes")),
       canAct && get(route("stats")),
       canAct && get(route("connect-links")),
+      canAct && get(route("destinations")),
     ]);
     if (!summary.parentNode) root.replaceChildren(summary, pictures, table.element, waiting);
     update(waiting, openLinks(links, refresh));
     table.show(mailboxes);
     draw = () => {
-      update(summary, verdict(health, mailboxes, canAct), problems(health, mailboxes, canAct));
+      update(summary, verdict(health, mailboxes, canAct), problems(health, mailboxes, canAct), canAct && decisionsCard(mailboxes, destinations), destinationsCard(destinations));
       if (stats && root.isConnected) charts(pictures, stats, mailboxes);
     };
     draw();

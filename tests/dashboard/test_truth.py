@@ -7,8 +7,8 @@ from playwright.async_api import expect
 
 from gmaild.simulator import replies
 from tests.dashboard.test_acting import button, confirm
-from tests.support import mail
-from tests.support.browser import visit
+from tests.support import answer, form, letter, mail
+from tests.support.browser import PHONE, visit
 
 pytestmark = pytest.mark.asyncio(loop_scope="session")
 
@@ -128,3 +128,21 @@ async def test_the_overview_has_destinations_decisions_and_the_failing_mailbox_f
     await expect(page.get_by_text("1 mail is being fetched again")).to_be_visible()
     await world.advance(5)
     assert doubted in await world.stored(box)
+
+
+async def test_who_is_waiting_leads_to_the_whole_conversation_and_to_no_one_elses_mail(world, page):
+    box, colleague = world.add(labels=["INBOX", "SENT"]), world.add("sam@acme.com", labels=["INBOX", "SENT"])
+    await world.start()
+    thread = box.deliver(form("leaks", "pat@example.org"), age=900)
+    box.deliver(form("prices", "kim@example.net", subject="Prices"), thread_id=thread, age=800)
+    colleague.deliver(answer("ours", "leaks", sender="sam@acme.com"), ["SENT"], age=700)
+    for each in (box, colleague):
+        each.deliver(letter("again", "leaks", "ours", subject="Still broken"), age=600)
+    await world.advance(5)
+    await page.set_viewport_size(PHONE)
+    await visit(page, world, "Waiting")
+    await expect(page.locator(".rows a")).to_have_text(["Prices", "Still broken"])
+    await page.get_by_role("link", name="Still broken").click()
+    await expect(page.locator("summary .snippet")).to_have_text(["leaks", "ours", "again"])
+    is_whole = "tabs => tabs.every(tab => (tab.style.fontSize = '26px') && tab.scrollWidth <= tab.clientWidth)"
+    assert await page.locator("nav a").evaluate_all(is_whole)

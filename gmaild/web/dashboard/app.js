@@ -14,10 +14,12 @@ import { showOverview } from "./overview.js";
 import { showMail } from "./reader.js";
 import { showSearch } from "./search.js";
 import { token } from "./token.js";
+import { showWaiting } from "./waiting.js";
 
 const VIEWS = {
   "": { title: "Overview", show: showOverview },
   mailbox: { title: "Mailbox", show: showMailbox, under: "" },
+  waiting: { title: "Waiting", show: showWaiting },
   events: { title: "Events", show: showEvents },
   destinations: { title: "Destinations", show: showDestinations, needsMainToken: true },
   destination: { title: "Destination", show: showDestination, needsMainToken: true, under: "destinations" },

@@ -1,4 +1,4 @@
-// A message in its thread: who sent it, every part of it, and its attachments.
+// A message in its conversation: who sent it, every part of it, and its attachments.
 
 import { action } from "./actions.js";
 import { bytes, patiently, route } from "./api.js";
@@ -8,6 +8,7 @@ import { invitation } from "./invitation.js";
 import { mailFrame } from "./mail-frame.js";
 import { deliveries, fileTexts, pathOf } from "./message-records.js";
 
+const MOST_IN_CONVERSATION = 500;
 const PHOTO_TYPES = ["image/png", "image/jpeg", "image/gif", "image/webp"];
 const [MAX_PHOTOS, MAX_PHOTO_BYTES] = [10, 10 << 20];
 const people = (addresses) => addresses.map((one, index) => [index > 0 && ", ", person(one)]);
@@ -18,23 +19,33 @@ export async function showMail(root, { segments: [mailbox, id], signal, canAct, 
   refreshing(async () => void (await Promise.all(refreshers.map((refresh) => refresh()))));
   try {
     const opened = await patiently(signal, pathOf({ mailbox, id }));
-    const { messages } = opened.deleted_at
-      ? { messages: [opened] }
-      : await patiently(signal, route("mailboxes", mailbox, "threads", opened.thread_id));
-    const thread = messages.some((message) => message.id === id) ? messages : [opened, ...messages];
+    const { mail, isCut } = await conversationOf(opened, signal);
+    const isOpened = (message) => message.id === id && message.mailbox === opened.mailbox;
     const records = (message) => [
-      fileTexts(message, message.id === id && query.get("file")),
-      canAct && deliveries(message, message.id === id, refreshers),
+      fileTexts(message, isOpened(message) && query.get("file")),
+      canAct && deliveries(message, isOpened(message), refreshers),
     ];
-    const cards = thread.map((message) => messageCard(message, message.id === id && opened, signal, records));
+    const cards = mail.map((message) => messageCard(message, isOpened(message) && opened, signal, records));
     const labels = opened.labels.map((label) => tag(labelName(opened, label)));
     root.replaceChildren(
       el("header", { class: "thread" }, el("h1", {}, el("bdi", {}, subject(opened))), el("p", { class: "muted" }, mailbox, labels)),
+      ...(isCut ? [note("idle", "Only the newest mail of this conversation is shown.")] : []),
       ...cards,
     );
   } catch (error) {
     root.replaceChildren(el("div", { class: "card" }, failure(`This message cannot be shown: ${error.message}`)));
   }
+}
+
+/** Oldest first. Of a mail's copies in several mailboxes it has one, by choice that of the opened mail's mailbox. */
+async function conversationOf(opened, signal) {
+  if (opened.deleted_at || !opened.conversation_id) return { mail: [opened], isCut: false };
+  const found = await patiently(signal, route("search"), { q: `conversation:${opened.conversation_id} in:anywhere`, limit: MOST_IN_CONVERSATION });
+  const [own, others] = [true, false].map((isOwn) => found.messages.filter((one) => (one.mailbox === opened.mailbox) === isOwn));
+  const shown = own.some((one) => one.id === opened.id) ? own : [...own, opened];
+  const seen = new Set(shown.map((one) => one.fingerprint));
+  shown.push(...others.filter((one) => !seen.has(one.fingerprint) && seen.add(one.fingerprint)));
+  return { mail: shown.reverse().sort((a, b) => Date.parse(a.received_at) - Date.parse(b.received_at)), isCut: Boolean(found.next_page) };
 }
 
 function messageCard(message, detail, signal, records) {

@@ -193,3 +193,28 @@ async def test_pictures_links_and_invitations_are_shown_as_they_were_meant(world
     assert await outer.screenshot() != await inner.screenshot()
     await page.get_by_role("button", name="Show plain text").click()
     await expect(page.locator("pre", has_text="INNERBODY")).to_be_visible()
+
+
+async def test_nothing_that_a_mail_shows_is_hidden_and_a_false_sender_is_named(world, page):
+    folder, box = shared("reader-mail"), world.add()
+    await world.start()
+    await visit(page, world)
+    style = "frame.contentWindow.getComputedStyle"
+    wanted = {
+        **dict.fromkeys(("answers-apple", "answers-gmail"), "mail.body.innerText.includes('Forty crates')"),
+        "answers-picture": "mail.images[0]?.naturalWidth && !mail.querySelector('details')",
+        "white-on-html": f"{style}(mail.documentElement).backgroundColor == 'rgb(17, 17, 17)'",
+        "white-on-remote": f"mail.querySelector('h1') && {style}(mail.querySelector('h1')).color == 'rgb(26, 31, 39)'",
+        "spaced-links": "[...mail.links].filter(link => link.host == 'vendor.example').length == 3",
+    }
+    for name, expression in wanted.items():
+        await read(page, world, box, (folder / f"{name}.eml").read_bytes())
+        assert await in_frame(page, expression), name
+    await read(page, world, box, (folder / "answers-plain.eml").read_bytes())
+    await expect(page.locator("pre", has_text="NEXT TUESDAY")).to_be_visible()
+    for name, text in {
+        "forged-name": "thief@evil.examplename is another address",
+        "forged-own-domain": "may be forged",
+    }.items():
+        await read(page, world, box, (folder / f"{name}.eml").read_bytes())
+        await expect(page.locator("details[open].card > summary")).to_contain_text(text)

@@ -30,7 +30,10 @@ export const size = (bytes) =>
   bytes < 1024 ? `${bytes} B` : bytes < 2 ** 20 ? `${Math.round(bytes / 1024)} KB` : `${(bytes / 2 ** 20).toFixed(1)} MB`;
 
 export const subject = (message) => message.subject || (message.content === "unavailable" ? "(not fetched yet)" : "(no subject)");
-export const sender = (message) => message.from?.name || message.from?.address || "(no sender)";
+const ADDRESS_IN_NAME = /[^\s@<>()"',;]{1,64}@[^\s@<>()"',;]{1,255}\.[^\s@<>()"',;]{2,63}/g;
+export const namesAnother = (from) =>
+  Boolean(from?.address && from.name.normalize("NFKC").match(ADDRESS_IN_NAME)?.some((one) => one.toLowerCase() !== from.address.toLowerCase()));
+export const sender = ({ from }) => (!namesAnother(from) && from?.name) || from?.address || "(no sender)";
 export const labelName = (message, id) => message.label_names[id] ?? id.replace("CATEGORY_", "").toLowerCase();
 export const messageLink = (message) => `#/mail/${encodeURIComponent(message.mailbox)}/${encodeURIComponent(message.id)}`;
 export const mailboxLink = (address) => `#/mailbox/${encodeURIComponent(address)}`;
@@ -44,8 +47,9 @@ export const whereabouts = ({ labels, deleted_at: deleted }) =>
 
 
 export const mayBeForged = ({ authentication: proof }) =>
-  Boolean(proof) && !proof.verified && (proof.dmarc === "fail" || (proof.dmarc !== "pass" && [proof.spf, proof.dkim].includes("fail")));
-export const forgeryBadge = (message) => mayBeForged(message) && badge("may be forged", "bad");
+  Boolean(proof) && !proof.verified && (proof.dmarc === "fail" || (proof.dmarc !== "pass" && [proof.spf, proof.dkim].some((verdict) => verdict?.endsWith("fail"))));
+export const forgeryBadge = (message) =>
+  mayBeForged(message) ? badge("may be forged", "bad") : namesAnother(message.from) && !message.original_from && badge("name is another address", "bad");
 
 
 export const person = ({ name, address }) => (name ? [el("bdi", {}, name), ` <${address}>`] : address);

@@ -1,10 +1,12 @@
 // HTML mail, in a frame whose sandbox runs no script and whose policy (see pages.py) loads nothing.
 
+import { mendContrast } from "./contrast.js";
 import { el } from "./dom.js";
 
 // These can open a connection before the policy refuses it, or would only mislead.
 const REMOVED = "script, meta, link, base, iframe, frame, object, embed, audio, video";
 const QUOTES = ':is(div, blockquote):is(.gmail_quote, .yahoo_quoted, .protonmail_quote, [type="cite"], #divRplyFwdMsg)';
+const OWN_PICTURES = 'img:is([src^="blob:"], [src^="data:"])';
 const CID = /cid:([^\s"'<>()]{1,500})/gi;
 const WINDOW_HEIGHTS = /(?<![\w.])[\d.]{1,10}[sld]?v(?:h|max|min)\b/gi; // the frame's height follows the mail's, so these would never settle
 const DARK_SCHEME = /prefers-color-scheme\s*:\s*dark/gi; // the frame is always white
@@ -31,6 +33,7 @@ export function mailFrame({ html, reply_text: reply, images }, loadImage) {
     if (!body) return;
     if (reply) fold(body, all(QUOTES)[0], all("#divRplyFwdMsg ~ *"), reply);
     root.dir = all("html")[0].dir || "auto";
+    root.style.cssText = all("html")[0].style.cssText;
     const nodes = all("body *:not(form)");
     head.append(...all("head > style"));
     blank.replaceWith(body);
@@ -45,6 +48,7 @@ export function mailFrame({ html, reply_text: reply, images }, loadImage) {
     }
     const floating = nodes.filter((node) => ["absolute", "fixed"].includes(inside.getComputedStyle(node).position));
     for (const node of floating) node.style?.setProperty("position", "static", "important"); // or it would add no height
+    mendContrast([root, body, ...nodes], inside);
     fit(frame, root, body, nodes);
   }
   const sandbox = "allow-same-origin allow-popups allow-popups-to-escape-sandbox";
@@ -55,7 +59,7 @@ const unbound = (css) => css.replace(WINDOW_HEIGHTS, "auto").replace(DARK_SCHEME
 const keyOf = (id) => unescape(id).toLowerCase(); // unlike decodeURIComponent, it cannot throw
 
 function mendLink(link, page) {
-  const href = link.getAttribute("href") ?? "";
+  const href = (link.getAttribute("href") ?? "").trim();
   if (!/^(#|(https?|mailto|tel):)/i.test(href)) link.removeAttribute("href");
   link.removeAttribute("xlink:href");
   if (href.startsWith("#")) {
@@ -91,6 +95,7 @@ function keepShape(image) {
 function fold(body, quote, afterOutlooksMark, reply) {
   if (!quote) return;
   const folded = [quote, ...(quote.id === "divRplyFwdMsg" ? afterOutlooksMark : [])];
+  if (folded.some((node) => node.matches(OWN_PICTURES) || node.querySelector(OWN_PICTURES))) return; // it may have been pasted there
   const [whole, hidden] = [countWords(textOf(body)), countWords(folded.map(textOf).join(" "))];
   for (const [word, count] of countWords(reply.replace(/<\w+:\S*>/g, ""))) {
     if (hidden.has(word) && whole.get(word) - hidden.get(word) < count) return;

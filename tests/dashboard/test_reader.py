@@ -7,7 +7,7 @@ import pytest
 from playwright.async_api import expect
 
 from tests.support import BOUNCE, mail, shared, until
-from tests.support.browser import PHONE
+from tests.support.browser import PHONE, open_page
 from tests.support.world import TOKEN
 
 pytestmark = pytest.mark.asyncio(loop_scope="session")
@@ -218,3 +218,20 @@ async def test_nothing_that_a_mail_shows_is_hidden_and_a_false_sender_is_named(w
     }.items():
         await read(page, world, box, (folder / f"{name}.eml").read_bytes())
         await expect(page.locator("details[open].card > summary")).to_contain_text(text)
+
+
+async def test_an_invitation_shows_all_its_events_and_its_rule_in_words(world, browser):
+    folder, box = shared("reader-mail"), world.add()
+    await world.start()
+    wanted = {
+        "inv-tz": [r"Sun,? 10 Jan.*every week on Monday, in the organiser's time zone, where it begins on Mon"],
+        "inv-month": ["every month on the second Tuesday"],
+        "inv-pub": ["Flight out", "Flight back"],
+        "inv-one": ["Cancelled, for one occurrence only"],
+        "inv-two": [r"every week on TuesdayNot on Tue,? 12 Jan", r"one occurrence.*20 Jan.*Instead of Tue,? 19 Jan"],
+    }
+    async with open_page(browser, timezone_id="Europe/London") as page:
+        await visit(page, world)
+        for name, texts in wanted.items():
+            await read(page, world, box, (folder / f"{name}.eml").read_bytes())
+            await expect(page.locator(".invitation")).to_have_text(list(map(re.compile, texts)))

@@ -1,20 +1,28 @@
 // A meeting, as its invitation or an answer to it describes it.
 
 import { el } from "./dom.js";
-import { person, plural, withLinks } from "./format.js";
+import { person, withLinks } from "./format.js";
+import { repeats } from "./recurrence.js";
 
 const DAY_MS = 86_400_000;
-const KINDS = { CANCEL: "Cancelled", REPLY: "Answer to an invitation", COUNTER: "Another time is proposed" };
+const MOST_OTHER_EVENTS = 20;
+const KINDS = { PUBLISH: "Event", CANCEL: "Cancelled", REPLY: "Answer to an invitation", COUNTER: "Another time is proposed" };
 const ANSWERS = { accepted: "Accepted", declined: "Declined", tentative: "Perhaps" };
-const PERIODS = { DAILY: "day", WEEKLY: "week", MONTHLY: "month", YEARLY: "year" };
-const WEEKDAYS = { MO: "Monday", TU: "Tuesday", WE: "Wednesday", TH: "Thursday", FR: "Friday", SA: "Saturday", SU: "Sunday" };
 const DAY = { weekday: "short", day: "numeric", month: "short", year: "numeric" };
 const TIME = { ...DAY, hour: "2-digit", minute: "2-digit" };
 
-export function invitation({ method, summary, start, end, location, organizer, recurrence, answer, description }) {
+export function invitation({ other_events: others, ...first }) {
+  const seriesFirst = [first, ...others].sort((a, b) => Boolean(a.recurrence_id) - Boolean(b.recurrence_id));
+  return [seriesFirst.map(meeting), others.length >= MOST_OTHER_EVENTS && el("p", { class: "note idle" }, "Its file may have more events.")];
+}
+
+function meeting({ method, summary, start, end, location, organizer, recurrence, answer, description, skipped, ...more }) {
+  const { recurrence_id: occurrence, local_start: localStart } = more;
   const lines = [
     start && when(start, end ?? start),
-    recurrence && repeats(recurrence),
+    occurrence && occurrence !== start && `Instead of ${when(occurrence, occurrence)}`,
+    recurrence && repeats(recurrence) + asTheOrganiserCounts(start, localStart),
+    skipped.length > 0 && `Not on ${skipped.map((time) => when(time, time)).join("; ")}`,
     location,
     organizer && ["Organised by ", person(organizer)],
     description && withLinks(description),
@@ -23,9 +31,16 @@ export function invitation({ method, summary, start, end, location, organizer, r
   return el(
     "p",
     { class: `note invitation ${method === "CANCEL" || answer === "declined" ? "warn" : "info"}` },
-    el("strong", {}, `${kind}: `, el("bdi", {}, summary ?? "")),
+    el("strong", {}, `${kind}${occurrence ? ", for one occurrence only" : ""}: `, el("bdi", {}, summary ?? "")),
     lines.filter(Boolean).map((line) => [el("br"), el("bdi", {}, line)]),
   );
+}
+
+/** A rule names the organiser's days, which may not be the reader's. */
+function asTheOrganiserCounts(start, localStart) {
+  if (!start?.endsWith("Z") || !localStart || new Date(start).getDate() === Number(localStart.slice(8, 10))) return "";
+  const there = new Intl.DateTimeFormat("en-GB", { ...TIME, timeZone: "UTC" }).format(Date.parse(`${localStart.slice(0, 19)}Z`));
+  return `, in the organiser's time zone, where it begins on ${there}`;
 }
 
 function when(start, end) {
@@ -36,16 +51,4 @@ function when(start, end) {
   if (!start.includes("T")) return `${range({ ...DAY, timeZone: "UTC" }, from, to - DAY_MS)}, all day`; // it ends as `end` begins
   if (start.endsWith("Z")) return range({ ...TIME, timeZoneName: "short" }, from, to);
   return `${range({ ...TIME, timeZone: "UTC" }, from, to)} (the invitation gives no time zone)`;
-}
-
-function repeats(rule) {
-  const { FREQ, INTERVAL = 1, BYDAY, COUNT, UNTIL, WKST, ...others } = Object.fromEntries(rule.split(";").map((part) => part.split("=")));
-  const days = BYDAY?.split(",").map((day) => WEEKDAYS[day]) ?? [];
-  if (!PERIODS[FREQ] || days.includes(undefined) || Object.keys(others).length) return `Repeats by the rule ${rule}`;
-  return [
-    `Repeats every ${+INTERVAL > 1 ? plural(+INTERVAL, PERIODS[FREQ]) : PERIODS[FREQ]}`,
-    days.length ? ` on ${days.join(", ")}` : "",
-    COUNT ? `, ${plural(+COUNT, "time")}` : "",
-    UNTIL ? `, until ${UNTIL.replace(/^(\d{4})(\d\d)(\d\d).*/, "$1-$2-$3")}` : "",
-  ].join("");
 }

@@ -235,3 +235,15 @@ async def test_an_invitation_shows_all_its_events_and_its_rule_in_words(world, b
         for name, texts in wanted.items():
             await read(page, world, box, (folder / f"{name}.eml").read_bytes())
             await expect(page.locator(".invitation")).to_have_text(list(map(re.compile, texts)))
+
+
+async def test_a_hit_inside_a_file_leads_to_the_word(world, page):
+    box = world.add()
+    await world.start()
+    box.deliver(mail("Ledger", files={"a.txt": ("Mullers\n" * 500 + "Müller, PO-88213").encode()}))
+    await world.advance(5)
+    await visit(page, world)
+    await go(page, "search?q=muller+PO-88213+subject:ledger")
+    await page.get_by_role("link", name="Ledger").click()
+    await expect(page.locator("mark")).to_have_text(["Müller", "PO-88213"])
+    await expect(page.locator("mark").first).to_be_in_viewport()

@@ -3,6 +3,7 @@
 import { get, route } from "./api.js";
 import { badge, el, empty, failure, muted, remedy, update } from "./dom.js";
 import { auditLink, destinationLink, moment } from "./format.js";
+import { marked } from "./marking.js";
 
 const TONES = {
   dead_letter: "bad",
@@ -27,20 +28,24 @@ export const pathOf = (message, ...parts) => route("mailboxes", message.mailbox,
 /** It asks for its contents each time that it is opened. With `refreshers`, it adds a way to ask again to that list. */
 function drawer(title, open, load, refreshers) {
   const body = el("div", {}, empty("Loading…"));
-  const fill = async () => element.open && update(body, await load().catch((error) => failure(error.message)));
+  async function fill() {
+    if (!element.open) return;
+    update(body, await load().catch((error) => failure(error.message)));
+    body.querySelector("mark")?.scrollIntoView({ block: "center" });
+  }
   const element = el("details", { class: "drawer", open, ontoggle: fill }, el("summary", {}, title), body);
   refreshers?.push(fill);
   return element;
 }
 
-export const fileTexts = (message, openedIndex) =>
+export const fileTexts = (message, openedIndex, query) =>
   message.attachments
     .filter(({ inline, detected_type: type }) => !inline && !/^(image|audio|video)\//.test(type))
     .map(({ index, save_as: name }) =>
       drawer(["Text of ", el("bdi", {}, name)], String(index) === openedIndex, async () => {
         const { text, state } = await get(pathOf(message, "attachments", index, "text"));
         const note = state !== "read" && el("p", { class: "note idle" }, TEXT_STATES[state] ?? "gmaild could not read this file.");
-        return [note, text && el("pre", { dir: "auto" }, text)];
+        return [note, text && el("pre", { dir: "auto" }, marked(text, query))];
       }),
     );
 

@@ -22,7 +22,7 @@ export async function showMail(root, { segments: [mailbox, id], signal, canAct, 
     const { mail, isCut } = await conversationOf(opened, signal);
     const isOpened = (message) => message.id === id && message.mailbox === opened.mailbox;
     const records = (message) => [
-      fileTexts(message, isOpened(message) && query.get("file")),
+      fileTexts(message, isOpened(message) && query.get("file"), query.get("q") ?? ""),
       canAct && deliveries(message, isOpened(message), refreshers),
     ];
     const cards = mail.map((message) => messageCard(message, isOpened(message) && opened, signal, records));

@@ -33,7 +33,7 @@ export function showSearch(root, { query, signal, canAct }) {
     try {
       const { messages, next_page: next, hint, notes, found_in: foundIn } = await patiently(signal, route("search"), { ...asked, page });
       if (turn !== latest) return;
-      const rows = messages.map((message) => result(message, foundIn[`${message.mailbox}/${message.id}`]));
+      const rows = messages.map((message) => result(message, foundIn[`${message.mailbox}/${message.id}`], asked.q));
       update(remarks, warningNotes(notes.filter((text) => text !== hint)));
       page ? list.append(...rows) : list.replaceChildren(...rows);
       if (page && rows.length) focusOn(rows[0]); // and not on its link, which a second Enter would open
@@ -88,7 +88,7 @@ export function queryFault({ message, position }, query) {
 }
 
 /** `foundIn` are the indexes of the attachments in which the words were found. */
-export function result(message, foundIn = []) {
+export function result(message, foundIn = [], q = "") {
   const tags = Object.keys(message.label_names).map((id) => labelName(message, id));
   const [file, place] = [message.attachments.find((one) => !one.inline), whereabouts(message)];
   const nameOf = ({ filename, save_as: safeName }) => filename || safeName;
@@ -99,7 +99,7 @@ export function result(message, foundIn = []) {
     {},
     el(
       "a",
-      { href: messageLink(message) + (matching.length ? `?file=${matching[0].index}` : ""), class: message.labels.includes("UNREAD") && "unread" },
+      { href: messageLink(message) + (matching.length ? `?${queryString({ file: matching[0].index, q })}` : ""), class: message.labels.includes("UNREAD") && "unread" },
       el("bdi", { class: "from clipped" }, sender(message)),
       el(
         "span",

@@ -42,7 +42,7 @@ async def test_a_limited_key_sees_only_its_mailboxes_and_changes_nothing(world, 
     for method, path in (route for route in paths if route[1] != "/mcp"):  # which only reads, and has its own tests
         async with world.request(path, method, KEY, **({"after": 0} if "events" in path else {})) as response:
             body = (await (response.content.readany() if "stream" in path else response.read())).decode()
-        if method != "GET" or re.search("destinations|stats|keys|audit|links|deliveries", path):
+        if method != "GET" or re.search("destinations|stats|keys|audit|links|deliveries|services", path):
             assert response.status == 403, path
         elif "hidden" in path:
             assert response.status == 404, path

@@ -358,7 +358,7 @@ async def test_a_comment_that_is_under_way_does_not_bring_back_an_erased_ticket(
         return web.json_response({})
 
     receiver.answer = lambda event: opened
-    first = box.deliver(HERS)
+    first = box.deliver(mail("Zebrafish"))
     await world.advance(5)
     assert world.on_disk("ticket4711")
     answer = receiver.hold_replies()

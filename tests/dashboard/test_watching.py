@@ -93,7 +93,7 @@ async def test_a_limited_key_sees_only_its_mailboxes_and_no_buttons(world, page)
     await world.start()
     await visit(page, world, token="k" * 20)
     await expect(page.locator("tbody tr")).to_have_text([re.compile("^support@acme.com")])
-    await expect(page.locator("nav a")).to_have_text(["Overview", "Events", "Search"])
+    await expect(page.locator("nav a")).to_have_text(["Overview", "Waiting", "Events", "Search"])
     await expect(page.locator("tbody button")).to_have_count(0)
 
 

@@ -139,10 +139,11 @@ async def test_other_destinations_hear_of_one_that_fails_at_a_bounded_rate(world
             box.deliver(mail())
         await world.advance(11 * MINUTE)
     kinds = [event["type"].removeprefix("destination.") for event in alarms.events]
-    assert (kinds, alarms.events[-1]["data"]["count"]) == (["failing", "recovered", "dead_letter", "dead_letter"], 10)
+    assert kinds == ["failing", "recovered", "dead_letter", "failing", "dead_letter"]
+    assert alarms.events[-1]["data"]["count"] == 3  # after which a receiver that refuses all is given an hour
 
 
-async def test_a_copy_that_is_purged_unsent_stands_for_no_other_and_a_replay_sends_one(world):
+async def test_a_copy_that_is_purged_unsent_gives_way_to_another_and_each_replay_sends_that_one(world):
     boxes, crm = [world.add(f"{name}@acme.com") for name in "abc"], world.add_receiver("crm", once_per_mail=True)
     crm.answer = lambda event: 503
     await world.start()
@@ -154,7 +155,7 @@ async def test_a_copy_that_is_purged_unsent_stands_for_no_other_and_a_replay_sen
     for flags in (["--stored"], ["--after", 0]):
         await world.command("replay", "crm", *flags)
         await world.advance(MINUTE)
-    assert [event["data"]["mailbox"] for event in crm.events] == ["b@acme.com"] * 2
+    assert [event["data"]["mailbox"] for event in crm.events] == ["c@acme.com"] * 3
 
 
 @pytest.mark.parametrize(

@@ -69,6 +69,8 @@ async def test_status_exits_as_a_monitoring_plugin_does(world):
     receiver.answer = lambda event: 500
     box.deliver(mail())
     await world.advance(5)
+    await world.command("status", "--check")
+    await world.advance(60)
     await world.command("status", "--check", expect=1)
     await world.stop()
     await world.command("status", "--check", expect=2)

@@ -17,6 +17,8 @@ from gmaild.web.routing import Endpoint
 
 Json = dict[str, Any]
 _REFERENCE = "#/components/schemas/{name}"
+_RPC_ERROR = {"description": "An error.", "content": {"application/json": {}, "application/problem+json": {}}}
+_OF_JSON_RPC = {"202": {"description": "A notification, which has no reply."}, "400": _RPC_ERROR, "404": _RPC_ERROR}
 
 
 def document(routes: Iterable[Endpoint]) -> Json:
@@ -90,7 +92,7 @@ def _operation(route: Endpoint, schema: Json, problem: Json) -> Json:
         "parameters": [*_path_parameters(route), *_query_parameters(route)],
         "responses": {
             str(route.status): {"description": "Success.", "content": _content(route, schema)},
-            **({"202": {"description": "A notification, which has no reply."}} if route.path == "/mcp" else {}),
+            **(_OF_JSON_RPC if route.path == "/mcp" else {}),
             "default": {"description": "An error.", "content": {"application/problem+json": {"schema": problem}}},
         },
     } | ({"requestBody": {"content": {"application/json": {"schema": _body(route)}}}} if route.body else {})

@@ -174,3 +174,18 @@ async def test_later_mail_overtakes_fetches_that_never_end(world, monkeypatch):
     box.notify()
     assert await until(world.announced) == [later]
     release.set()
+
+
+async def test_unavailable_mail_is_stored_when_it_comes_only_if_it_may_have_been_in_scope(world):
+    box, receiver = world.add(), world.add_receiver(events=None)
+    box.labels_in_records = "absent"
+    await world.start()
+    world.gmail.fault = lambda call: replies.backend_error() if call.method == "get" else None
+    outside, archived = box.deliver(mail("Filtered away"), []), box.deliver(mail("Archived"))
+    await world.advance(60)
+    assert set(await world.announced()) == {outside, archived}
+    box.relabel(archived, remove=["INBOX"])
+    await world.advance(5)
+    world.gmail.fault = lambda call: None
+    await world.advance(600, step=30)
+    assert (list(await world.stored(box)), receiver.subjects) == ([archived], ["Archived"])

@@ -199,7 +199,10 @@ class Fetcher:
             tombstones.lift(tx, owner.address, fetch.id)
         row = messages.stored(tx.sql, owner.key, [fetch.id]).get(fetch.id)
         if row and row.content == "unavailable" and message.body:
-            if not effects.refuse(tx, self._context, message, row, fetch.causes):
+            was_relabelled = row.version > 0  # in which case it may have been in scope, and have left
+            if not (was_relabelled or changes.admission(fetch.causes, message.labels, True, scope)):
+                effects.delete(tx, self._context, row)
+            elif not effects.refuse(tx, self._context, message, row, fetch.causes):
                 effects.fill_in(tx, owner, row, message)
         elif row:
             effects.relabel(tx, self._context, row, changes.after_snapshot(row, message.labels, message.version))

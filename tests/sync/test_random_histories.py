@@ -1,6 +1,6 @@
 """Random mixes of changes, faults, an admin's acts and crashes must end with the store equal to Gmail, and with each
 event delivered, withheld, a dead letter or filtered. Nothing that was erased may be anywhere, and health may never be
-ok while work has been owed for minutes.
+ok while work has been owed for minutes. Each customer has one ticket, and one reminder if no one has answered.
 
 `make histories` runs this file with fresh seeds. A failure names its seed,
 which can join SEEDS, or SEEDS_WITH_POSTGRES if it is odd.
@@ -20,9 +20,9 @@ import aiohttp
 import pytest
 import uvloop
 
-from gmaild.runtime.clock import DAY, MINUTE, NEVER
+from gmaild.runtime.clock import DAY, HOUR, MINUTE, NEVER
 from gmaild.simulator import replies
-from tests.support import mail, until
+from tests.support import answer, form, letter, mail, until
 from tests.support.postgres import Schema, Server
 from tests.support.world import World, labels_in_gmail
 
@@ -66,7 +66,9 @@ class Watched:
         announced = [event["data"]["message"]["id"] for event in events if event["type"] == "message.added"]
         assert stored == labels_in_gmail(self.box, stored)
         assert self.owed & self.box.messages.keys() | (self.in_scope() - self.old) <= stored.keys()
-        assert stored.keys() <= self.ever_in_scope - self.ageing
+        came_late = {event["data"]["message"]["id"] for event in events if event["type"] == "message.fetched"}
+        may_have_left = {key for key in came_late if self.box.labels_in_records == "absent"}
+        assert stored.keys() <= (self.ever_in_scope | may_have_left) - self.ageing
         assert len(announced) == len(set(announced))
         assert stored.keys() - self.old <= set(announced)
         assert len({event["id"] for event in events}) == len(events)
@@ -118,6 +120,43 @@ class Tagged:
         assert len(left) <= status["withheld"] <= sum(not self.covers(event, NEVER) for event in owed)
 
 
+class Customers:
+    """People who first write through one form, and so in one thread. One is answered at once, and the others never."""
+
+    def __init__(self, world, pick):
+        self.box, self.pick = world.add_user("desk@acme.com", labels=["INBOX", "SENT"]), pick
+        own = {"mailboxes": [self.box.address], "events": None}
+        body = {"mail": "{{ message.snippet }}", "ticket": "{{ remembered }}"}
+        self.desk = world.add_receiver("desk", body=body, remember="{{ message.snippet }}", **own)
+        self.desk.config["followup"] = {"url": self.desk.config["url"], "body": body}
+        self.reminders = world.add_receiver("reminders", unanswered_for="5m", **own)
+        self.written, self.thread = defaultdict(list), None
+
+    def write(self, _):
+        name = self.pick(["answered", "ignored", "overlooked"])
+        address, earlier = f"{name}@example.org", self.written[name]
+        key = f"{name}-{len(earlier)}"
+        if earlier:
+            self.box.deliver(letter(key, *earlier, sender=address, subject=key))
+        else:
+            sent = self.box.deliver(form(key, address), thread_id=self.thread)
+            self.thread = self.thread or sent
+        earlier.append(key)
+        if name == "answered":
+            self.box.deliver(answer(f"{key}-reply", *earlier, sender=self.box.address, To=address), ["SENT"])
+            earlier.append(f"{key}-reply")
+
+    def check(self):
+        by_ticket = defaultdict(set)
+        for request in self.desk.events:
+            by_ticket[request["ticket"] or request["mail"]].add(request["mail"])
+        assert sorted(map(sorted, by_ticket.values())) == sorted(map(sorted, self.written.values()))
+        reminded = {one["id"]: one["data"]["message"]["correspondent"]["address"] for one in self.reminders.events}
+        assert sorted(reminded.values()) == [
+            f"{name}@example.org" for name in sorted(self.written.keys() - {"answered"})
+        ]
+
+
 class History:
     def __init__(self, world, seed, postgres=None):
         self.world, self.chance, self.crashes = world, random.Random(seed), 0
@@ -146,6 +185,7 @@ class History:
         world.config["archive"] = [{"name": "files", "url": self.archive.as_uri(), "query": "subject:secret"}]
         self.private = world.add_user("user.d@gmail.com", tags=["private"], never_store="label:HR")
         self.hr_label, self.gone = self.private.create_label("HR"), set()
+        self.customers = Customers(world, pick)
 
     async def run(self):
         await self.world.start()
@@ -184,6 +224,7 @@ class History:
         steps |= {self.reload: 1, self.time_passes: 3, self.crash: 9}
         steps |= {self.tag_changes: 1, self.selection_changes: 0.7, self.receiver_refuses: 0.7, self.relink: 0.3}
         steps |= {self.mail_is_erased: 1.5, self.archive_comes_or_goes: 0.7, self.a_fault_lasts: 0.5}
+        steps |= {self.customers.write: 4}
         steps |= {self.table_is_harmed: 1} if self.postgres else {}
         for step in self.chance.choices(list(steps), list(steps.values()), k=STEPS):
             if asyncio.iscoroutine(waiting := step(self.pick(self.watched))):
@@ -348,6 +389,9 @@ class History:
         if not self.archive.exists():
             self.archive_comes_or_goes(None)
         await self.world.advance(25 * MINUTE, step=60)
+        for _ in range(24):  # mail that was announced as unavailable is asked for ever more seldom
+            if +self.world.db.owed:
+                await self.world.advance(HOUR, step=10 * MINUTE)
         await self.check_nothing_erased_is_anywhere()
         events = await self.world.events()
         for one in self.watched:
@@ -360,6 +404,7 @@ class History:
                 sent = (event["seq"] for event in receiver.events if event["data"]["mailbox"] == one.box.address)
                 assert list(dict.fromkeys(sent)) == [event["seq"] for event in wanted]
         await self.tagged.check(events)
+        self.customers.check()
         self.check_once_per_mail([event for event in events if event["type"] == "message.added"])
         linked = [event["seq"] for event in events if event["data"]["mailbox"] == self.linked.box.address]
         await until(lambda: not linked or linked[-1] in self.streamed)

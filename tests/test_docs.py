@@ -21,6 +21,11 @@ from gmaild.web import app, openapi
 from tests.support import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+STANDS_FOR = {
+    "DESTINATION": ["webhook", "publish", "archive"],
+    "STEP": ["webhook.before", "webhook.after"],
+    "FIND": ["webhook.find", "webhook.followup.find"],
+}
 
 
 def rows(page):
@@ -46,8 +51,18 @@ def config_keys(kind):
     return secrets + [f".{field.encode_name}{rest}" for field in kind.fields for rest in config_keys(field.type)]
 
 
+def described_settings():
+    """Yields each key with its default. A star marks a secret, and a word in capitals stands for several tables."""
+    pages = "".join((ROOT / "docs" / page).read_text() for page in ("configuration.md", "pubsub.md", "scaling.md"))
+    for first, default in re.findall(r"(?m)^\| (`.+?) \|(.*?)\|", pages):
+        for table, rest, star in re.findall(r"`(\w+)(\..+?)`(\*?)", first):
+            for key in (one + rest for one in STANDS_FOR.get(table, [table])):
+                yield key, default.strip()
+                yield from [(f"{key}_file", "")] if star else []
+
+
 def test_every_config_key_is_described():
-    assert names("configuration.md") == {key[1:] for key in config_keys(inspect.type_info(FULL_CONFIG))}
+    assert dict(described_settings()).keys() == {key[1:] for key in config_keys(inspect.type_info(FULL_CONFIG))}
 
 
 def test_writing_out_a_described_default_changes_nothing(world):
@@ -61,7 +76,7 @@ def test_writing_out_a_described_default_changes_nothing(world):
     followup = {"url": f"{world.google.url}/again", "body": {}}
     world.add_receiver(body={}, remember="{{ response.id }}", followup=followup)
     unwritten = load(world.write_config())
-    defaults = [(key, cell[1:-1]) for keys, cell in rows("configuration.md") for key in keys if cell.startswith("`")]
+    defaults = [(key, cell[1:-1]) for key, cell in described_settings() if cell.startswith("`")]
     for key, literal in defaults:
         *tables, name = key.split(".")
         table = world.config

@@ -1,4 +1,4 @@
-"""One check for each row of "What is assumed of Google", in docs/limits.md, under that row's name."""
+"""One check for each row of "What is assumed of Google", in docs/live-test.md, under that row's name."""
 
 import base64
 from typing import Literal, NamedTuple

@@ -102,5 +102,5 @@ async def test_it_writes_only_to_the_mailbox_that_it_was_told(real_world, box, f
 
 
 def test_every_row_of_the_docs_has_its_check():
-    table = (ROOT / "docs/limits.md").read_text().partition("## What is assumed of Google")[2]
+    table = (ROOT / "docs/live-test.md").read_text().partition("## What is assumed of Google")[2]
     assert re.findall(r"(?m)^\| `([a-z-]+)` \|", table) == list(assumptions.CHECKS)

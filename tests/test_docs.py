@@ -116,7 +116,7 @@ def test_every_problem_code_is_described():
 
 def test_every_route_is_described_with_the_token_it_needs():
     words = {"nothing": "", "any key": "key", "main token": "main"}
-    described = {first[0]: needs for first, needs in rows("api.md") if " /" in first[0]}
+    described = {route: needs for first, needs in rows("api.md") for route in first if " /" in route}
     assert described == {f"{route.method} {route.path}": words[route.needs] for route in app.all_routes()}
 
 

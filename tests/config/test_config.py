@@ -97,8 +97,10 @@ def test_the_example_loads_as_it_is_and_with_every_setting_switched_on(path):
     path.with_name("secrets").mkdir()
     for name in ("api-token", "crm-token", "webhook"):
         (path.parent / "secrets" / name).write_text(f"whsec_{name[0] * 32}")
+    (path.parent / "secrets/zendesk").write_text("Authorization: Bearer a-token")
     path.write_text(re.sub(r"(?m)^# (?!keyless)(\[|\w+ = )", r"\1", text))
     assert [destination.name for destination in load(path).destinations] == [
+        "desk",
         "helpdesk",
         "warehouse",
         "invoices",

@@ -30,6 +30,9 @@ class StoredJournal(Journal):
     async def load(self) -> bytes | None:
         return await self._db.read(deliveries.progress, self._delivery)
 
+    async def was_delivered(self) -> bool:
+        return await self._db.read(deliveries.was_delivered, self._delivery)
+
     async def save(self, progress: bytes | None, remember: bytes | None = None) -> None:
         def write(tx: Transaction) -> None:
             if deliveries.save_progress(tx, self._delivery, progress) and self._slot and remember:

@@ -61,6 +61,9 @@ class Journal:
     async def load(self) -> bytes | None:
         return None
 
+    async def was_delivered(self) -> bool:
+        return False
+
     async def save(self, progress: bytes | None, remember: bytes | None = None) -> None:
         """Returns once both are on disk."""
 

@@ -48,6 +48,8 @@ async def converse(world, box, close_ticket, refused):
     box.deliver(letter("again", "a", files={"photo.pdf": b"%PDF-1"} | refused))
     box.deliver(mail("Another", sender="kim@example.net", files={"größe.pdf": b"%PDF-2"}))
     await world.advance(MINUTE)
+    await world.command("replay", "desk", "--stored")
+    await world.advance(MINUTE)
     assert (await world.get("/v1/health"))["status"] == "ok"
 
 

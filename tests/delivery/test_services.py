@@ -168,3 +168,18 @@ async def test_the_block_for_n8n_sends_each_mail_with_its_header(world):
     box.deliver(letter("a"))
     await world.advance(5)
     assert (receiver.events[0]["data"]["message"]["reply_text"].strip(), receiver.accepted[0][1]["x-key"]) == ("a", "a")
+
+
+@each_desk
+@pytest.mark.parametrize("flags", [["--stored"], ["--after", 0]], ids=["stored", "events"])
+async def test_a_replay_adds_nothing_to_a_ticket_and_leaves_it_closed(world, service, name, flags):
+    box, desk = await serving(world, service, name)
+    box.deliver(letter("a", files=FILES)), box.deliver(letter("b", "a", files=FILES))
+    await world.advance(5)
+    desk.tickets[1].is_open, before = False, len(service.received)
+    await world.command("replay", "desk", *flags)
+    await world.advance(MINUTE)
+    assert {request.method for request in service.received[before:]} == {"GET"}
+    box.deliver(letter("c", "a"))
+    await world.advance(5)
+    assert list(desk.tickets) == [1] and desk.tickets[1].is_open

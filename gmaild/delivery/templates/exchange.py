@@ -46,6 +46,7 @@ class Progress(msgspec.Struct, omit_defaults=True):
     response: Any = None
     remembered: Any = None
     opened: bool = False
+    has_tried_main: bool = False
 
 
 class Failed(Exception):
@@ -78,19 +79,46 @@ class Exchange:
                 return Outcome(skipped="when_is_false")
             if not self._has_ticket and (why := await self._why_not_open()):
                 return Outcome(skipped=why)
-            await self._run_steps(plan.before)
-            if not (self._has_ticket and await self._follow_up(may_be_repeat)):
-                self.progress.remembered = None
-                if why := await self._why_not_open():
-                    return Outcome(skipped=why)
-                await self._make(plan.first, may_be_repeat)
-                self.progress.opened = True
+            is_found = await self._find(may_be_repeat)
+            is_whole_already = is_found and not self.progress.has_tried_main  # as in a replay, or after a restore
+            if not is_found and (why := await self._make_main()):
+                return Outcome(skipped=why)
+            if self.progress.opened and not (is_whole_already and self._has_ticket):
                 remember, warning = await self._remember()
-            self.progress = msgspec.structs.replace(self.progress, stage="after", step=0, item=0)
+            first_step = len(plan.after) if is_whole_already else 0
+            self.progress = msgspec.structs.replace(self.progress, stage="after", step=first_step, item=0)
             if plan.after:
                 await self._save(remember)
         await self._run_steps(plan.after)
         return (self._last or Outcome())._replace(problem=None, remember=remember, warning=warning)
+
+    async def _find(self, may_be_repeat: bool) -> bool:
+        """Returns True if the follow-up or the first request has been made for this mail before."""
+        mains = [self._plan.followup] if self._plan.followup and self._has_ticket else []
+        lookups = [(main, lookup) for main in (*mains, self._plan.first) for lookup in main.find]
+        if not (lookups and (may_be_repeat or await self._outgoing.journal.was_delivered())):
+            return False
+        for main, lookup in lookups:
+            if found := (await self._request(lookup, 0, wants_reply=True))[1]:
+                self.progress.response = found
+                self.progress.opened = main is self._plan.first
+                return True
+        return False
+
+    async def _make_main(self) -> str | None:
+        """Makes the follow-up or else the first request, after those before them. Says why not, if it makes neither."""
+        await self._run_steps(self._plan.before)
+        self.progress.has_tried_main = True
+        if self._plan.after:
+            await self._save()
+        if self._has_ticket and await self._follow_up():
+            return None
+        self.progress.remembered = None
+        if why := await self._why_not_open():
+            return why
+        await self._make(self._plan.first)
+        self.progress.opened = True
+        return None
 
     @property
     def _has_ticket(self) -> bool:
@@ -101,18 +129,14 @@ class Exchange:
             return "nothing_to_follow"
         return None if await self._holds("open_when", otherwise=True) else "opens_no_ticket"
 
-    async def _follow_up(self, may_be_repeat: bool) -> bool:
+    async def _follow_up(self) -> bool:
         """Returns False if the ticket takes no more, so that a new one must be opened."""
         if not self._plan.followup or await self._holds("followup.start_over_if", otherwise=False):
             return False
-        return await self._make(self._plan.followup, may_be_repeat)
+        return await self._make(self._plan.followup)
 
-    async def _make(self, main: Main, may_be_repeat: bool) -> bool:
+    async def _make(self, main: Main) -> bool:
         """Returns False if the status says to start over."""
-        for lookup in main.find if may_be_repeat else ():
-            if found := (await self._request(lookup, 0, wants_reply=True))[1]:
-                self.progress.response = found
-                return True
         is_first = main is self._plan.first
         template = main.request._replace(accept=() if is_first else tuple(self._plan.start_over_on))
         wants_reply = bool(self._plan.after or (is_first and self._plan.remember))

@@ -97,6 +97,11 @@ def progress(sql: Sql, delivery: Delivery) -> bytes | None:
     return row[0] if row else None
 
 
+def was_delivered(sql: Sql, delivery: Delivery) -> bool:
+    query = "SELECT 1 FROM deliveries WHERE seq = ? AND destination = ? AND delivered_at IS NOT NULL"
+    return sql.execute(query, (delivery.seq, delivery.lane.destination)).fetchone() is not None
+
+
 def save_progress(tx: Transaction, delivery: Delivery, encoded: bytes | None) -> bool:
     """Returns False if the event has been erased meanwhile."""
     update = "UPDATE deliveries SET progress = ? WHERE seq = ? AND destination = ?"

@@ -54,13 +54,18 @@ def note_in(summary: Summary, headers: Headers, place: Place) -> None:
     summary.correspondent = person
     author = summary.original_from or summary.sender
     is_form = summary.direction == "incoming" and person is not author and person in summary.reply_to
-    is_machines_own = is_from_a_machine and not is_form
+    is_machines_own = is_from_a_machine and (not is_form or "x-loop" in headers or _is_for_a_ticket(person, place))
     if is_machines_own and ("x-loop" in headers or bool(summary.sender and place.is_mailbox(summary.sender))):
         summary.auto_reply = True
     writer = person if summary.direction == "incoming" else author
     is_unattended = bool(writer and _UNATTENDED.search(writer.address.lower()))
     is_newsletter = summary.list_mail and not _came_through_own_group(headers, place)
     summary.automatic = summary.auto_reply or is_machines_own or is_unattended or is_newsletter
+
+
+def _is_for_a_ticket(reply_to: Address | None, place: Place) -> bool:
+    """A desk asks for replies at an address such as support+id13@ its own domain."""
+    return bool(reply_to and reply_to.address.lower().startswith(f"{place.mailbox.partition('@')[0]}+"))
 
 
 def _came_through_own_group(headers: Headers, place: Place) -> bool:

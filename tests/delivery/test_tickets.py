@@ -116,3 +116,14 @@ async def test_a_monitors_alerts_all_open_tickets(world, desk):
         box.deliver(letter(f"{number}", sender="monitor@acme.com", Auto_Submitted="auto-generated"))
         await world.advance(15 * MINUTE, step=5 * MINUTE)
     assert len(desk.tickets) == 35
+
+
+@pytest.mark.parametrize(("reply_to", "tickets"), [("ticket-{0}@desk.example", 30), ("{1}@example.org", 35)])
+async def test_a_loop_that_looks_like_a_form_ends_and_a_busy_form_does_not(world, desk, reply_to, tickets):
+    world.config["webhook"] = [desk.config()]
+    box = world.add()
+    await world.start()
+    for number in range(35):
+        box.deliver(form(f"m{number}", reply_to.format(number, "a" * (number + 1))))
+        await world.advance(3)
+    assert len(desk.tickets) == tickets

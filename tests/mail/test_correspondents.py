@@ -51,6 +51,8 @@ def test_a_persons_mail_has_its_correspondent(raw, is_sent, address, direction):
     [
         (BOUNCE, True),
         (mail(sender=SUPPORT, **MACHINE), True),
+        (mail(sender=SUPPORT, Reply_To="support+id13@desk.example", **MACHINE), True),
+        (mail(sender=SUPPORT, X_Loop="desk", **ANN, **MACHINE), True),
         (mail(sender="desk@desk.example", X_Loop="desk", **MACHINE), True),
         (mail(sender="monitor@acme.com", **MACHINE), False),
         (mail(sender="noreply@bank.example"), False),

@@ -23,6 +23,20 @@ class _Mail(msgspec.Struct):
     received_at: datetime | None = None
     sender: Address | None = msgspec.field(default=None, name="from")
     automatic: bool = False
+    correspondent: Address | None = None
+    reply_to: list[Address] = []
+
+    @property
+    def machine(self) -> str | None:
+        """Names the machine that may have sent it. Each visitor of a form counts as another, but each ticket's own
+        address for replies does not."""
+        if not self.sender:
+            return None
+        if self.automatic:
+            return self.sender.address.lower()
+        if self.correspondent in self.reply_to and self.correspondent and self.correspondent != self.sender:
+            return re.sub(r"\+.*(?=@)|\d", "", self.correspondent.address.lower())
+        return None
 
 
 class _Data(msgspec.Struct):
@@ -59,8 +73,7 @@ class TemplateSender(Sender):
             return Outcome(skipped="content_to_come")
         data = msgspec.json.decode(outgoing.body, type=_Event).data
         received_at = data.message.received_at.timestamp() if data.message.received_at else 0
-        mail = data.message
-        machine = mail.sender.address.lower() if self._plan.remember and mail.automatic and mail.sender else None
+        machine = data.message.machine if self._plan.remember else None
         if machine and self._loops.is_loop(machine, received_at, self._clients.clock.now()):
             return Outcome(Problem.of("possible_loop", count=LONGEST_CHAIN), blames_event=True, is_final=True)
         # Of mail from before this start, the record of a request may have been lost with a kill or a restore.

@@ -29,6 +29,7 @@ EventType = Literal[
 ]
 Included = Literal["text", "reply_text", "html", "headers", "links", "attachment_text"]
 TextState = Literal["read", "cut", "empty", "encrypted", "unsupported", "failed"]
+SMALLEST_PASTED_PICTURE = 10_000  # smaller ones are logos
 PAST_A_LIMIT: tuple[Damage, ...] = ("too_large", "too_complex")
 EVENT_TYPES: tuple[EventType, ...] = get_args(EventType)
 

@@ -9,7 +9,7 @@ import msgspec
 from msgspec.structs import asdict
 
 from gmaild.mail import groups, parse, reply, subject
-from gmaild.mail.body import Piece
+from gmaild.mail.body import Body, Piece
 from gmaild.mail.decoding import decode_words
 from gmaild.mail.parse import Mail
 from gmaild.mail.typed_answers import Signs
@@ -22,10 +22,21 @@ _URL = re.compile(r"""https?://[^\s<>"\]]{1,8000}""", re.IGNORECASE)
 def reply_text(mail: Mail) -> str | None:
     if mail.body is None:
         return None
+    if _has_only_files(mail, mail.body):
+        return ""
     own = without_history(mail, mail.body.text_with_quotes, mail.body.html_pieces) or groups.without_footer(
         mail.headers, mail.text or ""
     )
     return f"{own.rstrip()}\n\n{mail.attached_forward}".lstrip() if mail.attached_forward else own
+
+
+def _has_only_files(mail: Mail, body: Body) -> bool:
+    """Says whether a reply has files or pictures, and no words but those that it quotes."""
+    if mail.attached_forward or not (mail.summary.attachments and mail.summary.in_reply_to):
+        return False
+    stand_in = "(files)"
+    written = without_history(mail, f"{stand_in}\n\n{body.text_with_quotes}", body.html_pieces)
+    return (written or "").strip() == stand_in
 
 
 def without_history(mail: Mail, text_with_quotes: str, html_pieces: list[Piece]) -> str | None:

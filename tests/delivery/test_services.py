@@ -3,6 +3,7 @@
 import json
 import shutil
 import tomllib
+from email import message_from_bytes, policy
 
 import pytest
 from click.testing import CliRunner
@@ -183,3 +184,14 @@ async def test_a_replay_adds_nothing_to_a_ticket_and_leaves_it_closed(world, ser
     box.deliver(letter("c", "a"))
     await world.advance(5)
     assert list(desk.tickets) == [1] and desk.tickets[1].is_open
+
+
+async def test_a_reply_that_is_only_a_small_picture_has_the_picture_and_not_the_quote(world, service):
+    box, desk = await serving(world, service, "zendesk")
+    reply = message_from_bytes(letter("b", "a"), policy=policy.default)
+    quote = '<div>On 4 Jan 2027 at 10:12, a@b.example wrote:</div><blockquote type="cite">It smokes.</blockquote>'
+    reply.set_content(f'<img src="cid:shot">{quote}', subtype="html")
+    reply.add_related(b"\x89PNG\r\n", "image", "png", cid="<shot>", filename="shot.png", disposition="inline")
+    box.deliver(letter("a")), box.deliver(reply.as_bytes())
+    await world.advance(5)
+    assert (desk.tickets[1].files, "smokes" in desk.tickets[1].texts[1]) == (["shot.png"], False)

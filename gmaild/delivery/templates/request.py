@@ -12,13 +12,12 @@ import msgspec
 
 from gmaild.delivery.templates import engine
 from gmaild.delivery.templates.engine import Json, TemplateError
-from gmaild.model import Attachment
+from gmaild.model import SMALLEST_PASTED_PICTURE, Attachment
 
 MAX_URL_LENGTH = 8000
 MAX_REMEMBERED_BYTES = 1000
 MAX_DEPTH = 20
 MAX_ITEMS = 1000
-SMALLEST_PASTED_PICTURE = 10_000  # smaller ones are logos
 OMIT = "\0omit"  # no mail can hold NUL
 _NOTHING_KNOWN: Json = {"remembered": None, "replies": None, "response": None, "opened": False, "refused_files": []}
 _EMPTY = "\0"  # stands for an empty value while a URL is being made
@@ -63,7 +62,7 @@ def values_of(event: Json, known: Json) -> Json:
         "event": about,
         "marker": f"gmaild{(message.get('fingerprint') or event['id'][4:])[:20]}",
         "author": _author_of(message),
-        "files": [one for one in message.get("attachments", ()) if _is_from_a_person(one)],
+        "files": [one for one in message.get("attachments", ()) if _is_from_a_person(one, message)],
         "age_days": _age_in_days(event["timestamp"], message.get("received_at")),
         "omit": OMIT,
         **known,
@@ -76,9 +75,11 @@ def _author_of(message: Json) -> object:
     return behind_it if behind_it and message["direction"] != "outgoing" else message.get("from")
 
 
-def _is_from_a_person(file: Json) -> bool:
-    is_pasted_picture = (file["detected_type"] or "").startswith("image/") and file["size"] >= SMALLEST_PASTED_PICTURE
-    return not file["inline"] or is_pasted_picture
+def _is_from_a_person(file: Json, message: Json) -> bool:
+    """A small picture is taken for a logo, unless it has the name that pasting gives, or is all that was sent."""
+    is_meant = not message.get("reply_text", "some") or file["filename"] == "image.png"
+    is_picture = (file["detected_type"] or "").startswith("image/")
+    return not file["inline"] or (is_picture and (is_meant or file["size"] >= SMALLEST_PASTED_PICTURE))
 
 
 def _age_in_days(now: str, received_at: str | None) -> int:

@@ -12,7 +12,7 @@ from gmaild.mail import best_effort, query, visible_text
 from gmaild.mail.index import is_verified
 from gmaild.mail.visible_text import without_invisible
 from gmaild.mail.words import label_key
-from gmaild.model import Address, EventType, Message
+from gmaild.model import SMALLEST_PASTED_PICTURE, Address, Attachment, EventType, Message
 from gmaild.store.mail.mail_loader import NotStored
 from gmaild.sync import status
 from gmaild.web.errors import HttpError
@@ -267,7 +267,7 @@ def _brief(message: Message, *left_out: str) -> Json:
 
 
 def _described(message: Message, listed: int) -> Json:
-    files = [file for file in message.attachments if not file.inline]
+    files = [file for file in message.attachments if not file.inline or _is_pasted_picture(file)]
     always = {
         "mailbox": message.mailbox,
         "id": message.id,
@@ -290,6 +290,10 @@ def _described(message: Message, listed: int) -> Json:
         "is_encrypted": message.encrypted,
     }
     return always | {name: value for name, value in if_set.items() if value}
+
+
+def _is_pasted_picture(file: Attachment) -> bool:
+    return (file.detected_type or "").startswith("image/") and file.size >= SMALLEST_PASTED_PICTURE
 
 
 def _person(person: Address | None) -> Json | None:

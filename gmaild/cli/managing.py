@@ -148,18 +148,25 @@ async def test_destination(file: ConfigFile, name: str, dry_run: bool, as_json: 
         echo_json(attempt)
     else:
         if request := attempt["request"]:
-            shown = [*(("Before: ", one) for one in request.get("before", ())), ("", request)]
-            if dry_run and "followup" in request:
-                shown.append(("For a later mail of the conversation: ", request["followup"]))
-            for heading, one in (*shown, *(("After: ", one) for one in request.get("after", ()))):
-                click.echo(f"{heading}{one['method']} {one['url']}")
-                echo_json(one["body"])
+            _echo_requests(request, with_possible=dry_run)
         if dry_run:
             click.echo(attempt["error"] or f"Nothing was sent{'' if request else ', and it has no template to show'}.")
         else:
             _echo_attempts([attempt])
     if attempt["error"]:
         raise SystemExit(1)
+
+
+def _echo_requests(request: dict[str, Any], *, with_possible: bool) -> None:
+    shown = [*(("Before: ", one) for one in request.get("before", ())), ("", request)]
+    if with_possible and "followup" in request:
+        shown.append(("Or, for a later mail of the conversation: ", request["followup"]))
+    for heading, one in (*shown, *(("After: ", one) for one in request.get("after", ()))):
+        if with_possible or not one.get("when"):
+            condition = f", only if {one['when']}" if one.get("when") else ""
+            click.echo(f"{heading}{one['method']} {one['url']}{condition}")
+            if one["body"] is not None:
+                echo_json(one["body"])
 
 
 @destination.command("attempts", epilog="Example: gmaild destination attempts crm --failed")

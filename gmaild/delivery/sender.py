@@ -97,11 +97,13 @@ class Outcome(NamedTuple):
 
 
 class ShownFollowup(msgspec.Struct):
-    """One more request. A remembered value is shown as REMEMBERED, and replies that are yet to come as null."""
+    """One more request. A remembered value is shown as REMEMBERED, and replies that are yet to come as null.
+    With a `when`, it is made only if that turns out true."""
 
     method: str
     url: str
     body: Any
+    when: str | None = None
 
 
 class ShownRequest(msgspec.Struct, omit_defaults=True):

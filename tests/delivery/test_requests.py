@@ -55,6 +55,7 @@ async def test_a_dry_run_shows_each_request_and_makes_none(world, service):
     await world.start()
     said = await world.command("destination", "test", "desk", "--dry-run")
     assert "Before: GET" in said and "Before: POST" in said and "/tickets/REPLY/files" in said
+    assert "only if {{ not replies.known }}" in said
     assert "invoice-4821.pdf" in said and service.received == []
 
 

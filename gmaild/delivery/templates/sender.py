@@ -117,7 +117,9 @@ def _with_placeholders(url: str) -> str:
 
 async def _shown(exchange: Exchange, template: Template) -> list[ShownFollowup]:
     """Shows a request even if its `when` depends on replies, since those have not come."""
+    when = None
     if template.when and re.search(r"\b(?:response|replies|remembered|opened|refused_files)\b", template.when):
+        when = template.when
         template = template._replace(
             when=None, url=_with_placeholders(template.url.replace("{{ remembered }}", "REMEMBERED"))
         )
@@ -125,7 +127,9 @@ async def _shown(exchange: Exchange, template: Template) -> list[ShownFollowup]:
     for item in range(MAX_SHOWN_ITEMS):
         rendered = (await exchange.render(template, item)).take()
         if rendered.url:
-            shown.append(ShownFollowup(template.method, _without_secrets(rendered.url, template), _body_of(rendered)))
+            shown.append(
+                ShownFollowup(template.method, _without_secrets(rendered.url, template), _body_of(rendered), when)
+            )
         if item + 1 >= rendered.items:
             break
     return shown

@@ -44,6 +44,9 @@ export async function editDestination(destination) {
   return askFor(`Edit ${destination.name}`, "Save", [...controls.children, preview.element], submit, preview.button);
 }
 
+const shownRequest = (heading) => ({ method, url, when, body }) =>
+  el("pre", { class: "template" }, `${heading}${method} ${url}`, when && `, only if ${when}`, body != null && `\n${JSON.stringify(body, null, 2)}`);
+
 function previewer(tableOf) {
   const element = el("div", { class: "view preview", role: "status" });
   const row = (message) => el("li", {}, el("bdi", {}, subject(message)), muted(" · ", el("bdi", {}, sender(message)), ` · ${date(message.received_at)}`));
@@ -57,7 +60,9 @@ function previewer(tableOf) {
         warningNotes(warnings),
         el("p", {}, el("strong", {}, `It covers ${plural(mailboxes, "mailbox", "mailboxes")}. `), mail),
         el("ol", { class: "rows" }, messages.slice(0, MESSAGES_PREVIEWED).map(row)),
-        [...(request?.before ?? []), request, request?.followup, ...(request?.after ?? [])].map((one) => one && el("pre", { class: "template" }, `${one.method} ${one.url}\n${JSON.stringify(one.body, null, 2)}`)),
+        request && [request.before?.map(shownRequest("Before: ")), shownRequest("")(request)],
+        request?.followup && shownRequest("Or, for a later mail of the conversation: ")(request.followup),
+        request?.after?.map(shownRequest("After: ")),
       );
     } catch (error) {
       update(element, el("p", { class: "error" }, remedy(error.message)));

@@ -9,7 +9,7 @@ import { date, plural, sender, subject } from "./format.js";
 
 const KINDS = { webhook: "Webhook, help desk or chat", publish: "Pub/Sub topic", archive: "Archive in a bucket", database: "PostgreSQL" };
 const FORMATS = { "": "JSON", slack: "Slack", discord: "Discord", teams: "Teams", google_chat: "Google Chat" };
-const COPIES = { "": "Send each, or only one to a help desk", yes: "Send only one", no: "Send each" };
+const COPIES = { "": "As usual for this destination", yes: "Send only one", no: "Send each" };
 const DAYS = ["mon", "tue", "wed", "thu", "fri", "sat", "sun"];
 const TEXTS = ["text", "reply_text", "html", "headers", "links", "attachment_text"];
 const INNER_TABLES = ["followup", "oauth"];
@@ -136,14 +136,15 @@ const folded = (title, open, ...body) => el("details", { open }, el("summary", {
 /** A service brings its own requests, so choosing one asks only for what it needs. */
 function serviceFields(services, settings, address, ownProgram, removal) {
   const project = textField("Project", "project", { value: settings.project, required: true });
-  const headers = textArea("Headers", "headers", "", `One \`Name: value\` a line. They replace all saved headers. ${KEPT_SECRET}`);
+  const headers = textArea("Headers", "headers", "", " ");
+  const replacing = removal("headers", "headers") ? ` They replace the saved ones. ${KEPT_SECRET}` : "";
   const withoutService = el("div", { class: "view" }, ownProgram);
   function choose(name) {
     const service = services.find((one) => one.name === name);
-    const [url, key, header] = [address, project, headers].map((label) => label.querySelector("[name]"));
+    const [url, key] = [address, project].map((label) => label.querySelector("[name]"));
     url.placeholder = service?.url ?? "https://";
     key.placeholder = service?.project ?? "";
-    header.placeholder = service?.header ?? "";
+    update(headers.querySelector("small"), remedy(`${service ? `It needs \`${service.header}\`.` : "One `Name: value` a line."}${replacing}`));
     project.hidden = key.disabled = !service?.project;
     withoutService.hidden = Boolean(service);
   }

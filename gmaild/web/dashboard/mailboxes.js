@@ -20,7 +20,7 @@ export function mailboxTable(canAct, refresh) {
   const body = el("div");
   const filter = el("input", {
     type: "search",
-    placeholder: "Address, tag, state or “failing”",
+    placeholder: "Address, tag or “failing”",
     "aria-label": "Filter mailboxes",
     oninput: () => (sort(), turnTo(0)),
   });

@@ -12,6 +12,7 @@ const MOST_IN_CONVERSATION = 500;
 const PHOTO_TYPES = ["image/png", "image/jpeg", "image/gif", "image/webp"];
 const [MAX_PHOTOS, MAX_PHOTO_BYTES] = [10, 10 << 20];
 const people = (addresses) => addresses.map((one, index) => [index > 0 && ", ", person(one)]);
+const topicOf = (message) => message.subject.replace(/^(\w{2,3}: ?)+/, "");
 const note = (tone, ...text) => el("p", { class: `note ${tone}` }, text);
 
 export async function showMail(root, { segments: [mailbox, id], signal, canAct, query, refreshing }) {
@@ -23,9 +24,9 @@ export async function showMail(root, { segments: [mailbox, id], signal, canAct, 
     const isOpened = (message) => message.id === id && message.mailbox === opened.mailbox;
     const records = (message) => [
       fileTexts(message, isOpened(message) && query.get("file"), query.get("q") ?? ""),
-      canAct && deliveries(message, isOpened(message), refreshers),
+      canAct && deliveries(message, mail.length === 1, refreshers),
     ];
-    const cards = mail.map((message) => messageCard(message, isOpened(message) && opened, signal, records));
+    const cards = mail.map((message) => messageCard(message, isOpened(message) && opened, signal, records, topicOf(message) !== topicOf(opened)));
     const labels = opened.labels.map((label) => tag(labelName(opened, label)));
     root.replaceChildren(
       el("header", { class: "thread" }, el("h1", {}, el("bdi", {}, subject(opened))), el("p", { class: "muted" }, mailbox, labels)),
@@ -48,7 +49,7 @@ async function conversationOf(opened, signal) {
   return { mail: shown.reverse().sort((a, b) => Date.parse(a.received_at) - Date.parse(b.received_at)), isCut: Boolean(found.next_page) };
 }
 
-function messageCard(message, detail, signal, records) {
+function messageCard(message, detail, signal, records, hasOwnSubject) {
   const body = el("div", { class: "mail" }, empty("Loading…"));
   let isLoaded = false;
   async function ontoggle({ target: card }) {
@@ -73,6 +74,8 @@ function messageCard(message, detail, signal, records) {
     el("strong", {}, el("bdi", {}, sender(message))),
     forgeryBadge(message),
     whereabouts(message) && badge(whereabouts(message), "warn"),
+    hasOwnSubject && el("bdi", { class: "clipped" }, subject(message)),
+    message.attachments.some((file) => !file.inline) && tag("files"),
     el("bdi", { class: "snippet muted clipped" }, message.snippet),
     el("time", { class: "muted", datetime: message.received_at }, date(message.received_at)),
   );

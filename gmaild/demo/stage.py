@@ -111,19 +111,19 @@ poll_interval = "5s"
 mailbox_per_minute = {1_200_000 if lift_quota else 6000}
 {mailboxes}
 [[webhook]]
-name = "program"
+name = "demo-program"
 url = "{self.google.url}/program"
 secret_file = "secrets/webhook"
 
 [[webhook]]
-name = "desk"
+name = "demo-desk"
 service = "zendesk"
 url = "{self.google.url}/desk"
 headers_file = "secrets/zendesk"
 mailboxes = ["support@acme.example"]
 
 [[webhook]]
-name = "invoices"
+name = "demo-invoices"
 url = "{self.google.url}/books"
 secret_file = "secrets/webhook"
 mailboxes = ["billing@acme.example"]
@@ -131,7 +131,7 @@ query = "from:vendor.example is:verified has:attachment"
 include = ["attachments", "attachment_text"]
 
 [[webhook]]
-name = "escalations"
+name = "demo-escalations"
 url = "{self.google.url}/chat"
 format = "slack"
 mailboxes = ["support@acme.example"]

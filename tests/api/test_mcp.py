@@ -132,7 +132,6 @@ async def test_requests_are_checked_as_the_specification_says(world, method, par
 
 
 async def test_a_thread_is_a_small_part_of_its_raw_mail(world):
-    """docs/assistants.md gives these sizes."""
     box, history, thread, raw_bytes = world.add(), "", None, 0
     await world.start()
     for number in range(10):

@@ -24,9 +24,10 @@ async def test_the_demo_shows_mail_serves_the_whole_dashboard_and_heals():
             files += set(re.findall(r'"(?:dashboard|\.)/([a-z-]+\.\w+)"', text)) - set(files)
         assert {"app.js", "style.css", "icon.svg", "mail-frame.html"} < set(files)
         config = Path(re.search("GMAILD_CONFIG=(.+?);", await demo.line("Commands"))[1])
-        running = [table | {"url": ""} for table in tomllib.loads(config.read_text())["webhook"]]
+        running = [table | {"name": "", "url": ""} for table in tomllib.loads(config.read_text())["webhook"]]
         assert all(
-            tomllib.loads(text)["webhook"][0] | {"url": ""} in running for text in blocks(ROOT / "README.md", "toml")
+            tomllib.loads(text)["webhook"][0] | {"name": "", "url": ""} in running
+            for text in blocks(ROOT / "README.md", "toml")
         )
         for said in (
             "ticket 1 is opened, with leaks.csv: The grinder is leaking\n",

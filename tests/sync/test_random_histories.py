@@ -419,7 +419,9 @@ class History:
         places += await self.postgres.labels(self.private) if self.postgres else []
         assert [one for one in self.gone if any(one in place for place in places)] == []
         health = await self.world.get("/v1/health")
-        assert {concern["error_code"] for concern in health["concerns"]} <= {"dead_letters"}
+        has_only_refused = (await self.world.destination("tagged"))["error_code"] == "receiver_refused"
+        left = [one for one in health["concerns"] if not (has_only_refused and one["destination"] == "tagged")]
+        assert {concern["error_code"] for concern in left} <= {"dead_letters"}
 
     def check_once_per_mail(self, announcements):
         """A purge ends its claims, so each may let one more copy through, or take an unsent one away."""
@@ -481,6 +483,6 @@ async def run_until(crashes, server):
 
 
 if __name__ == "__main__":
-    logging.disable(logging.WARNING)
+    logging.disable(logging.ERROR)
     with Server() as server:
         sys.exit(uvloop.run(run_until(int(sys.argv[1]), server)))

@@ -13,6 +13,10 @@ from gmaild.simulator import replies
 from tests.support.released import FIXTURES, losses
 
 NOW_IN = {"tombstones": "tombstones WHERE why != 'erased'", "erased": "tombstones WHERE why = 'erased'"}
+NOW_IN |= {
+    "reminders": "deliveries WHERE state = 'pending'",
+    "requests_under_way": "deliveries WHERE progress NOT NULL",
+}
 
 
 async def open_without_gmail(world, database, released):
@@ -104,7 +108,7 @@ async def test_nul_that_an_earlier_release_stored_is_replaced(world, tmp_path_fa
     assert {subject[:7] for subject in subjects} == {"\ufffd\\u0000"}
 
 
-@pytest.mark.parametrize("version", [1, 2, 3])
+@pytest.mark.parametrize("version", [1, 2, 3, 4])
 async def test_old_events_are_as_todays_document_says(world, version):
     await open_without_gmail(
         world, FIXTURES / f"store-{version}.db", json.loads((FIXTURES / f"store-{version}.json").read_text())

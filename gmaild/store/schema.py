@@ -9,6 +9,7 @@ from gmaild.errors import GmaildError
 from gmaild.store.admin.audit import pseudonym
 from gmaild.store.failures import Unavailable, failure_of
 from gmaild.store.migrations import format_4
+from gmaild.store.migrations.progress import reporting
 
 APPLICATION_ID = 0x676D6C64  # "gmld"
 VERSION = 4
@@ -49,5 +50,6 @@ def migrate(connection: sqlite3.Connection, version: int) -> None:
         stamp = f"PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {VERSION};"
         connection.create_function("pseudonym", 1, pseudonym, deterministic=True)
         with connection:
-            connection.executescript(f"BEGIN IMMEDIATE; {steps} {stamp}")
+            with reporting(connection, "changing the tables and their indexes"):
+                connection.executescript(f"BEGIN IMMEDIATE; {steps} {stamp}")
             format_4.finish(connection)

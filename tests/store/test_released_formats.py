@@ -8,8 +8,10 @@ from sqlite3 import connect
 import jsonschema
 import pytest
 
-from gmaild.runtime import files
+from gmaild.runtime import files, systemd
 from gmaild.simulator import replies
+from gmaild.store import schema
+from gmaild.store.migrations import progress
 from tests.support.released import FIXTURES, losses
 
 NOW_IN = {"tombstones": "tombstones WHERE why != 'erased'", "erased": "tombstones WHERE why = 'erased'"}
@@ -119,3 +121,16 @@ async def test_old_events_are_as_todays_document_says(world, version):
     assert len(events) > 3
     for event in events:
         jsonschema.validate(event, schema | {"components": document["components"]})
+
+
+def test_a_slow_migration_keeps_asking_systemd_for_more_time(tmp_path, monkeypatch):
+    monkeypatch.setattr(progress, "REPORT_EVERY", 0)
+    monkeypatch.setattr(progress, "SQL_STEPS_BETWEEN_CHECKS", 100)
+    told = []
+    monkeypatch.setattr(systemd, "notify", lambda *assignments: told.append(assignments))
+    with closing(connect(shutil.copy(FIXTURES / "store-3.db", tmp_path), isolation_level=None)) as sql:
+        schema.migrate(sql, 3)
+    assert {extension.partition("=")[0] for extension, _ in told} == {"EXTEND_TIMEOUT_USEC"}
+    stages = [status for _, status in told]
+    assert "STATUS=migrating: changing the tables and their indexes" in stages
+    assert any(stage.endswith(" events") for stage in stages)

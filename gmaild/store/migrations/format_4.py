@@ -2,8 +2,6 @@
 
 import hashlib
 import json
-import logging
-import time
 from collections.abc import Iterator
 from typing import Any
 
@@ -15,12 +13,11 @@ from gmaild.mail.addresses import own_domains
 from gmaild.mail.query import empty_operator
 from gmaild.model import Summary
 from gmaild.notes import Note
-from gmaild.runtime import systemd
 from gmaild.store.mail import conversations
+from gmaild.store.migrations.progress import Progress, reporting
 from gmaild.store.transaction import Sql
 
 ROWS_PER_BATCH = 1000
-REPORT_EVERY = 2.0
 _ADDED_TO_MESSAGE = dict.fromkeys(
     "date original_from fingerprint authentication bounce invitation deleted_at forwarded unparsed correspondent "
     "direction conversation_id".split()
@@ -34,13 +31,12 @@ _ADDED_TO_INVITATION: dict[str, Any] = dict.fromkeys(
 )
 _ADDED_TO_INVITATION |= {"skipped": [], "other_events": []}
 
-log = logging.getLogger(__name__)
-
 
 def finish(sql: Sql) -> None:
     _record_why_events_were_filtered(sql)
     sql.execute("DROP TABLE filter_history")
-    _replace_nul(sql)
+    with reporting(sql, "replacing NUL characters"):
+        _replace_nul(sql)
     _drop_empty_operators(sql)
     _complete_old_events(sql)
     _keep_tickets_for_their_threads(sql)
@@ -50,19 +46,16 @@ def finish(sql: Sql) -> None:
 
 
 def _batches(sql: Sql, table: str, key: str, columns: str) -> Iterator[list[Any]]:
-    """Reads a whole table in the order of its key, and logs how far that has come."""
+    """Reads a whole table in the order of its key, and reports how far that has come."""
     (total,) = sql.execute(f"SELECT count(*) FROM {table}").fetchone()
     statement = f"SELECT {key}, {columns} FROM {table} WHERE {key} > ? ORDER BY {key} LIMIT {ROWS_PER_BATCH}"
     done = after = 0
-    report_at = time.monotonic() + REPORT_EVERY
+    progress = Progress()
     while rows := sql.execute(statement, (after,)).fetchall():
         yield rows
         done += len(rows)
         after = rows[-1][0]
-        if time.monotonic() >= report_at:
-            report_at = time.monotonic() + REPORT_EVERY
-            log.info("migrating: %d of %d %s", done, total, table)
-            systemd.notify("EXTEND_TIMEOUT_USEC=300000000", f"STATUS=migrating: {done} of {total} {table}")
+        progress.report(f"{done} of {total} {table}")
 
 
 def _record_why_events_were_filtered(sql: Sql) -> None:

@@ -30,8 +30,8 @@ class StoredJournal(Journal):
     async def load(self) -> bytes | None:
         return await self._db.read(deliveries.progress, self._delivery)
 
-    async def was_delivered(self) -> bool:
-        return await self._db.read(deliveries.was_delivered, self._delivery)
+    async def may_have_been_sent(self, started_at: float) -> bool:
+        return await self._db.read(deliveries.may_have_been_sent, self._delivery, started_at)
 
     async def save(self, progress: bytes | None, remember: bytes | None = None) -> None:
         def write(tx: Transaction) -> None:

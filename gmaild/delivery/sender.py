@@ -61,7 +61,7 @@ class Journal:
     async def load(self) -> bytes | None:
         return None
 
-    async def was_delivered(self) -> bool:
+    async def may_have_been_sent(self, started_at: float) -> bool:
         return False
 
     async def save(self, progress: bytes | None, remember: bytes | None = None) -> None:

@@ -195,3 +195,15 @@ async def test_a_reply_that_is_only_a_small_picture_has_the_picture_and_not_the_
     box.deliver(letter("a")), box.deliver(reply.as_bytes())
     await world.advance(5)
     assert (desk.tickets[1].files, "smokes" in desk.tickets[1].texts[1]) == (["shot.png"], False)
+
+
+async def test_mail_that_arrives_in_the_first_second_is_sent_with_no_lookup(world, service):
+    desk = service.answer = DESKS["zendesk"]()
+    box = from_the_manual(world, "zendesk", service.root)
+    world.clock.time = int(world.clock.time) + 1.1
+    await world.start(settle=False)
+    await world.advance(0.2)
+    box.deliver(letter("leaks"))
+    await world.advance(5)
+    assert len(desk.tickets) == 1
+    assert [request.method for request in service.received] == ["POST"]

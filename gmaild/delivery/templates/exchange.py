@@ -96,7 +96,7 @@ class Exchange:
         """Returns True if the follow-up or the first request has been made for this mail before."""
         mains = [self._plan.followup] if self._plan.followup and self._has_ticket else []
         lookups = [(main, lookup) for main in (*mains, self._plan.first) for lookup in main.find]
-        if not (lookups and (may_be_repeat or await self._outgoing.journal.was_delivered())):
+        if not (lookups and may_be_repeat):
             return False
         for main, lookup in lookups:
             if found := (await self._request(lookup, 0, wants_reply=True))[1]:

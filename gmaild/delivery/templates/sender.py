@@ -76,8 +76,11 @@ class TemplateSender(Sender):
         machine = data.message.machine if self._plan.remember else None
         if machine and self._loops.is_loop(machine, received_at, self._clients.clock.now()):
             return Outcome(Problem.of("possible_loop", count=LONGEST_CHAIN), blames_event=True, is_final=True)
-        # Of mail from before this start, the record of a request may have been lost with a kill or a restore.
-        may_be_repeat = envelope.id in self._tried or received_at <= self._began_at or data.reason == "stored"
+        may_be_repeat = (
+            envelope.id in self._tried
+            or data.reason == "stored"
+            or await outgoing.journal.may_have_been_sent(self._began_at)
+        )
         self._tried.add(envelope.id)
         try:
             outcome = await Exchange(self._clients, self._caller, self._plan, outgoing).run(may_be_repeat=may_be_repeat)

@@ -97,9 +97,12 @@ def progress(sql: Sql, delivery: Delivery) -> bytes | None:
     return row[0] if row else None
 
 
-def was_delivered(sql: Sql, delivery: Delivery) -> bool:
-    query = "SELECT 1 FROM deliveries WHERE seq = ? AND destination = ? AND delivered_at IS NOT NULL"
-    return sql.execute(query, (delivery.seq, delivery.lane.destination)).fetchone() is not None
+def may_have_been_sent(sql: Sql, delivery: Delivery, started_at: float) -> bool:
+    """Returns False only for undelivered mail that came after a start. A kill or a restore can hide an older send."""
+    is_new = """SELECT 1 FROM deliveries d CROSS JOIN events e USING (seq)
+                CROSS JOIN messages m ON (m.mailbox, m.id) = (e.mailbox, e.message_id)
+                WHERE seq = ? AND destination = ? AND delivered_at IS NULL AND m.received_at > ?"""
+    return sql.execute(is_new, (delivery.seq, delivery.lane.destination, started_at)).fetchone() is None
 
 
 def save_progress(tx: Transaction, delivery: Delivery, encoded: bytes | None) -> bool:

@@ -50,7 +50,7 @@ class _Failure(Exception):
         return {"jsonrpc": "2.0", "id": request_id, "error": self._error}
 
 
-@routes.add("POST", "/mcp", "any key", body=RpcRequest, reply=Json, reads_own_body=True)
+@routes.add("POST", "/mcp", "any key", body=RpcRequest, reply=Json | list[Json], reads_own_body=True)
 async def call_mcp(call: Call) -> web.Response:
     """The Model Context Protocol, with tools that search, read and wait for mail."""
     _require_own_origin(call.request)

@@ -1,4 +1,7 @@
-"""First sync and repair after an expired cursor, beside lieer. Its host is fixed, so this runs with loopback only."""
+"""First sync and repair after an expired cursor, beside lieer. Its host is fixed, so this runs with loopback only.
+
+It needs Debian's notmuch, libnotmuch-dev and iproute2, and `make .tools/lieer`.
+"""
 
 import json
 import shutil

@@ -424,11 +424,13 @@ class History:
         assert {concern["error_code"] for concern in left} <= {"dead_letters"}
 
     def check_once_per_mail(self, announcements):
-        """A purge ends its claims, so each may let one more copy through, or take an unsent one away."""
+        """A purge ends its claims, so each may let one more copy through, or take an unsent one away.
+        So does the erasure of a copy whose delivery was not yet on record."""
+        erased = {event["seq"] for event in self.once.events if event["data"]["message"]["id"] in self.gone}
         sent = defaultdict(set)
         for event in self.once.events:
             sent[event["data"]["message"]["fingerprint"]].add(event["seq"])
-        assert all(len(seqs) <= len(self.purges) for fingerprint, seqs in sent.items() if fingerprint)
+        assert all(len(seqs - erased) <= len(self.purges) for fingerprint, seqs in sent.items() if fingerprint)
         assert {one["data"]["message"]["fingerprint"] for one in announcements if one["seq"] > self.purges[-1]} <= set(
             sent
         )

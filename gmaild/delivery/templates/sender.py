@@ -55,6 +55,7 @@ class TemplateSender(Sender):
         self._clients = clients
         self._caller = caller
         self._plan = plan
+        self._has_lookups = bool(plan.first.find or (plan.followup and plan.followup.find))
         self._began_at = clients.clock.now()
         self._tried: set[str] = set()  # the ids of events that have not yet been sent whole
         self._loops = Loops()
@@ -76,7 +77,7 @@ class TemplateSender(Sender):
         machine = data.message.machine if self._plan.remember else None
         if machine and self._loops.is_loop(machine, received_at, self._clients.clock.now()):
             return Outcome(Problem.of("possible_loop", count=LONGEST_CHAIN), blames_event=True, is_final=True)
-        may_be_repeat = (
+        may_be_repeat = self._has_lookups and (
             envelope.id in self._tried
             or data.reason == "stored"
             or await outgoing.journal.may_have_been_sent(self._began_at)

@@ -177,7 +177,8 @@ class Webhook(EventDestination, kw_only=True):
 
     def sender(self, clients: Clients) -> Sender:
         if self.has_templates:
-            return TemplateSender(clients, self.in_full.caller(clients), self.in_full._plan())
+            table = self.in_full
+            return TemplateSender(clients, table.caller(clients), table._plan())
         return (WebhookSender if self.format == "json" else ChatSender)(clients, self)
 
     def _plan(self) -> Plan:

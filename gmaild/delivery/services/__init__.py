@@ -41,11 +41,11 @@ def table_of(name: str, url: str, project: str | None) -> Any:
         raise ValueError(f"service: expected one of {', '.join(NAMES)}")
     if "{" in url or "?" in url or "/api/v" in url or "/rest/api" in url:
         raise ValueError("with a service, url is the root of the site, such as https://acme.zendesk.com")
-    if bool(about(name).project) != bool(project):
+    document = tomllib.loads(_whole_file(name))
+    if bool(document["about"].get("project")) != bool(project):
         raise ValueError(
             f"{name} has no projects: take project out" if project else f"project is missing: {name} needs it"
         )
-    document = tomllib.loads(_whole_file(name))
     root = document.get("roots", {}).get(url.rstrip("/"), url.rstrip("/"))  # of the API, for the site that people see
 
     def filled(place: str, text: str) -> str:

@@ -14,7 +14,7 @@ from gmaild.mail.decoding import decode_words
 from gmaild.mail.headers import Headers
 from gmaild.mail.parse import Mail
 from gmaild.mail.unparsed import Unparsed
-from gmaild.mail.words import MARK, fold
+from gmaild.mail.words import MARK, fold, single_spaced
 from gmaild.model import Address, Summary
 
 COLUMNS = ("from", "to", "cc", "deliveredto", "subject", "filename", "body")
@@ -109,7 +109,7 @@ def _texts(mail: Mail) -> Iterable[str]:
         return [mail.text or ""]
     head = forward.as_text(mail.attached_message.headers, "") if mail.attached_message else ""
     versions = [head, *(text for body in mail.bodies for text in body.versions())]
-    return dict.fromkeys(" ".join(text.split()) for text in versions)
+    return dict.fromkeys(map(single_spaced, versions))
 
 
 def columns_of_summary(summary: Summary, mailbox: str) -> list[str]:

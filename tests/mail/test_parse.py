@@ -8,6 +8,7 @@ from gmaild.mail import html
 from gmaild.mail.headers import MAX_LISTED
 from gmaild.mail.mime import MAX_PARTS
 from gmaild.mail.parse import parse
+from gmaild.mail.words import single_spaced
 from tests.support import mail
 
 
@@ -94,6 +95,23 @@ def test_mail_past_a_limit_gives_what_could_be_read():
 )
 def test_html_gives_the_text_that_a_reader_sees(markup, text):
     assert html.read(markup).text == text
+
+
+@pytest.mark.parametrize("before", ['<a href="https://a.example">x', "<div hidden>", "<b>" * 900, "<pre>", "<!--", ""])
+def test_one_mail_leaves_nothing_in_the_html_parser_for_the_next(before):
+    html.read(before)
+    assert html.read("<p>one\ntwo<p>three") == ([("", "one two"), ("", "three")], [], True, [])
+
+
+@pytest.mark.parametrize(("breaks", "blank"), [(1, 0), (2, 1), (3, 2), (4, 2), (10**6, 2)])
+def test_preformatted_text_keeps_two_blank_lines_at_most(breaks, blank):
+    lines = html.read("<pre>a" + " \n" * breaks + " b").lines
+    assert [line for _, line in lines] == ["a", *[""] * blank, "b"]
+
+
+@given(st.text(st.sampled_from([*filter(str.isspace, map(chr, range(0x10000))), *"   aé"])))
+def test_every_kind_of_space_is_made_single(text):
+    assert single_spaced(text) == " ".join(text.split())
 
 
 @given(st.lists(st.tuples(st.integers(0, 700), st.binary(max_size=6)), max_size=6))

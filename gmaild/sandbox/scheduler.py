@@ -12,6 +12,7 @@ from collections import deque
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 from typing import Any, Generic, NamedTuple, Self, TypeVar
 
 from gmaild.problems import Problem
@@ -20,8 +21,9 @@ from gmaild.sandbox.process import ReaderDown, Request, Unreadable, Worker
 from gmaild.sandbox.worker import Limits
 
 MB = 1 << 20
-SMALL_BYTES = 128 << 10  # also of a batch
-JOBS_PER_BATCH = 32
+SMALL_BYTES = 128 << 10
+BATCH_BYTES = 160 << 10  # so ordinary mail always fits beside the largest small job
+MOST_JOBS = 32  # of a batch
 QUICK_CPU_SECONDS = 1  # past this, the job is tried again as a large one
 CPU_SECONDS = 10
 MEMORY, MEMORY_PER_BYTE = 256 * MB, 8
@@ -97,23 +99,28 @@ class _Line:
         self._clock = max(self._clock, self._used_until.get(party, 0))
         self._used_until[party] = self._clock + seconds
 
-    def _next_party(self) -> str:
-        """Small jobs cost about the same, so they go in turn. Others go to whoever has used the least time."""
-        if self.is_quick:
-            return next(iter(self.by_party))
-        return min(self.by_party, key=lambda party: max(self._used_until.get(party, 0), self._clock))
-
     def take_batch(self) -> list[_Job]:
+        if not self.is_quick:
+            return [self._pop(min(self.by_party, key=lambda party: max(self._used_until.get(party, 0), self._clock)))]
+        # The party that has waited longest is always served. The room that is left goes to those with least to read,
+        # so that a flood of costly mail to many mailboxes holds up no ordinary mail.
+        oldest = self._pop(next(iter(self.by_party)))
         batch: list[_Job] = []
-        room = SMALL_BYTES
-        while self.by_party and room > 0 and len(batch) < (JOBS_PER_BATCH if self.is_quick else 1):
-            jobs = self.by_party.pop(party := self._next_party())
-            if not (job := jobs.popleft()).done.done():
-                batch.append(job)
-                room -= job.source.size
-            if jobs:
-                self.by_party[party] = jobs
-        return batch
+        room = BATCH_BYTES - oldest.source.size
+        for party in sorted(self.by_party, key=self._order_of_size):
+            while party in self.by_party and self.by_party[party][0].source.size <= room and len(batch) < MOST_JOBS:
+                batch.append(self._pop(party))
+                room -= batch[-1].source.size
+        return [*batch, oldest]
+
+    def _order_of_size(self, party: str) -> int:
+        return sum(job.source.size for job in self.by_party[party]).bit_length()
+
+    def _pop(self, party: str) -> _Job:
+        jobs = self.by_party.pop(party)
+        if len(jobs) > 1:
+            self.by_party[party] = jobs
+        return jobs.popleft()
 
     def end_worker(self) -> None:
         if self.worker:
@@ -170,9 +177,8 @@ class Sandbox:
 
     async def __aexit__(self, *_: object) -> None:
         for line in (self._quick, self._large, self._slow):
-            while batch := line.take_batch():
-                for job in batch:
-                    job.done.cancel()
+            for job in chain.from_iterable(line.by_party.values()):
+                job.done.cancel()
             if line.serving and line.serving.cancel():
                 await asyncio.wait([line.serving])
             line.end_worker()
@@ -188,7 +194,7 @@ class Sandbox:
             while line.by_party:
                 if not line.is_quick and self._held_bytes > MOST_HELD_BYTES:
                     await self._next_release()
-                elif batch := deque(line.take_batch()):
+                elif batch := deque(job for job in line.take_batch() if not job.done.done()):
                     party = batch[0].party
                     began = time.monotonic()
                     await self._attempt(line, batch)

@@ -106,6 +106,18 @@ async def test_mailboxes_share_a_worker_by_its_time_and_all_work_ends(sandbox, m
     assert "".join(ended) == "abcbaaa" + "zaaa"
 
 
+async def test_ordinary_mail_passes_a_flood_of_larger_mail_which_still_moves(sandbox):
+    ended = []
+
+    async def read(mailbox, size):
+        await sandbox.read(parsers.whose_process, Source.of(bytes(size), mailbox))
+        ended.append(size)
+
+    flood = [read(f"victim{number}", SMALL_BYTES) for number in range(10)]
+    await asyncio.gather(*flood, *(read(f"user{number}", 10_000) for number in range(9)))
+    assert ended == [10_000, 10_000, 10_000, SMALL_BYTES] * 3 + [SMALL_BYTES] * 7
+
+
 async def test_slow_work_holds_up_nothing_that_is_quicker(sandbox, monkeypatch):
     monkeypatch.setattr(scheduler, "CPU_SECONDS", 1000)
     slow = [asyncio.create_task(sandbox.read(parsers.spin_in_c, SMALL, slow=True))]

@@ -1,5 +1,6 @@
 """Google's replies, in its shapes and with its wording."""
 
+import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import Any
 
@@ -7,7 +8,7 @@ import msgspec
 from aiohttp import web
 
 Json = dict[str, Any]
-_CHUNK = 256 << 10
+_CHUNK = 64 << 10
 _STATUS_NAMES = {
     400: "INVALID_ARGUMENT",
     401: "UNAUTHENTICATED",
@@ -79,6 +80,7 @@ async def _in_chunks(message: Json) -> AsyncIterator[bytes]:
     yield msgspec.json.encode(message).removesuffix(b"}") + b',"raw":"'
     for start in range(0, len(raw), _CHUNK):
         yield raw[start : start + _CHUNK].encode()
+        await asyncio.sleep(0)  # a write gives way only once the socket is full
     yield b'"}'
 
 

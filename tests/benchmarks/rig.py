@@ -2,6 +2,7 @@
 
 import asyncio
 import base64
+import gzip
 import itertools
 import json
 import re
@@ -36,7 +37,9 @@ async def _gzip(request, handler):
     response = await handler(request)
     if request.path.startswith("/gmail/"):
         assert "gzip" in request.headers["User-Agent"]  # Google asks for that
-        response.enable_compression(web.ContentCoding.gzip)
+        # Not by aiohttp, whose threads and higher level would take a tenth of the cores from the program under test.
+        response.body = gzip.compress(response.body or b"", 1)
+        response.headers["Content-Encoding"] = "gzip"
     return response
 
 

@@ -74,7 +74,7 @@ class Lateness:
 
     @property
     def _owed(self) -> int:
-        return sum(self._context.db.owed[self._context.owner.key, priority] for priority in Priority)
+        return self._parts.fetcher.owed_count
 
     def _owed_work(self, backlog: fetches.Backlog | None, now: float) -> Iterator[_Work]:
         history, fetcher, pause, listings = self._parts

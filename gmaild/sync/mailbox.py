@@ -130,8 +130,7 @@ class MailboxSync:
         if not self.is_active:
             return False
         has_read_history = self.history.moved_at > 0 and not self.history.is_paging
-        is_owed = any(self._shared.db.owed[self.context.owner.key, priority] for priority in Priority)
-        return not has_read_history or is_owed or bool(self.resync.plan or self.backfill.plan)
+        return not has_read_history or bool(self.fetcher.owed_count or self.resync.plan or self.backfill.plan)
 
     async def awaits_new_mail(self) -> bool:
         """Says whether mail that history or a gap has told of is still to be stored."""
@@ -318,9 +317,10 @@ class MailboxSync:
         scope = await self._scope(page.labels, for_changes=bool(page.changes))
         interval = min(self.context.settings.poll_interval, DEGRADED_POLL_INTERVAL if self.health.problems else NEVER)
         self.fetcher.abandon(change.message.id for change in page.changes)
+        owed_nothing = not self.fetcher.owed_count
         applied = await self.history.apply(page, scope, interval)
         self.fetcher.forget(change.message.id for change in page.changes if change.deleted)
-        self.fetcher.owe(applied.owed, page.reading.notified_at)
+        self.fetcher.owe(applied.owed, page.reading.notified_at, is_all=owed_nothing)
         if self.history.bare_records.has_unexplained(
             page, applied.bare_ids
         ):  # a sweep is cheaper than a fetch for each

@@ -65,6 +65,7 @@ class Fetcher:
         self._width = MAX_AT_ONCE
         self._widens_at = 0.0  # after Gmail has said that it was too wide
         self._notified_at: dict[str, float] = {}  # by message id, until it is fetched
+        self._all_owed: list[Fetch] | None = None  # known without a read, until the next wave or any other change
         self._outcome = FetchResult()
         self.downloads = Downloads(context, large_mail, wake)
         self.retries = FetchRetries()
@@ -80,18 +81,25 @@ class Fetcher:
         return self._due if self.downloads.room(self._width) else NEVER  # a download wakes the mailbox
 
     def make_due(self) -> None:
-        self._due = 0
+        self._due, self._all_owed = 0, None
 
     def abandon(self, ids: Iterable[str] | None = None) -> None:
         """What was downloaded before a change that history has now told of would be stale."""
         if self.downloads.cancel(ids):
             self.make_due()
 
-    def owe(self, owed: list[Owed], notified_at: float | None = None) -> None:
+    @property
+    def owed_count(self) -> int:
+        return sum(self._context.db.owed[self._context.owner.key, priority] for priority in Priority)
+
+    def owe(self, owed: list[Owed], notified_at: float | None = None, *, is_all: bool = False) -> None:
+        """`is_all` says that nothing was owed before these."""
         if not owed:
             return
         self.abandon(fetch.id for fetch in owed)
         self.make_due()
+        if is_all:  # the usual case, in which a trip to a reader's thread would be the longest wait of a busy turn
+            self._all_owed = [Fetch(*one, 0, None) for one in sorted(owed, key=lambda one: one.cause.priority)]
         if notified_at and len(self._notified_at) < MAX_TIMED_MESSAGES:
             self._notified_at |= dict.fromkeys((fetch.id for fetch in owed[:MAX_TIMED_MESSAGES]), notified_at)
 
@@ -99,6 +107,7 @@ class Fetcher:
         """They were deleted, and are owed no more."""
         for message_id in message_ids:
             self._notified_at.pop(message_id, None)
+            self._all_owed = None
 
     async def step(self, admission: Admission) -> FetchResult:
         self._outcome, now = FetchResult(), self._context.clock.monotonic()
@@ -115,7 +124,9 @@ class Fetcher:
 
     async def _next_wave(self, room: int) -> list[Fetch]:
         context, limit = self._context, room + len(self.downloads) + 1
-        due, later = await context.db.read(fetches.due, context.owner.key, context.clock.monotonic(), limit)
+        due, later, self._all_owed = self._all_owed, NEVER, None
+        if due is None:
+            due, later = await context.db.read(fetches.due, context.owner.key, context.clock.monotonic(), limit)
         due = [fetch for fetch in due if fetch.id not in self.downloads]
         self._due, self._retry_at = 0 if len(due) > room else later, later
         return due[:room]

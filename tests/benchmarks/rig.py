@@ -26,6 +26,7 @@ from tests.support.process import daemon_process, free_port, launch
 from tests.support.world import PUSH_ACCOUNT, PUSH_URL, SUBSCRIPTION, TOPIC, World
 
 MAIL = corpus.messages()
+_STORED = "SELECT coalesce(max(rowid), 0) FROM messages"
 
 
 def percentile(values, rank):
@@ -87,11 +88,12 @@ class Subject:
 
     def stored(self):
         with closing(sqlite3.connect(self.database)) as sql:
-            return sql.execute("SELECT coalesce(max(rowid), 0) FROM messages").fetchone()[0]
+            return sql.execute(_STORED).fetchone()[0]
 
     async def until_stored(self, count):
-        while self.stored() < count:
-            await asyncio.sleep(0.02)
+        with closing(sqlite3.connect(self.database)) as sql:  # one, since each would parse the whole schema
+            while sql.execute(_STORED).fetchall()[0][0] < count:
+                await asyncio.sleep(0.02)
 
     async def until_quiet(self):
         before = None

@@ -13,6 +13,7 @@ from tests.support import process
 REPEATED = [
     speed.burst,
     speed.encrypted,
+    speed.behind_a_burst,
     speed.pushes,
     speed.delay,
     speed.lone,

@@ -88,6 +88,23 @@ async def _delay(mode):
     }
 
 
+async def behind_a_burst():
+    """Lone mail to twenty mailboxes, while each of the other 300 gets ten messages."""
+    async with stage() as world:
+        others = [world.add(f"other{number}@other.example") for number in range(20)]
+        delays = timing(world, world.add_receiver(mailboxes=["*@other.example"]))
+        async with gmaild(world) as subject:
+            await trickle(world, subject, seconds=1, boxes=others)
+            delays.clear()
+            world.gmail.latency = 0.05
+            prepare_burst(world, 10)
+            for box in world.boxes:
+                box.notify()
+            await trickle(world, subject, rate=5, seconds=4, boxes=others)
+    assert len(delays) == 20
+    return {"p50 ms": percentile(delays, 50), "longest ms": max(delays)}
+
+
 async def lone():
     return await _delay("pull")
 

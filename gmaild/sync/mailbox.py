@@ -34,6 +34,7 @@ from gmaild.store.sync.mailboxes import MailboxRow
 from gmaild.store.transaction import Transaction
 from gmaild.sync.activity import Activity
 from gmaild.sync.context import Context, Deployment
+from gmaild.sync.fetch.bursts import Bursts
 from gmaild.sync.fetch.downloads import LargeMail
 from gmaild.sync.fetch.fetcher import Admission, Fetcher
 from gmaild.sync.health import MailboxHealth, Pause
@@ -65,6 +66,7 @@ class SyncResources:
     deployment: Deployment
     activity: Activity
     large_mail: LargeMail
+    bursts: Bursts
     wake_turn: Callable[["MailboxSync"], None]
     wake_watch: Callable[["MailboxSync"], None]
     wake_judge: Callable[["MailboxSync"], None]
@@ -99,7 +101,12 @@ class MailboxSync:
         self.labels = Labels(context)
         self.history = History(context, row)
         self.fetcher = Fetcher(
-            context, shared.large_mail, shared.activity, partial(shared.wake_turn, self), row.last_mail_at
+            context,
+            shared.large_mail,
+            shared.bursts,
+            shared.activity,
+            partial(shared.wake_turn, self),
+            row.last_mail_at,
         )
         self.backfill = Backfiller(context, row)
         self.resync = Resyncer(context, row)

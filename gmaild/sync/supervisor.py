@@ -20,6 +20,7 @@ from gmaild.store.failures import Unavailable
 from gmaild.store.transaction import Commit
 from gmaild.sync.activity import Activity
 from gmaild.sync.context import Deployment
+from gmaild.sync.fetch.bursts import Bursts
 from gmaild.sync.fetch.downloads import LargeMail
 from gmaild.sync.mailbox import MailboxSync, SyncResources
 
@@ -50,6 +51,7 @@ class Supervisor:
             deployment,
             self.activity,
             LargeMail(),
+            Bursts(),
             self.turns.wake,
             self.renewals.wake,
             self.judgements.wake,

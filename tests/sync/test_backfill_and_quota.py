@@ -127,7 +127,7 @@ async def test_a_quota_403_counts_against_neither_the_message_nor_the_credential
     assert await world.announced() == [new]
 
 
-@pytest.mark.parametrize("allowed", [1, 5])
+@pytest.mark.parametrize("allowed", [1, 5, 11])
 async def test_gmails_limit_on_concurrent_requests_loses_nothing(world, allowed):
     box = world.add()
     await world.start()
@@ -136,7 +136,7 @@ async def test_gmails_limit_on_concurrent_requests_loses_nothing(world, allowed)
     await world.advance(10 * MINUTE)
     assert sorted(await world.announced()) == sent
     assert world.gmail.counts["get"] - world.gmail.counts["too concurrent"] == 100
-    assert world.gmail.counts["too concurrent"] <= (0 if allowed == 5 else 25)
+    assert world.gmail.counts["too concurrent"] <= {1: 25, 5: 10, 11: 0}[allowed]
 
 
 async def test_the_retry_of_new_mail_does_not_wait_for_the_backfills_quota(world):

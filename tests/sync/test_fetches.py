@@ -9,7 +9,7 @@ from gmaild.google import http
 from gmaild.runtime.clock import DAY, HOUR
 from gmaild.simulator import replies
 from gmaild.sync import supervisor
-from gmaild.sync.fetch import downloads
+from gmaild.sync.fetch import bursts, downloads, fetcher
 from tests.support import mail, until
 from tests.support.world import labels_in_gmail
 
@@ -84,7 +84,7 @@ async def test_an_outage_costs_few_calls_and_marks_no_mail_unavailable(world):
     sent, before = [box.deliver(mail()) for _ in range(30)], world.gmail.counts["get"]
     world.gmail.fault = lambda call: replies.backend_error() if world.gmail.counts["get"] > before else None
     await world.advance(HOUR)
-    assert world.gmail.counts["get"] <= 4
+    assert world.gmail.counts["get"] <= fetcher.BURST_WIDTH
     assert "Backend Error" in (await world.status(box))["error"]
     world.gmail.fault = failing(None)
     await world.advance(70)
@@ -161,6 +161,58 @@ async def test_a_large_attachment_to_everyone_leaves_turns_for_other_mail(world,
     await world.advance(5)
     assert sorted(await world.announced()) == sorted([note, *slides])
     assert world.gmail.counts["get"] == 7 + 4  # those that found no room are asked for once more, and only once
+
+
+def deliver_at_once(box, count):
+    box.drops_notifications = True
+    ids = [box.deliver(mail()) for _ in range(count)]
+    box.drops_notifications = False
+    box.notify()
+    return ids
+
+
+async def test_bursts_are_fetched_a_few_mailboxes_at_a_time_and_lone_mail_passes_them(world, monkeypatch):
+    monkeypatch.setattr(supervisor, "TURNS_AT_ONCE", 3)
+    monkeypatch.setattr(bursts, "MAILBOXES_AT_ONCE", 2)
+    monkeypatch.setattr(bursts, "HELD_AT_MOST", HOUR)
+    monkeypatch.setattr(downloads, "PATIENCE", HOUR)
+    quiet, *busy = [world.add(f"user{number}@acme.com") for number in range(7)]
+    await world.start()
+    release, reads = asyncio.Event(), world.gmail.counts["history"]
+    world.gmail.before_reply = lambda call: (
+        release.wait() if call.method == "get" and call.mailbox is not quiet else asyncio.sleep(0)
+    )
+    try:
+        sent = {box: deliver_at_once(box, 12) for box in busy}
+        await until(lambda: world.gmail.counts["history"] >= reads + len(busy) and world.gmail.counts["get"] >= 20)
+        note = quiet.deliver(mail())
+        assert await until(world.announced) == [note]
+        assert world.gmail.counts["get"] == 2 * 10 + 1
+    finally:
+        release.set()
+    await world.settle()
+    announced = await world.announced()
+    assert {box: [one for one in announced if one in ids] for box, ids in sent.items()} == sent
+
+
+async def test_a_burst_whose_calls_hang_keeps_no_other_burst_waiting(world, monkeypatch):
+    monkeypatch.setattr(bursts, "MAILBOXES_AT_ONCE", 1)
+    monkeypatch.setattr(bursts, "HELD_AT_MOST", 0.05)
+    monkeypatch.setattr(downloads, "PATIENCE", HOUR)
+    hanging, other, release = world.add("hanging@acme.com"), world.add("other@acme.com"), asyncio.Event()
+    await world.start()
+    world.gmail.before_reply = lambda call: (
+        release.wait() if call.method == "get" and call.mailbox is hanging else asyncio.sleep(0)
+    )
+    try:
+        deliver_at_once(hanging, 6)
+        await until(lambda: world.gmail.counts["get"] == 6)
+        sent = deliver_at_once(other, 6)
+        await until(lambda: world.gmail.counts["get"] == 12)
+    finally:
+        release.set()
+    await world.settle()
+    assert [one for one in await world.announced() if one in sent] == sent
 
 
 async def test_later_mail_overtakes_fetches_that_never_end(world, monkeypatch):

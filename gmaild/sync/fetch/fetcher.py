@@ -24,11 +24,13 @@ from gmaild.store.transaction import Transaction
 from gmaild.sync import changes, effects
 from gmaild.sync.activity import Activity
 from gmaild.sync.context import Context
+from gmaild.sync.fetch.bursts import Bursts
 from gmaild.sync.fetch.downloads import Downloads, LargeMail, NoRoom, Started
 from gmaild.sync.fetch.retries import FetchRetries
 from gmaild.sync.scope import Scope
 
-MAX_AT_ONCE = 4
+USUAL_WIDTH = 4  # downloads at once. A mailbox with more new mail than this has a burst
+BURST_WIDTH = 10
 MAX_TIMED_MESSAGES = 1000
 MISSING_FOR_GOOD_AFTER = MINUTE  # new mail has been seen to 404 for a few seconds
 ROOM_RETRY = 0.5
@@ -54,15 +56,18 @@ class Fetcher:
         self,
         context: Context,
         large_mail: LargeMail,
+        bursts: Bursts,
         activity: Activity,
         wake: Callable[[], None],
         last_mail_at: float | None,
     ) -> None:
         self._context = context
+        self._bursts = bursts
         self._activity = activity
+        self._wake = wake
         self._due = 0.0
         self._retry_at = NEVER  # of the first fetch that was put off
-        self._width = MAX_AT_ONCE
+        self._allowed_width = BURST_WIDTH
         self._widens_at = 0.0  # after Gmail has said that it was too wide
         self._notified_at: dict[str, float] = {}  # by message id, until it is fetched
         self._all_owed: list[Fetch] | None = None  # known without a read, until the next wave or any other change
@@ -78,7 +83,17 @@ class Fetcher:
     def due(self) -> float:
         if self.downloads.has_finished:
             return 0
-        return self._due if self.downloads.room(self._width) else NEVER  # a download wakes the mailbox
+        if not self.downloads.room(self._width) or (self._has_burst and self._bursts.is_waiting(self._wake)):
+            return NEVER  # the mailbox will be woken
+        return self._due
+
+    @property
+    def _has_burst(self) -> bool:
+        return self._context.db.owed[self._context.owner.key, Priority.LIVE] > USUAL_WIDTH
+
+    @property
+    def _width(self) -> int:
+        return self._allowed_width if self._has_burst else min(self._allowed_width, USUAL_WIDTH)
 
     def make_due(self) -> None:
         self._due, self._all_owed = 0, None
@@ -115,12 +130,20 @@ class Fetcher:
             if self._due <= now and not self.downloads.may_start():
                 self._due = now + ROOM_RETRY
             if self._due <= now and (room := self.downloads.room(1 if self.retries.outage.count else self._width)):
-                await self.downloads.start(await self._next_wave(room))
+                await self._start_wave(room)
             settling = [self._settle(started, admission) for started in self.downloads.take_finished()]
             self._plan_next_wave(await asyncio.gather(*settling, return_exceptions=True))
         finally:
             self.downloads.give_room_back()
         return self._outcome
+
+    async def _start_wave(self, room: int) -> None:
+        if self._has_burst and not self._bursts.enter(self._wake):
+            return
+        try:
+            await self.downloads.start(await self._next_wave(room))
+        finally:
+            self._bursts.leave(self._wake)
 
     async def _next_wave(self, room: int) -> list[Fetch]:
         context, limit = self._context, room + len(self.downloads) + 1
@@ -140,11 +163,11 @@ class Fetcher:
             self.make_due()  # one is still owed, so the next turn reads what is due
         for outcome in outcomes:
             if isinstance(outcome, Throttled):
-                self._width, self._widens_at = max(1, len(outcomes) // 2), now + MINUTE
+                self._allowed_width, self._widens_at = max(1, len(outcomes) // 2), now + MINUTE
             if isinstance(outcome, BaseException) and outcome not in waits:
                 raise outcome
         if now >= self._widens_at:
-            self._width = min(self._width + 1, MAX_AT_ONCE)
+            self._allowed_width = min(self._allowed_width + 1, BURST_WIDTH)
         if waits and False not in outcomes:
             self._due = min(self._retry_at, *(wait.until for wait in waits))
         if self.retries.outage.count:

@@ -17,6 +17,9 @@ ACKNOWLEDGE_EVERY = 0.5  # a notification that comes again costs nothing, so the
 MAX_UNACKNOWLEDGED = 10 * BATCH
 LONGEST_RETRY = 30.0
 SHORTEST_EMPTY_PULL = 0.5
+# Past 100 notifications a second, these let them gather, so that their mail shares its pulls, commits and batches.
+PAUSE_PER_NOTIFICATION = PULLS_AT_ONCE / 100
+LONGEST_PAUSE = 0.1
 FAILURES_BEFORE_ALARM = 8
 
 log = logging.getLogger(__name__)
@@ -54,8 +57,9 @@ async def _pull(supervisor: Supervisor, pubsub: PubSub, subscription: str, ack_i
         if supervisor.subscription_problem or not is_reported_well:
             await supervisor.report_subscription(None)
             is_reported_well = True
-        if not pulled:
-            await asyncio.sleep(began + SHORTEST_EMPTY_PULL - time())
+        if len(pulled) < BATCH:
+            pause = min(len(pulled) * PAUSE_PER_NOTIFICATION, LONGEST_PAUSE) if pulled else SHORTEST_EMPTY_PULL
+            await asyncio.sleep(began + pause - time())
 
 
 async def _acknowledge(pubsub: PubSub, subscription: str, ack_ids: asyncio.Queue[str]) -> None:

@@ -12,6 +12,7 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 
 from gmaild.google import pubsub
+from gmaild.intake import pull
 from gmaild.runtime.clock import MINUTE
 from gmaild.simulator import replies
 from gmaild.simulator.oauth import private_key
@@ -162,3 +163,20 @@ async def test_a_missing_subscription_is_named_and_polling_goes_on(world):
     assert await world.announced() == [new]
     world.google.provision(TOPIC, SUBSCRIPTION)
     await until(lambda: world.events("mailbox.recovered"))
+
+
+async def test_notifications_gather_between_pulls_unless_a_pull_was_full(world, monkeypatch):
+    monkeypatch.setattr(pull, "PULLS_AT_ONCE", 1)
+    monkeypatch.setattr(pull, "BATCH", 4)
+    world.use_pull()
+    box = world.add()
+    await world.start()
+    monkeypatch.setattr(pull, "PAUSE_PER_NOTIFICATION", 1000)
+    monkeypatch.setattr(pull, "LONGEST_PAUSE", 1000)
+    for _ in range(9):  # two full pulls, and one that is not
+        box.notify()
+    await until(lambda: not world.pubsub.unacknowledged)
+    pulls = world.pubsub.counts["pull"]
+    box.notify()
+    await asyncio.sleep(0.1)
+    assert (world.pubsub.counts["pull"], world.pubsub.unacknowledged) == (pulls, 1)

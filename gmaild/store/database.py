@@ -56,6 +56,7 @@ class Database:
         self._clock = clock
         self._writer = writer
         self._jobs: deque[_Job] = deque()
+        self._follow_ups: set[Callable[[Transaction], None]] = set()
         self._put_off: deque[_Job] = deque(maxlen=MAX_PUT_OFF)
         self._timer: asyncio.TimerHandle | None = None
         self._draining: asyncio.Task[None] | None = None
@@ -133,8 +134,11 @@ class Database:
 
     async def _drain(self) -> None:
         try:
-            while self._jobs:
-                await self._commit([self._jobs.popleft() for _ in range(min(len(self._jobs), MAX_JOBS_PER_COMMIT))])
+            while self._jobs or self._follow_ups:
+                if count := min(len(self._jobs), MAX_JOBS_PER_COMMIT):
+                    await self._commit([self._jobs.popleft() for _ in range(count)])
+                if self._follow_ups:  # in a commit of their own, since they are slow and nobody waits for them
+                    await self._commit([_Job(self._follow_ups.pop(), None)])
         finally:
             self._draining = None
 
@@ -149,7 +153,7 @@ class Database:
         commit, self.routes = transaction.commit, transaction.routes
         self.tail.extend(commit)
         self.owed.update(commit.owed_fetches)
-        self._jobs += (_Job(job, None) for job in commit.follow_ups)
+        self._follow_ups |= commit.follow_ups
         for callback in transaction.callbacks + [partial(listener, commit) for listener in self.after_commit]:
             try:
                 callback()

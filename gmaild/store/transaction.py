@@ -65,7 +65,7 @@ class Commit:
     erased_events: dict[int, set[int]] = field(default_factory=dict)  # the seqs of single erased events, by mailbox
     owed_fetches: Counter[tuple[int, Priority]] = field(default_factory=Counter)  # the change, by mailbox
     states: dict[str, State] = field(default_factory=dict)  # the new ones, by address
-    follow_ups: set[Callable[["Transaction"], None]] = field(default_factory=set)  # jobs for the next commit
+    follow_ups: set[Callable[["Transaction"], None]] = field(default_factory=set)  # jobs for later commits
     erasures: list[str] = field(default_factory=list)  # the ids of those that have begun
     has_reminders: bool = False
     has_erased: bool = False

@@ -9,9 +9,11 @@ from contextlib import closing
 import pytest
 
 from gmaild.errors import GmaildError
-from gmaild.runtime.clock import DAY
+from gmaild.mail.packing import pack
+from gmaild.mail.parse import parse
+from gmaild.runtime.clock import DAY, Clock
 from gmaild.store import meta
-from gmaild.store.mail import search_index
+from gmaild.store.mail import bodies, search_index
 from gmaild.store.open_database import open_database
 from tests.support import mail
 
@@ -118,3 +120,14 @@ async def test_mail_that_ages_out_leaves_the_index_and_is_never_announced_again(
     assert (await world.stored(box), await world.announced()) == ({}, [old])
     await world.stop()
     assert run_sql(world.folder / "gmaild.db", "SELECT rowid FROM search('zeppelin')") == []
+
+
+async def test_other_writes_pass_between_the_long_mails_that_wait_for_the_index(tmp_path, monkeypatch):
+    monkeypatch.setattr(search_index, "BATCH_CHARACTERS", 10)
+    raw = mail(text="zeppelin " * 3000)
+    body = pack(raw, parse(raw), "desk@acme.com")
+    async with open_database(tmp_path / "gmaild.db", Clock()) as db:
+        await db.write(lambda tx: [bodies.insert(tx, key, body) for key in range(1, 16)])
+        seen = [await db.write(lambda tx: meta.get(tx.sql, "indexed_through")) for _ in range(3)]
+    assert 5 <= seen[0] < seen[1] < seen[2] < 15  # no more than ten were left over
+    assert len(run_sql(tmp_path / "gmaild.db", "SELECT rowid FROM search('zeppelin')")) == 15

@@ -7,6 +7,7 @@ it matches them one by one with `words_match`.
 
 import sqlite3
 import threading
+from contextlib import closing
 
 import msgspec
 import zstandard
@@ -17,6 +18,8 @@ from gmaild.store.transaction import Transaction
 
 BATCH_MESSAGES = 100
 LARGE_CHARACTERS = 20_000  # mail with more words than this ends its batch, since every search would pay for it
+BATCH_CHARACTERS = 1_000_000  # past this, the rest of a batch waits for another commit, so that new mail can pass
+MOST_LEFT_OVER = 10  # messages, so that the index never falls far behind
 TOKENIZER = "unicode61 remove_diacritics 0 categories 'L* N* Co M*'"  # as the schema has it
 _COLUMNS = ", ".join(f'"{name}"' for name in index.COLUMNS)
 _VALUES = ", ".join("?" * len(index.COLUMNS))
@@ -46,9 +49,19 @@ def add(tx: Transaction, key: int, words: list[str]) -> None:
 
 def _index_waiting(tx: Transaction) -> None:
     query = f"SELECT key, indexed FROM bodies WHERE key > {_INDEXED_THROUGH} ORDER BY key"
-    if waiting := tx.sql.execute(query).fetchall():
-        tx.sql.executemany(_INSERT, ((one, *unpack(packed)) for one, packed in waiting))
-        meta.put(tx, "indexed_through", waiting[-1][0])
+    batch: dict[int, list[str]] = {}
+    characters = 0
+    (newest,) = tx.sql.execute("SELECT max(key) FROM bodies").fetchone()
+    with closing(tx.sql.execute(query)) as waiting:
+        for key, packed in waiting:
+            if characters > BATCH_CHARACTERS and newest - key < MOST_LEFT_OVER:
+                tx.commit.follow_ups.add(_index_waiting)
+                break
+            batch[key] = unpack(packed)
+            characters += sum(map(len, batch[key]))
+    if batch:
+        tx.sql.executemany(_INSERT, ((key, *words) for key, words in batch.items()))
+        meta.put(tx, "indexed_through", max(batch))
 
 
 def remove(tx: Transaction, key: int, packed_words: bytes) -> None:

@@ -32,7 +32,7 @@ REPEATED += [
     postgres.postgres,
     lieer.lieer,
 ]
-LONG = [speed.project_limit, speed.idle, size.store, soak.soak]  # run once each
+LONG = [speed.project_limit, speed.idle, speed.after_idle, size.store, soak.soak]  # run once each
 BENCHMARKS = {benchmark.__name__: benchmark for benchmark in REPEATED + LONG}
 
 

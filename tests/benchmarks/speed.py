@@ -109,6 +109,20 @@ async def lone():
     return await _delay("pull")
 
 
+async def after_idle():
+    """The first mail after the quick worker has ended, which must start another."""
+    async with stage() as world:
+        delays = timing(world, world.add_receiver())
+        world.use_pull()
+        async with gmaild(world) as subject:
+            await trickle(world, subject, seconds=1)
+            while subject.process.children():
+                await asyncio.sleep(1)
+            await trickle(world, subject, rate=1, seconds=1)
+    assert len(delays) == 51
+    return {"ms": delays[-1]}
+
+
 @asynccontextmanager
 async def _as_google_serves_it():
     """Over TLS, and gzipped."""

@@ -2,6 +2,7 @@
 
 import asyncio
 import gc
+from collections import Counter
 
 import pytest
 
@@ -163,9 +164,9 @@ async def test_a_large_attachment_to_everyone_leaves_turns_for_other_mail(world,
     assert world.gmail.counts["get"] == 7 + 4  # those that found no room are asked for once more, and only once
 
 
-def deliver_at_once(box, count):
+def deliver_at_once(box, count, **content):
     box.drops_notifications = True
-    ids = [box.deliver(mail()) for _ in range(count)]
+    ids = [box.deliver(mail(**content)) for _ in range(count)]
     box.drops_notifications = False
     box.notify()
     return ids
@@ -213,6 +214,33 @@ async def test_a_burst_whose_calls_hang_keeps_no_other_burst_waiting(world, monk
         release.set()
     await world.settle()
     assert [one for one in await world.announced() if one in sent] == sent
+
+
+async def test_fetches_that_keep_failing_are_no_burst(world, monkeypatch):
+    box = world.add()
+    await world.start()
+    broken = set()
+    world.gmail.fault = lambda call: replies.not_found() if call.message_id in broken else None
+    broken |= set(deliver_at_once(box, 6))
+    await world.settle()
+    monkeypatch.setattr(bursts, "MAILBOXES_AT_ONCE", 0)
+    sent = deliver_at_once(box, 1)
+    await world.settle()
+    assert await world.announced() == sent
+
+
+async def test_bursts_of_large_mail_are_cut_off_at_most_once(world, monkeypatch):
+    monkeypatch.setattr(bursts, "MAILBOXES_AT_ONCE", 1)
+    monkeypatch.setattr(downloads, "MAILBOXES_AT_ONCE", 1)
+    monkeypatch.setattr(downloads, "PATIENCE", 0.001)
+    monkeypatch.setattr(downloads, "LARGE_BYTES", 300_000)
+    boxes, asked = [world.add(f"user{number}@acme.com") for number in range(5)], Counter()
+    await world.start()
+    world.gmail.fault = lambda call: asked.update([call.message_id] if call.method == "get" else [])
+    sent = [one for box in boxes for one in deliver_at_once(box, 6, files={"a.bin": bytes(400_000)})]
+    await world.advance(10)
+    assert sorted(await world.announced()) == sorted(sent)
+    assert max(asked.values()) <= 2
 
 
 async def test_later_mail_overtakes_fetches_that_never_end(world, monkeypatch):

@@ -83,23 +83,20 @@ class Fetcher:
     def due(self) -> float:
         if self.downloads.has_finished:
             return 0
-        if not self.downloads.room(self._width) or (self._has_burst and self._bursts.is_waiting(self._wake)):
+        if not self._room(USUAL_WIDTH) or self._bursts.is_waiting(self._wake):
             return NEVER  # the mailbox will be woken
         return self._due
 
-    @property
-    def _has_burst(self) -> bool:
-        return self._context.db.owed[self._context.owner.key, Priority.LIVE] > USUAL_WIDTH
-
-    @property
-    def _width(self) -> int:
-        return self._allowed_width if self._has_burst else min(self._allowed_width, USUAL_WIDTH)
+    def _room(self, width: int) -> int:
+        return self.downloads.room(1 if self.retries.outage.count else min(width, self._allowed_width))
 
     def make_due(self) -> None:
         self._due, self._all_owed = 0, None
 
     def abandon(self, ids: Iterable[str] | None = None) -> None:
         """What was downloaded before a change that history has now told of would be stale."""
+        if ids is None:
+            self._bursts.leave(self._wake)
         if self.downloads.cancel(ids):
             self.make_due()
 
@@ -125,34 +122,38 @@ class Fetcher:
             self._all_owed = None
 
     async def step(self, admission: Admission) -> FetchResult:
-        self._outcome, now = FetchResult(), self._context.clock.monotonic()
+        self._outcome = FetchResult()
         try:
-            if self._due <= now and not self.downloads.may_start():
-                self._due = now + ROOM_RETRY
-            if self._due <= now and (room := self.downloads.room(1 if self.retries.outage.count else self._width)):
-                await self._start_wave(room)
+            if self._due <= self._context.clock.monotonic() and self._room(USUAL_WIDTH):
+                await self._start_wave()
             settling = [self._settle(started, admission) for started in self.downloads.take_finished()]
             self._plan_next_wave(await asyncio.gather(*settling, return_exceptions=True))
         finally:
             self.downloads.give_room_back()
         return self._outcome
 
-    async def _start_wave(self, room: int) -> None:
-        if self._has_burst and not self._bursts.enter(self._wake):
+    async def _start_wave(self) -> None:
+        due, later = await self._due_fetches()
+        is_burst = sum(fetch.causes.priority == Priority.LIVE for fetch in due) > USUAL_WIDTH
+        if is_burst and not self._bursts.enter(self._wake):
             return
         try:
-            await self.downloads.start(await self._next_wave(room))
+            if not self.downloads.may_start():
+                self._due = self._context.clock.monotonic() + ROOM_RETRY
+                return
+            room = self._room(BURST_WIDTH if is_burst else USUAL_WIDTH)
+            self._due, self._retry_at, self._all_owed = 0 if len(due) > room else later, later, None
+            await self.downloads.start(due[:room])
         finally:
             self._bursts.leave(self._wake)
 
-    async def _next_wave(self, room: int) -> list[Fetch]:
-        context, limit = self._context, room + len(self.downloads) + 1
-        due, later, self._all_owed = self._all_owed, NEVER, None
-        if due is None:
-            due, later = await context.db.read(fetches.due, context.owner.key, context.clock.monotonic(), limit)
-        due = [fetch for fetch in due if fetch.id not in self.downloads]
-        self._due, self._retry_at = 0 if len(due) > room else later, later
-        return due[:room]
+    async def _due_fetches(self) -> tuple[list[Fetch], float]:
+        """More than a wave of them, if there are so many, and when the first that was put off comes due."""
+        if self._all_owed:
+            return self._all_owed, NEVER
+        context, limit = self._context, BURST_WIDTH + len(self.downloads) + 1
+        due, later = await context.db.read(fetches.due, context.owner.key, context.clock.monotonic(), limit)
+        return [fetch for fetch in due if fetch.id not in self.downloads], later
 
     def _plan_next_wave(self, outcomes: list[bool | BaseException]) -> None:
         now, waits = (

@@ -139,6 +139,18 @@ async def test_gmails_limit_on_concurrent_requests_loses_nothing(world, allowed)
     assert world.gmail.counts["too concurrent"] <= {1: 25, 5: 10, 11: 0}[allowed]
 
 
+async def test_a_width_that_gmail_has_refused_is_not_tried_at_every_burst(world):
+    box, refusals = world.add(), []
+    await world.start()
+    world.gmail.max_concurrent, world.gmail.latency = 6, 0.002
+    for _ in range(3):
+        for _ in range(60):
+            box.deliver(RAW)
+        await world.advance(10 * MINUTE)
+        refusals.append(world.gmail.counts["too concurrent"])
+    assert (len(await world.announced()), len(set(refusals))) == (180, 1)
+
+
 async def test_the_retry_of_new_mail_does_not_wait_for_the_backfills_quota(world):
     world.config["quota"]["project_per_day"] = 2000
     box = world.add(backfill="30d")

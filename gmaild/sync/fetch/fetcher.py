@@ -167,8 +167,8 @@ class Fetcher:
                 self._allowed_width, self._widens_at = max(1, len(outcomes) // 2), now + MINUTE
             if isinstance(outcome, BaseException) and outcome not in waits:
                 raise outcome
-        if now >= self._widens_at:
-            self._allowed_width = min(self._allowed_width + 1, BURST_WIDTH)
+        if now >= self._widens_at and self._allowed_width < USUAL_WIDTH:  # a burst's width would be refused again
+            self._allowed_width += 1
         if waits and False not in outcomes:
             self._due = min(self._retry_at, *(wait.until for wait in waits))
         if self.retries.outage.count:

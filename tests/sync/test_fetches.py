@@ -9,6 +9,7 @@ import pytest
 from gmaild.google import http
 from gmaild.runtime.clock import DAY, HOUR
 from gmaild.simulator import replies
+from gmaild.store.mail import removal
 from gmaild.sync import supervisor
 from gmaild.sync.fetch import bursts, downloads, fetcher
 from tests.support import mail, until
@@ -241,6 +242,24 @@ async def test_bursts_of_large_mail_are_cut_off_at_most_once(world, monkeypatch)
     await world.advance(10)
     assert sorted(await world.announced()) == sorted(sent)
     assert max(asked.values()) <= 2
+
+
+async def test_mail_that_is_erased_while_its_labels_are_fetched_does_not_come_back(world):
+    box, release = world.add(), asyncio.Event()
+    await world.start()
+    await world.advance(5)
+    world.gmail.before_reply = lambda call: release.wait() if call.method == "get" else asyncio.sleep(0)
+    box.records_arrivals = "no"
+    archived = box.deliver(mail())
+    box.relabel(archived, remove=["INBOX"])
+    try:
+        await until(lambda: world.gmail.counts["get"])
+        context = world.supervisor.mailboxes[box.address].context
+        await context.db.write(removal.remove, context.owner, [archived], "erased")
+    finally:
+        release.set()
+    await world.advance(5)
+    assert (await world.stored(box), await world.announced()) == ({}, [])
 
 
 async def test_later_mail_overtakes_fetches_that_never_end(world, monkeypatch):

@@ -212,7 +212,7 @@ class Fetcher:
             changes.may_have_arrived(fetch.causes, message.labels, scope)
             and message.received_at >= admission.scope_since
         ):
-            await db.write(fetches.owe, key, [Owed(fetch.id, fetch.thread_id, Cause.ARRIVED)])
+            await db.write(self._owe_as_arrival, fetch)
             return False
         new_from = admission.enrolled_at if fetch.causes & changes.FOUND_BY_LISTING else admission.scope_since
         is_swept = await db.write(self._write, scope, fetch, message, message.received_at >= new_from)
@@ -224,6 +224,11 @@ class Fetcher:
             await db.write(fetches.retry_now, key, self._context.clock.monotonic())
             return False
         return True
+
+    def _owe_as_arrival(self, tx: Transaction, fetch: Fetch) -> None:
+        key = self._context.owner.key
+        if fetches.priorities(tx.sql, key, [fetch.id]):  # unless the message was erased meanwhile
+            fetches.owe(tx, key, [Owed(fetch.id, fetch.thread_id, Cause.ARRIVED)])
 
     def _write(self, tx: Transaction, scope: Scope, fetch: Fetch, message: Fetched, is_new: bool) -> bool:
         """True if it announces mail that only a sweep had found."""

@@ -6,7 +6,7 @@ The others wait here and not in the turns, so a burst in many mailboxes neither 
 import asyncio
 from collections.abc import Callable
 
-MAILBOXES_AT_ONCE = 20
+MAILBOXES_AT_ONCE = 16
 HELD_AT_MOST = 1.0  # so that a mailbox whose calls hang, or which has stopped, keeps no other waiting
 
 Wake = Callable[[], None]

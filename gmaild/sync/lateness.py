@@ -59,7 +59,11 @@ class Lateness:
         now = self._context.clock.monotonic()
         if now < self._judge_at:
             return self._judge_at
-        backlog = await self._context.db.read(fetches.backlog, self._context.owner.key) if self._owed else None
+        backlog = (
+            await self._context.db.read(fetches.backlog, self._context.owner.key)
+            if self._parts.fetcher.owed_count
+            else None
+        )
         owed = list(self._owed_work(backlog, now))
         late = next((work.problem for work in owed if work.late_from <= now), None)
         if has_failed(self._health.problems):  # which says more, and its end wakes this
@@ -68,13 +72,9 @@ class Lateness:
             return NEVER
         await self._health.replace(LATE_CODES, late)
         self._judge_at = now + OLD_AFTER if late else min((work.late_from for work in owed), default=NEVER)
-        if self._judge_at == NEVER and (self._owed or self._parts.history.owed_since < NEVER):
+        if self._judge_at == NEVER and (self._parts.fetcher.owed_count or self._parts.history.owed_since < NEVER):
             self._judge_at = now + STALLED_AFTER
         return self._judge_at
-
-    @property
-    def _owed(self) -> int:
-        return self._parts.fetcher.owed_count
 
     def _owed_work(self, backlog: fetches.Backlog | None, now: float) -> Iterator[_Work]:
         history, fetcher, pause, listings = self._parts
@@ -108,9 +108,9 @@ class Lateness:
             self._judge_at = soon
             self._wake()
         retries = self._parts.fetcher.retries
-        if retries.outage.problem and retries.is_refused and self._owed:
+        if retries.outage.problem and retries.is_refused and self._parts.fetcher.owed_count:
             await self._health.report("fetches_refused", retries.outage.problem)
-        elif retries.has_succeeded or not self._owed:
+        elif retries.has_succeeded or not self._parts.fetcher.owed_count:
             await self._health.clear("fetches_refused")
         await self._foresee(is_resyncing)
 

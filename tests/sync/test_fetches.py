@@ -11,7 +11,7 @@ from gmaild.runtime.clock import DAY, HOUR
 from gmaild.simulator import replies
 from gmaild.store.mail import removal
 from gmaild.sync import supervisor
-from gmaild.sync.fetch import bursts, downloads, fetcher
+from gmaild.sync.fetch import bursts, downloads
 from tests.support import mail, until
 from tests.support.world import labels_in_gmail
 
@@ -86,7 +86,7 @@ async def test_an_outage_costs_few_calls_and_marks_no_mail_unavailable(world):
     sent, before = [box.deliver(mail()) for _ in range(30)], world.gmail.counts["get"]
     world.gmail.fault = lambda call: replies.backend_error() if world.gmail.counts["get"] > before else None
     await world.advance(HOUR)
-    assert world.gmail.counts["get"] <= fetcher.BURST_WIDTH
+    assert world.gmail.counts["get"] <= 10  # one wave
     assert "Backend Error" in (await world.status(box))["error"]
     world.gmail.fault = failing(None)
     await world.advance(70)
